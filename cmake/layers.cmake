@@ -1,0 +1,29 @@
+# Makes the current top-level folder a library, cameo_<folder>, of every source file below it but those in EXCLUDE.
+#
+# Headers are included by their path from the root, as "ops/dim.h". The root is on no include path, though: a target
+# sees a folder only through that folder's cameo_<folder>_internals, so an include against the layers fails to build.
+function(cameo_layer)
+  cmake_parse_arguments(PARSE_ARGV 0 arg "" "" EXCLUDE)
+  cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME folder)
+  cameo_expose_folder()
+
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cc)
+  foreach(pattern IN LISTS arg_EXCLUDE)
+    list(FILTER sources EXCLUDE REGEX ${pattern})
+  endforeach()
+  add_library(cameo_${folder} STATIC ${sources})
+  target_link_libraries(cameo_${folder} PRIVATE cameo_${folder}_internals)
+  if(IS_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/include)
+    target_include_directories(cameo_${folder} PUBLIC include)
+  endif()
+endfunction()
+
+# Defines cameo_<folder>_internals, which puts the current folder alone on the include path.
+function(cameo_expose_folder)
+  cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME folder)
+  set(root ${PROJECT_BINARY_DIR}/layers/${folder})
+  file(MAKE_DIRECTORY ${root})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${root}/${folder} SYMBOLIC)
+  add_library(cameo_${folder}_internals INTERFACE)
+  target_include_directories(cameo_${folder}_internals INTERFACE ${root})
+endfunction()

@@ -1,0 +1,2 @@
+cameo_layer()
+target_link_libraries(cameo_engine PUBLIC cameo_ops PRIVATE cameo_ops_internals fmt::fmt)

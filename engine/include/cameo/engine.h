@@ -1,0 +1,33 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string_view>
+
+namespace cameo {
+
+class ThreadPool;
+
+std::string_view version();
+
+// The threads that models run on. One engine serves any number of models, and must outlive them.
+class Engine {
+ public:
+  // With 0, as many threads as the CPU affinity and the container's quota allow.
+  explicit Engine(int threads = 0);
+
+  // Waits for the submitted tasks.
+  ~Engine();
+
+  int threads() const;
+
+  // Runs `task`, which must not throw, on one of the engine's threads, and returns at once. A thread that is only
+  // helping with another run leaves it for the task, so a lone run has every core and many runs have one each.
+  void submit(std::function<void()> task);
+
+ private:
+  friend class Model;
+  std::unique_ptr<ThreadPool> pool_;
+};
+
+}  // namespace cameo

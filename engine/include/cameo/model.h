@@ -1,0 +1,105 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "cameo/error.h"
+#include "cameo/model_info.h"
+#include "cameo/report.h"
+#include "cameo/tensor.h"
+
+namespace cameo {
+
+class Engine;
+
+enum class Precision { kF32, kBf16, kInt8 };
+
+// An input that is fed from an output of the step before.
+struct StatePair {
+  std::string input;
+  std::string output;
+  Tensor initial;  // if none: zeros, with no entries along an axis that the output extends, and 1 on other open axes
+};
+
+struct ModelOptions {
+  std::string device = "cpu";  // the preferred executor; `reference` runs what it declines
+  Precision precision = Precision::kF32;
+  bool optimize = true;
+  int max_threads = 0;           // for one run; 0: all of the engine's
+  std::vector<StatePair> state;  // beside the key-value caches that are found in the graph
+};
+
+struct NamedTensor {
+  std::string name;
+  Tensor tensor;
+};
+
+// What a model carries from one step of a sequence to the next. It serves one model and one request at a time, and
+// changes only when that request succeeds. An empty output keeps the earlier value.
+class SequenceState {
+ public:
+  SequenceState();
+  ~SequenceState();
+
+  size_t bytes() const;
+
+ private:
+  friend class Model;
+  struct Slots;
+  std::unique_ptr<Slots> slots_;
+};
+
+struct Request {
+  std::vector<NamedTensor> inputs;
+
+  // The outputs to return. Empty means all, but for those that `state` keeps.
+  std::vector<std::string> wanted;
+
+  // Supplies the state inputs that are left out, and takes the state outputs.
+  SequenceState* state = nullptr;
+
+  // Both are checked between steps. Any thread may set `cancelled`.
+  std::chrono::steady_clock::time_point deadline = std::chrono::steady_clock::time_point::max();
+  std::atomic<bool> cancelled = false;
+
+  // The result: one tensor for each of the model's outputs, in its order (none where not wanted), or else an error.
+  std::vector<Tensor> outputs;
+  std::optional<Error> error;
+};
+
+// A loaded ONNX model. It owns its weights, never changes, and may run on many threads at once.
+class Model {
+ public:
+  // Throws if the file is missing or damaged, or lists everything in it that is unsupported.
+  Model(Engine& engine, const std::string& path, const ModelOptions& options = {});
+  ~Model();
+
+  const ModelInfo& info() const;
+  const std::vector<StatePair>& state_pairs() const;
+
+  // Runs one request on the calling thread, helped by the engine's. Returns the outputs in the model's order, or throws.
+  std::vector<Tensor> run(std::vector<NamedTensor> inputs) const;
+
+  // Runs the requests in lock step, each with its own shapes, so that they share one pass over the weights. Each gets
+  // the bits that it would get alone, and one that fails drops out alone. `pause`, if given, is called on this thread
+  // between small pieces of work, and may run something more urgent there.
+  void run(std::span<Request* const> requests, const std::function<void()>& pause = {}) const;
+
+  // The steps and the memory plan for inputs of these shapes, one for each input that has no default.
+  PlanReport plan(const std::vector<std::vector<int64_t>>& shapes) const;
+
+  // Runs `runs` times, and reports the plan with each step's mean time.
+  PlanReport profile(const std::vector<NamedTensor>& inputs, int runs) const;
+
+ private:
+  class Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace cameo

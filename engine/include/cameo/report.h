@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace cameo {
+
+// For people to read: the wording of these strings, and the steps themselves, change between releases.
+struct StepReport {
+  std::string node;  // the node of the user's model that it came from
+  std::string op;    // cameo's op, such as "MatMul"
+  std::string executor;
+  std::string kernel;
+  std::string output;  // type and shape
+  int64_t flops = 0;
+  int64_t bytes = 0;  // read and written
+  double ms = 0;      // only in a profile
+};
+
+struct PlanReport {
+  std::vector<StepReport> steps;
+  int64_t arena_bytes = 0;
+  int64_t lower_bound_bytes = 0;         // the most bytes live at one step
+  std::vector<std::string> near_misses;  // fusions that nearly matched, each with its reason
+};
+
+// What the machine can do at best, for judging a profile.
+struct MachineLimits {
+  std::string simd;  // the instruction set in use
+  double flops_per_second = 0;
+  double bytes_per_second = 0;
+};
+
+// Measures one thread. Takes a few tenths of a second.
+MachineLimits measure_machine();
+
+}  // namespace cameo

@@ -1,0 +1,2 @@
+cameo_layer()
+target_link_libraries(cameo_ops PRIVATE fmt::fmt)

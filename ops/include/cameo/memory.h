@@ -1,0 +1,32 @@
+#pragma once
+
+#include <cstddef>
+#include <utility>
+
+namespace cameo {
+
+// One budget covers the process: tensors, weights, arenas and state are all counted before they are allocated, and
+// refused with kResourceExhausted past the limit. It starts as the container's limit, else the machine's memory.
+size_t memory_limit();
+void set_memory_limit(size_t bytes);
+size_t memory_in_use();
+
+// Counts memory that is held elsewhere against the budget, for as long as it lives.
+class MemoryReservation {
+ public:
+  MemoryReservation() = default;
+  explicit MemoryReservation(size_t bytes);
+  MemoryReservation(MemoryReservation&& other) noexcept : bytes_(std::exchange(other.bytes_, 0)) {}
+  MemoryReservation& operator=(MemoryReservation&& other) noexcept {
+    std::swap(bytes_, other.bytes_);
+    return *this;
+  }
+  ~MemoryReservation();
+
+  size_t bytes() const { return bytes_; }
+
+ private:
+  size_t bytes_ = 0;
+};
+
+}  // namespace cameo
