@@ -1,2 +1,5 @@
 cameo_layer()
 target_link_libraries(cameo_ops PRIVATE fmt::fmt)
+
+# Casts are a hot path of 16-bit models, and their loops need the vectoriser.
+set_source_files_properties(convert.cc PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
