@@ -1,0 +1,66 @@
+#include "engine/onnx/file/file.h"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <system_error>
+
+#include "cameo/error.h"
+
+namespace cameo::onnx {
+namespace {
+
+Error system_error() {
+  return {errno == ENOENT ? ErrorCode::kNotFound : ErrorCode::kInvalidModel, std::generic_category().message(errno)};
+}
+
+int64_t modified_ns(const struct stat& status) {
+  return status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec;
+}
+
+struct Descriptor {
+  int number;
+  ~Descriptor() {
+    if (number >= 0) close(number);
+  }
+};
+
+}  // namespace
+
+File::File(const std::string& path) : path_(path) {
+  struct stat status {};
+  if (stat(path.c_str(), &status) != 0 || access(path.c_str(), R_OK) != 0) throw system_error();
+  if (!S_ISREG(status.st_mode)) throw Error(ErrorCode::kInvalidModel, "it is not a regular file");
+  size_ = status.st_size;
+  modified_ns_ = modified_ns(status);
+}
+
+void File::read(int64_t offset, int64_t size, void* target) const {
+  const Descriptor descriptor{open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
+  if (descriptor.number < 0) throw system_error().within(path_);
+  int64_t done = 0;
+  while (done < size) {
+    const ssize_t count = pread(descriptor.number, static_cast<char*>(target) + done, size - done, offset + done);
+    if (count == 0) break;
+    if (count < 0 && errno != EINTR) throw system_error().within(path_);
+    done += std::max<ssize_t>(count, 0);
+  }
+  struct stat status {};
+  if (done < size || fstat(descriptor.number, &status) != 0 || status.st_size != size_ ||
+      modified_ns(status) != modified_ns_) {
+    throw Error(ErrorCode::kUnavailable,
+                fmt::format("{} changed while it was being loaded; load it again once it is complete", path_));
+  }
+}
+
+std::string File::head() const {
+  std::string bytes(std::min<int64_t>(size_, 512), '\0');
+  read(0, std::ssize(bytes), bytes.data());
+  return bytes;
+}
+
+}  // namespace cameo::onnx
