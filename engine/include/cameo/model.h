@@ -83,7 +83,8 @@ class Model {
   const ModelInfo& info() const;
   const std::vector<StatePair>& state_pairs() const;
 
-  // Runs one request on the calling thread, helped by the engine's. Returns the outputs in the model's order, or throws.
+  // Runs one request on the calling thread, helped by the engine's. Returns the outputs in the model's order, or
+  // throws.
   std::vector<Tensor> run(std::vector<NamedTensor> inputs) const;
 
   // Runs the requests in lock step, each with its own shapes, so that they share one pass over the weights. Each gets

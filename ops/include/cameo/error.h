@@ -17,7 +17,8 @@ enum class ErrorCode {
   kInternal,  // a fault of cameo's own
 };
 
-// What every function of cameo throws. The message is for the user: it names the cause and, where one is known, the cure.
+// What every function of cameo throws. The message is for the user: it names the cause and, where one is known, the
+// cure.
 class Error : public std::runtime_error {
  public:
   Error(ErrorCode code, const std::string& message) : std::runtime_error(message), code_(code) {}

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+
+#include "ops/op.h"
+
+namespace cameo {
+
+// A tensor that is known at load. All plans of a model share it, and with it whatever has been made from it, so each
+// weight is read, folded and packed once, and its packed form is usually the only copy.
+class Constant {
+ public:
+  using Loader = std::function<Tensor()>;
+
+  explicit Constant(Tensor tensor);
+
+  // For a weight that still lies in its file.
+  Constant(DType dtype, std::vector<int64_t> shape, Loader read);
+
+  DType dtype() const { return dtype_; }
+  const std::vector<int64_t>& shape() const { return shape_; }
+  int64_t size() const { return element_count(shape_); }
+
+  // The elements, for a moment: they are fetched again each time unless they are held.
+  Tensor load();
+
+  // The elements, from now on held in memory.
+  Tensor hold();
+
+  // Ends any need for the file.
+  void detach();
+
+  // The form named `key`, which `pack` makes the first time. If `unpack` can turn it back into the elements, they need
+  // not be kept.
+  template <typename T>
+  std::shared_ptr<const T> packed(const std::string& key, const std::function<T(const Tensor&)>& pack,
+                                  const std::function<Tensor(const T&)>& unpack = {}) {
+    const std::scoped_lock lock(mutex_);
+    std::shared_ptr<const void>& form = forms_[key];
+    if (!form) {
+      auto made = std::make_shared<const T>(pack(load()));
+      if (unpack) replace_with([made, unpack] { return unpack(*made); });
+      form = std::move(made);
+    }
+    return std::static_pointer_cast<const T>(form);
+  }
+
+  // The results of a pure op on constants, shared with any live plan that has folded the same thing.
+  static std::vector<std::shared_ptr<Constant>> fold(const Op& op,
+                                                     const std::vector<std::shared_ptr<Constant>>& inputs);
+
+ private:
+  void replace_with(Loader unpack);
+
+  const DType dtype_;
+  const std::vector<int64_t> shape_;
+  const uint64_t id_;
+
+  std::recursive_mutex mutex_;
+  Tensor tensor_;
+  Loader loader_;
+  bool in_file_ = false;
+  bool held_ = false;
+  std::map<std::string, std::shared_ptr<const void>> forms_;
+  std::map<std::string, std::vector<std::weak_ptr<Constant>>> folds_;
+};
+
+using ConstantPtr = std::shared_ptr<Constant>;
+
+}  // namespace cameo

@@ -1,0 +1,119 @@
+#include "engine/graph/graph.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "ops/fail.h"
+
+namespace cameo {
+namespace {
+
+void remove_reader(Value& value, const Node& node) {
+  // From the back: passes mostly touch recent nodes, and a shared constant may have thousands of readers.
+  *std::find(value.readers.rbegin(), value.readers.rend(), &node) = value.readers.back();
+  value.readers.pop_back();
+}
+
+bool is_needed(const Value* value) { return value->is_output || !value->readers.empty(); }
+
+}  // namespace
+
+Value* Value::input(int index) const { return producer->inputs[index]; }
+
+Node* Value::only_reader() const {
+  const auto is_first = [&](const Node* reader) { return reader == readers[0]; };
+  return !is_output && !readers.empty() && std::all_of(readers.begin(), readers.end(), is_first) ? readers[0] : nullptr;
+}
+
+std::optional<double> Value::scalar() const {
+  if (!constant || constant->size() != 1 || !is_plain(type.dtype)) return std::nullopt;
+  return constant->load().cast(DType::kFloat64).values<double>()[0];
+}
+
+Value* Graph::add_value(Type type) {
+  if (type.rank() > kMaxRank)
+    fail(ErrorCode::kUnsupported, "a rank of {} is past the limit of {}", type.rank(), kMaxRank);
+  return &values_.emplace_back(Value{value_count(), std::move(type)});
+}
+
+Value* Graph::add_input(Type type) { return inputs_.emplace_back(add_value(std::move(type))); }
+
+Value* Graph::add_constant(ConstantPtr constant) {
+  Value* value = add_value({constant->dtype(), to_shape(constant->shape())});
+  value->constant = std::move(constant);
+  return value;
+}
+
+Node& Graph::add_node(Position before, Op op, Values inputs, Types types) {
+  Values outputs;
+  for (Type& type : types) outputs.push_back(add_value(std::move(type)));
+  const Position position = nodes_.insert(before, {std::move(op), std::move(inputs), outputs, symbols_.origin()});
+  Node& node = *position;
+  node.position = position;
+  for (Value* input : node.inputs) input->readers.push_back(&node);
+  for (Value* output : node.outputs) output->producer = &node;
+  return node;
+}
+
+void Graph::set_outputs(Values outputs) {
+  outputs_ = std::move(outputs);
+  for (Value* output : outputs_) output->is_output = true;
+}
+
+void Graph::set_input(Node& node, int index, Value* value) {
+  remove_reader(*node.inputs[index], node);
+  node.inputs[index] = value;
+  value->readers.push_back(&node);
+}
+
+void Graph::replace(Value* old, Value* replacement) {
+  if (old == replacement) return;
+  for (Node* reader : std::exchange(old->readers, {})) {
+    *std::find(reader->inputs.begin(), reader->inputs.end(), old) = replacement;
+    replacement->readers.push_back(reader);
+  }
+  if (std::exchange(old->is_output, false)) {
+    std::replace(outputs_.begin(), outputs_.end(), old, replacement);
+    replacement->is_output = true;
+  }
+}
+
+void Graph::erase_if_dead(Node& node) {
+  for (std::vector<Node*> suspects{&node}; !suspects.empty();) {
+    Node& suspect = *suspects.back();
+    suspects.pop_back();
+    if (suspect.erased || suspect.binds_symbols ||
+        std::any_of(suspect.outputs.begin(), suspect.outputs.end(), is_needed)) {
+      continue;
+    }
+    suspect.erased = true;
+    for (Value* input : suspect.inputs) {
+      remove_reader(*input, suspect);
+      if (input->producer) suspects.push_back(input->producer);
+    }
+  }
+}
+
+void Graph::sweep() {
+  for (auto node = nodes_.rbegin(); node != nodes_.rend(); ++node) erase_if_dead(*node);
+  for (Value& value : values_) {
+    if (value.producer && value.producer->erased) value.producer = nullptr;
+    if (!is_needed(&value)) value.constant = nullptr;
+  }
+  nodes_.remove_if([](const Node& node) { return node.erased; });
+}
+
+std::string Graph::to_string() const {
+  std::string text;
+  for (const Node& node : nodes_) {
+    for (const Value* output : node.outputs) text += fmt::format("%{}:{} ", output->id, cameo::to_string(output->type));
+    text += "= " + node.op.to_string();
+    for (const Value* input : node.inputs) {
+      text += input->constant ? " " + cameo::to_string(input->type) : fmt::format(" %{}", input->id);
+    }
+    text += "\n";
+  }
+  return text;
+}
+
+}  // namespace cameo

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "ops/expr.h"
+
+namespace cameo {
+
+enum class ActivationFn { kGelu, kGeluTanh, kSilu };
+
+std::string_view name_of(ActivationFn fn);
+
+struct Activation {
+  static constexpr OpInfo kInfo{"Activation", OpClass::kElementwise, kInPlace};
+  ActivationFn fn;
+
+  auto attributes() const { return std::tie(fn); }
+  Types infer(const Types& in, Symbols& symbols) const;
+  Exprs expand(const Exprs& in) const;
+};
+
+}  // namespace cameo

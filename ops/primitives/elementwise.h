@@ -1,0 +1,69 @@
+#pragma once
+
+#include "ops/convert.h"
+#include "ops/op.h"
+
+namespace cameo {
+
+// Inputs broadcast as in NumPy. Maxima and minima pass NaN on. Integers wrap, and their division by zero is an error.
+
+// clang-format off
+enum class UnaryFn {
+  kNeg, kAbs, kSign, kFloor, kCeil, kRound,  // rounds ties to even
+  kSqrt, kExp, kLog, kLog1p, kExpm1, kErf, kSigmoid, kTanh,
+  kSin, kCos, kTan, kAsin, kAcos, kAtan, kSinh, kCosh, kAsinh, kAcosh, kAtanh,
+  kNot,  // logical on bool, bitwise on integers
+};
+
+enum class BinaryFn {
+  kAdd, kSub, kMul, kDiv, kMax, kMin,
+  kPow,                     // the exponent may have another type
+  kMod, kFmod,              // with the sign of the divisor, and of the dividend
+  kAnd, kOr, kXor,          // logical on bool, bitwise on integers
+  kShiftLeft, kShiftRight,
+  kEqual, kLess, kLessEqual,  // give bool
+};
+// clang-format on
+
+std::string_view name_of(UnaryFn fn);
+std::string_view name_of(BinaryFn fn);
+inline bool is_comparison(BinaryFn fn) { return fn >= BinaryFn::kEqual; }
+
+struct Unary {
+  static constexpr OpInfo kInfo{"Unary", OpClass::kElementwise, kInPlace | kAnyStrides};
+  UnaryFn fn;
+
+  auto attributes() const { return std::tie(fn); }
+  Types infer(const Types& in, Symbols& symbols) const;
+  void evaluate(const Call& call) const;
+};
+
+struct Binary {
+  static constexpr OpInfo kInfo{"Binary", OpClass::kElementwise, kInPlace | kAnyStrides};
+  BinaryFn fn;
+
+  auto attributes() const { return std::tie(fn); }
+  bool commutative() const;
+  Types infer(const Types& in, Symbols& symbols) const;
+  void evaluate(const Call& call) const;
+};
+
+// (condition, then, otherwise)
+struct Select {
+  static constexpr OpInfo kInfo{"Select", OpClass::kElementwise, kAnyStrides};
+
+  Types infer(const Types& in, Symbols& symbols) const;
+  void evaluate(const Call& call) const;
+};
+
+struct Cast {
+  static constexpr OpInfo kInfo{"Cast", OpClass::kElementwise, kAnyStrides};
+  DType to;
+  CastRules rules = {};
+
+  auto attributes() const { return std::tie(to, rules.saturate, rules.round); }
+  Types infer(const Types& in, Symbols& symbols) const;
+  void evaluate(const Call& call) const;
+};
+
+}  // namespace cameo
