@@ -1,0 +1,110 @@
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <optional>
+
+#include "cameo/engine.h"
+#include "clients/cli/commands.h"
+#include "clients/cli/inputs.h"
+#include "clients/cli/plan_report.h"
+#include "clients/cli/terminal.h"
+#include "clients/formats/bad_input.h"
+#include "clients/formats/file.h"
+
+namespace cameo::cli {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr double kWarmUpShare = 0.1;
+
+double ms_since(Clock::time_point start) {
+  return std::chrono::duration<double, std::milli>(Clock::now() - start).count();
+}
+
+// The times of runs that fill `seconds`, and of one at least.
+class Latencies {
+ public:
+  Latencies(const Model& model, const std::vector<NamedTensor>& inputs, double seconds) {
+    const Clock::time_point begin = Clock::now();
+    do {
+      const Clock::time_point start = Clock::now();
+      model.run(inputs);
+      sorted_ms_.push_back(ms_since(start));
+    } while (ms_since(begin) < 1e3 * seconds);
+    std::ranges::sort(sorted_ms_);
+  }
+
+  int64_t runs() const { return std::ssize(sorted_ms_); }
+  double percentile(int percent) const { return sorted_ms_[std::lround((runs() - 1) * percent / 100.0)]; }
+
+ private:
+  std::vector<double> sorted_ms_;
+};
+
+// getrusage would not do: its peak includes that of the process that started this one.
+int64_t peak_resident_bytes() {
+  constexpr std::string_view kField = "VmHWM:";
+  const std::string status = within("/proc/self/status", [] { return read_file("/proc/self/status"); });
+  const size_t field = status.find(kField);
+  return field == std::string::npos ? 0 : 1024 * std::stoll(status.substr(field + kField.size()));
+}
+
+MachineLimits limits_of(int threads) {
+  MachineLimits limits = measure_machine();
+  limits.flops_per_second *= threads;
+  limits.bytes_per_second *= threads;
+  return limits;
+}
+
+}  // namespace
+
+void bench(const BenchOptions& options) {
+  Engine engine(options.load.threads);
+  const Clock::time_point start = Clock::now();
+  const Model model(engine, options.load.path, options.load.model);
+  const double load_ms = ms_since(start);
+
+  const std::vector<NamedTensor> inputs = gather_inputs(model.info().inputs, options.inputs);
+  within(describe_job(options.load.path, options.inputs),
+         [&] { return Latencies(model, inputs, kWarmUpShare * options.seconds); });
+  const Latencies latencies(model, inputs, options.seconds);
+  const int64_t peak_bytes = peak_resident_bytes();
+
+  std::optional<PlanReport> profile;
+  MachineLimits limits;
+  if (options.profile) {
+    profile = model.profile(inputs, static_cast<int>(std::min<int64_t>(latencies.runs(), 1000)));
+    limits = limits_of(engine.threads());
+  }
+
+  if (options.json) {
+    JsonWriter json;
+    json.object([&] {
+      json.key("load_ms").value(load_ms);
+      json.key("threads").value(engine.threads());
+      json.key("runs").value(latencies.runs());
+      json.key("latency_ms").object([&] {
+        json.key("min").value(latencies.percentile(0));
+        json.key("p50").value(latencies.percentile(50));
+        json.key("p99").value(latencies.percentile(99));
+      });
+      json.key("peak_rss_bytes").value(peak_bytes);
+      if (profile) write_plan(json, *profile, &limits);
+    });
+    return fmt::print("{}", json.text());
+  }
+
+  if (profile) {
+    print_profile(*profile, limits);
+    print_line();
+  }
+  print_line(fmt::format("load         {:.1f} ms", load_ms));
+  print_line(fmt::format("runs         {} on {} thread{}", latencies.runs(), engine.threads(),
+                         engine.threads() == 1 ? "" : "s"));
+  print_line(fmt::format("latency      min {:.4g} ms, median {:.4g} ms, p99 {:.4g} ms", latencies.percentile(0),
+                         latencies.percentile(50), latencies.percentile(99)));
+  print_line("peak memory  " + describe_bytes(peak_bytes));
+}
+
+}  // namespace cameo::cli

@@ -1,0 +1,191 @@
+// How the subcommands and their flags are spelt, and the exit status.
+
+#include <CLI/CLI.hpp>
+#include <cerrno>
+#include <charconv>
+#include <csignal>
+#include <cstring>
+#include <system_error>
+
+#include "cameo/engine.h"
+#include "clients/cli/commands.h"
+#include "clients/cli/terminal.h"
+
+namespace cameo::cli {
+namespace {
+
+constexpr int kFailure = 1;
+constexpr int kBadUsage = 2;
+constexpr int kMostThreads = 4096;
+constexpr double kMostSeconds = 86400;
+
+// Adds a subcommand that calls `action`, and returns it with the options that its flags are to fill in.
+template <typename Options>
+std::pair<CLI::App&, Options&> add_command(CLI::App& app, const std::string& name, const std::string& description,
+                                           const std::string& example, void (*action)(const Options&)) {
+  const auto options = std::make_shared<Options>();
+  CLI::App& command = *app.add_subcommand(name, description);
+  command.footer("Example:\n  " + example)->callback([options, action] { action(*options); });
+  return {command, *options};
+}
+
+void add_load_flags(CLI::App& command, LoadOptions& options) {
+  static const std::map<std::string, Precision> kPrecisions = {
+      {"f32", Precision::kF32}, {"bf16", Precision::kBf16}, {"int8", Precision::kInt8}};
+  const auto set_precision = [&options](const std::string& name) { options.model.precision = kPrecisions.at(name); };
+
+  command.add_option("MODEL", options.path, "An .onnx file")->required()->type_name("");
+  command.add_option("--threads", options.threads, "Default: the CPUs that this process may use")
+      ->check(CLI::Range(1, kMostThreads))
+      ->option_text("N");
+  command.add_option("--device", options.model.device, "The preferred executor: cpu (the default) or reference")
+      ->option_text("NAME");
+  command.add_option_function<std::string>("--precision", set_precision, "Default: f32, as the model says")
+      ->check(CLI::IsMember(kPrecisions))
+      ->option_text("f32|bf16|int8");
+  command.add_flag_callback(
+      "--no-optimize", [&options] { options.model.optimize = false; }, "No rewrites beyond what running needs");
+}
+
+std::pair<std::string, int64_t> parse_dimension(std::string_view text) {
+  const size_t equals = text.rfind('=');
+  const std::string_view digits = text.substr(equals + 1);
+  int64_t size = -1;
+  const char* end = std::from_chars(digits.begin(), digits.end(), size).ptr;
+  if (equals == std::string_view::npos || end != digits.end() || size < 0) {
+    throw CLI::ValidationError("--dim", "expected NAME=SIZE, as in batch_size=4, but got " + std::string(text));
+  }
+  return {std::string(text.substr(0, equals)), size};
+}
+
+void add_shape_flags(CLI::App& command, InputOptions& options) {
+  const auto set_dimensions = [&options](const std::vector<std::string>& texts) {
+    for (const std::string& text : texts) {
+      const auto [name, size] = parse_dimension(text);
+      options.dimensions[name] = size;
+    }
+  };
+  command
+      .add_option("-i,--input", options.sources,
+                  "One input from .npy, .json or .pb, or all from .npz, .json or a folder; repeatable")
+      ->allow_extra_args(false)
+      ->option_text("[NAME=]FILE");
+  command
+      .add_option_function<std::vector<std::string>>("--dim", set_dimensions,
+                                                     "The size of a named dimension; default 1")
+      ->allow_extra_args(false)
+      ->option_text("NAME=N");
+}
+
+void add_input_flags(CLI::App& command, InputOptions& options) {
+  add_shape_flags(command, options);
+  command.add_flag("--random", options.random, "Seeded values for the inputs that are not given");
+}
+
+void add_json_flag(CLI::App& command, bool& json) { command.add_flag("--json", json, "Print the result as JSON"); }
+
+void add_output_flags(CLI::App& command, OutputOptions& options) {
+  command.add_option("-o,--output", options.path, "Save the outputs to .npz, .npy, .json or a folder")
+      ->option_text("FILE");
+  add_json_flag(command, options.json);
+}
+
+void add_run_command(CLI::App& app) {
+  auto [command, options] =
+      add_command(app, "run", "Run a model once", "cameo run model.onnx -i image=cat.npy -o out.npz", run);
+  add_input_flags(command, options.inputs);
+  add_output_flags(command, options.outputs);
+  add_load_flags(command, options.load);
+}
+
+void add_bench_command(CLI::App& app) {
+  auto [command, options] = add_command(app, "bench", "Time a model",
+                                        "cameo bench model.onnx --random --dim sequence_length=128 --profile", bench);
+  add_input_flags(command, options.inputs);
+  command.add_option("--seconds", options.seconds, "How long to time it for; default 3")
+      ->check(CLI::Range(0.0, kMostSeconds))
+      ->option_text("S");
+  command.add_flag("--profile", options.profile, "Also each step's time, kernel and share of the machine's limit");
+  add_json_flag(command, options.json);
+  add_load_flags(command, options.load);
+}
+
+void add_check_command(CLI::App& app) {
+  auto [command, options] =
+      add_command<CheckOptions>(app, "check", "Say whether a model will run, or all that it lacks",
+                                "cameo check model.onnx", [](const CheckOptions& given) {
+                                  if (!check(given)) throw CLI::RuntimeError(kFailure);
+                                });
+  add_json_flag(command, options.json);
+  add_load_flags(command, options.load);
+}
+
+void add_inspect_command(CLI::App& app) {
+  auto [command, options] = add_command(app, "inspect", "Show a model's inputs, outputs and operators",
+                                        "cameo inspect model.onnx --plan --dim batch_size=8", inspect);
+  command.add_flag("--plan", options.plan, "Also the steps, their executors and the memory plan");
+  add_shape_flags(command, options.inputs);
+  add_json_flag(command, options.json);
+  add_load_flags(command, options.load);
+}
+
+void add_infer_command(CLI::App& app) {
+  auto [command, options] = add_command(app, "infer", "Run a model once on a server, over gRPC",
+                                        "cameo infer localhost:8001 resnet -i cat.npy -o out.npz", infer);
+  command.add_option("URL", options.remote.address, "The server's gRPC address, as HOST:PORT")
+      ->required()
+      ->type_name("");
+  command.add_option("MODEL", options.remote.model, "The model's name there")->required()->type_name("");
+  add_input_flags(command, options.inputs);
+  add_output_flags(command, options.outputs);
+  command.add_option("--model-version", options.remote.version, "Default: the server chooses")->option_text("N");
+  command.add_option("--timeout", options.remote.timeout_seconds, "Seconds to wait for an answer; default 600")
+      ->check(CLI::Range(0.0, kMostSeconds))
+      ->option_text("S");
+}
+
+int parse_and_run(int argc, char** argv) {
+  CLI::App app("Runs ONNX models, here or as a server.", "cameo");
+  app.set_version_flag("--version", "cameo " + std::string(version()));
+  app.require_subcommand(0, 1);
+  add_run_command(app);
+  add_bench_command(app);
+  add_check_command(app);
+  add_inspect_command(app);
+  add_infer_command(app);
+
+  try {
+    app.parse(argc, argv);
+  } catch (const CLI::RuntimeError& error) {
+    return error.get_exit_code();
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : kBadUsage;
+  }
+  if (!app.get_subcommands().empty()) return 0;
+  std::fputs(app.help().c_str(), stderr);
+  return kBadUsage;
+}
+
+}  // namespace
+}  // namespace cameo::cli
+
+int main(int argc, char** argv) {
+  using cameo::cli::print_to_stderr;
+
+  // A closed pipe or a file past its size limit is an error to report, not a reason to die.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  try {
+    const int status = cameo::cli::parse_and_run(argc, argv);
+    if (std::fflush(stdout) != 0) throw std::system_error(errno, std::generic_category(), "cannot print the result");
+    return status;
+  } catch (const std::bad_alloc&) {
+    print_to_stderr("error", "out of memory");
+  } catch (const std::system_error& error) {
+    if (error.code() == std::errc::broken_pipe) return 0;  // the reader, such as `head`, has all that it wants
+    print_to_stderr("error", error.what());
+  } catch (const std::exception& error) {
+    print_to_stderr("error", error.what());
+  }
+  return cameo::cli::kFailure;
+}

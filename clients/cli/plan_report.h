@@ -1,0 +1,16 @@
+#pragma once
+
+#include "cameo/report.h"
+#include "clients/formats/json_writer.h"
+
+namespace cameo::cli {
+
+void print_plan(const PlanReport& plan);
+
+// A plan whose steps were timed, and what the threads that ran it can do at best.
+void print_profile(const PlanReport& plan, const MachineLimits& limits);
+
+// Adds members to the open object. With `limits`, the plan is a profile.
+void write_plan(JsonWriter& json, const PlanReport& plan, const MachineLimits* limits = nullptr);
+
+}  // namespace cameo::cli

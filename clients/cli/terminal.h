@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace cameo::cli {
+
+// Names come from users' files, so control characters other than the newline are printed as escapes.
+void print_line(std::string_view text = "");
+void print_to_stderr(std::string_view severity, std::string_view message);
+
+// "1.5 MiB"
+std::string describe_bytes(int64_t bytes);
+
+// Columns as wide as their contents.
+class Table {
+ public:
+  // A heading that starts with '>' sets its column flush right.
+  explicit Table(std::vector<std::string> headings);
+
+  void add(std::vector<std::string> row);
+  void print() const;
+
+ private:
+  std::vector<bool> flush_right_;
+  std::vector<std::vector<std::string>> rows_;
+};
+
+}  // namespace cameo::cli

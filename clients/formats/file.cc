@@ -1,0 +1,59 @@
+#include "clients/formats/file.h"
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+#include <filesystem>
+#include <memory>
+
+#include "cameo/memory.h"
+#include "clients/formats/bad_input.h"
+
+namespace cameo {
+namespace {
+
+struct Closer {
+  void operator()(std::FILE* file) const { std::fclose(file); }
+};
+using File = std::unique_ptr<std::FILE, Closer>;
+
+Error cannot(std::string_view verb) { return bad_input("cannot {} it: {}", verb, std::strerror(errno)); }
+
+}  // namespace
+
+std::string read_file(const std::string& path) {
+  const File file(std::fopen(path.c_str(), "rb"));
+  if (!file) throw cannot("open");
+
+  std::string bytes;
+  std::error_code is_a_pipe;
+  if (const size_t size = std::filesystem::file_size(path, is_a_pipe); !is_a_pipe) {
+    const MemoryReservation refuses_past_the_limit(size);
+    bytes.reserve(size);
+  }
+  std::array<char, 1 << 16> block;
+  while (const size_t count = std::fread(block.data(), 1, block.size(), file.get())) bytes.append(block.data(), count);
+  if (std::ferror(file.get())) throw cannot("read");
+
+  if (bytes.starts_with("version https://git-lfs")) {
+    throw bad_input("this is a Git LFS pointer, not the data; run `git lfs pull`");
+  }
+  return bytes;
+}
+
+void write_file(const std::string& path, std::string_view bytes) {
+  const File file(std::fopen(path.c_str(), "wb"));
+  if (!file || std::fwrite(bytes.data(), 1, bytes.size(), file.get()) != bytes.size() || std::fflush(file.get()) != 0) {
+    throw cannot("write");
+  }
+}
+
+std::string extension_of(const std::string& path) {
+  std::string extension = std::filesystem::path(path).extension();
+  std::ranges::transform(extension, extension.begin(), [](unsigned char letter) { return std::tolower(letter); });
+  return extension;
+}
+
+}  // namespace cameo
