@@ -1,0 +1,173 @@
+"""Times cameo beside ONNX Runtime and OpenVINO, checks its answers, and prints the tables for the docs.
+
+Every engine gets the same file and input, in a process of its own. They take turns for several rounds, and each is
+judged by its best median, so that a busy moment on the machine counts against none. Run nothing else meanwhile.
+"""
+
+import argparse
+import json
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import geometric_mean
+
+import numpy as np
+
+from models import RECIPES, Feeds, obtain
+from peer import PEERS, onnxruntime_loader
+
+BENCH = Path(__file__).resolve().parent
+
+# Float models may be off by this share of each output's largest value. In quantized ones, a last-bit difference can
+# tip a rounding and grow from there, so they are judged by the cosine.
+MOST_ERROR = 1e-3
+LEAST_COSINE = 0.99
+QUANTIZED = {"minilm_int8", "resnet50_int8", "smollm2_int4"}
+
+
+@dataclass(frozen=True)
+class Timing:
+    median_ms: float
+    load_ms: float
+    peak_mb: float
+
+    def best_with(self, other: "Timing") -> "Timing":
+        return Timing(
+            min(self.median_ms, other.median_ms), min(self.load_ms, other.load_ms), min(self.peak_mb, other.peak_mb)
+        )
+
+
+# By engine. One that cannot run the model is absent.
+Timings = dict[str, Timing]
+
+
+def output_of(command: list[str | Path]) -> str | None:
+    process = subprocess.run(command, capture_output=True, text=True)
+    if process.returncode == 0:
+        return process.stdout
+    print(f"failed: {' '.join(map(str, command))}\n{process.stderr.strip()[-500:]}", file=sys.stderr)
+    return None
+
+
+def time_engines(cameo: Path, folder: Path, threads: int, seconds: float, rounds: int) -> Timings:
+    commands: dict[str, list[str | Path]] = {
+        "cameo": [cameo, "bench", folder / "model.onnx", "-i", folder / "inputs.npz", "--json"],
+        **{peer: [sys.executable, BENCH / "peer.py", peer, folder] for peer in PEERS},
+    }
+    best: Timings = {}
+    for _ in range(rounds):
+        for engine, command in list(commands.items()):
+            output = output_of([*command, "--threads", str(threads), "--seconds", str(seconds)])
+            if output is None:
+                del commands[engine]
+                continue
+            report = json.loads(output)
+            timing = Timing(report["latency_ms"]["p50"], report["load_ms"], report["peak_rss_bytes"] / 1e6)
+            best[engine] = timing.best_with(best.get(engine, timing))
+    return best
+
+
+def judge(answers: Feeds, expected: Feeds, quantized: bool) -> tuple[bool, str]:
+    """Whether the answers agree, and how closely in the worst output."""
+    errors, cosines = [], []
+    for name, wanted in expected.items():
+        if name not in answers or (answers[name].shape, answers[name].dtype) != (wanted.shape, wanted.dtype):
+            return False, f"wrong shape or type of {name}"
+        ours, theirs = (array.astype(np.float64).ravel() for array in (answers[name], wanted))
+        if quantized:
+            cosines.append(ours @ theirs / (np.linalg.norm(ours) * np.linalg.norm(theirs)))
+        else:
+            errors.append(np.abs(ours - theirs).max() / (np.abs(theirs).max() or 1))
+    if quantized:
+        return bool(np.min(cosines) >= LEAST_COSINE), f"cosine {np.min(cosines):.4f}"
+    return bool(np.max(errors) <= MOST_ERROR), f"error {np.max(errors):.0e}"
+
+
+def check_answers(cameo: Path, name: str) -> list[tuple[bool, str]]:
+    """Judges cameo against ONNX Runtime, with its rewrites and without."""
+    model, inputs = obtain(name) / "model.onnx", obtain(name) / "inputs.npz"
+    expected = onnxruntime_loader()(model, 1)(dict(np.load(inputs)))
+    verdicts = []
+    with tempfile.TemporaryDirectory() as scratch:
+        outputs = Path(scratch, "outputs.npz")
+        for flags in ([], ["--no-optimize"]):
+            ran = output_of([cameo, "run", model, "-i", inputs, "-o", outputs, *flags]) is not None
+            verdicts.append(judge(dict(np.load(outputs)), expected, name in QUANTIZED) if ran else (False, "fails"))
+    return verdicts
+
+
+def print_table(title: str, headings: list[str], rows: Iterable[list[str]]) -> None:
+    print(f"\n{title}\n")
+    for row in [headings, ["---"] + ["---:"] * (len(headings) - 1), *rows]:
+        print(f"| {' | '.join(row)} |", flush=True)
+
+
+def print_latencies(threads: int, results: dict[str, Timings]) -> None:
+    engines = ["cameo", *PEERS]
+    speeds = {
+        name: min(timings[peer].median_ms for peer in PEERS if peer in timings) / timings["cameo"].median_ms
+        for name, timings in results.items()
+        if "cameo" in timings and len(timings) > 1
+    }
+    rows = [
+        [name]
+        + [f"{timings[engine].median_ms:.3g}" if engine in timings else "cannot" for engine in engines]
+        + [f"{speeds[name]:.2f}x" if name in speeds else ""]
+        for name, timings in results.items()
+    ]
+    if len(speeds) > 1:
+        rows.append(["Geometric mean", *[""] * len(engines), f"{geometric_mean(speeds.values()):.2f}x"])
+    title = f"Median latency in ms on {threads} thread{'s' * (threads > 1)}"
+    print_table(title, ["Model", *engines, "Speed over the faster peer"], rows)
+
+
+def print_footprints(results: dict[str, Timings]) -> None:
+    engines = ["cameo", *PEERS]
+    rows = (
+        [name] + [f"{t.load_ms:.0f} / {t.peak_mb:.0f}" if (t := timings.get(engine)) else "" for engine in engines]
+        for name, timings in results.items()
+    )
+    print_table("Load time in ms / peak memory in MB (the peers' without Python's)", ["Model", *engines], rows)
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("models", nargs="*", metavar="MODEL", help=f"default: all of {', '.join(RECIPES)}")
+    parser.add_argument("--threads", type=int, nargs="+", default=[1, 2], metavar="N", help="default: 1 2")
+    parser.add_argument("--seconds", type=float, default=2, help="for each engine in each round; default: 2")
+    parser.add_argument("--rounds", type=int, default=5, help="default: 5")
+    parser.add_argument("--only", choices=["answers", "times"], help="leave out the other")
+    parser.add_argument("--cameo", type=Path, default=BENCH.parent / "build/bin/cameo", help="the command to time")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.models) - RECIPES.keys():
+        parser.error(f"no model is named {', '.join(unknown)}")
+    return arguments
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    folders = {name: obtain(name) for name in arguments.models or RECIPES}
+    ok = True
+
+    if arguments.only != "times":
+        verdicts = {name: check_answers(arguments.cameo, name) for name in folders}
+        ok = all(agrees for pair in verdicts.values() for agrees, _ in pair)
+        rows = ([name] + [text + ", WRONG" * (not agrees) for agrees, text in pair] for name, pair in verdicts.items())
+        print_table("Answers against ONNX Runtime's", ["Model", "Optimized", "`--no-optimize`"], rows)
+
+    if arguments.only != "answers":
+        runs = []
+        for threads in arguments.threads:
+            settings = (threads, arguments.seconds, arguments.rounds)
+            runs.append({name: time_engines(arguments.cameo, folder, *settings) for name, folder in folders.items()})
+            print_latencies(threads, runs[-1])
+        print_footprints(runs[0])
+        ok &= all("cameo" in timings for results in runs for timings in results.values())
+    return 0 if ok else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

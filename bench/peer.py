@@ -1,0 +1,88 @@
+"""Times one peer on one model in this process, as `cameo bench --json` does, and prints the same JSON."""
+
+import argparse
+import json
+import re
+import statistics
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from models import Feeds  # also turns off the peers' usage reports
+
+Run = Callable[[Feeds], Any]
+
+# Takes a model and a number of threads.
+Load = Callable[[Path, int], Run]
+
+
+def onnxruntime_loader() -> Load:
+    import onnxruntime
+
+    def load(model: Path, threads: int) -> Run:
+        options = onnxruntime.SessionOptions()
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
+        options.intra_op_num_threads = threads
+        options.log_severity_level = 3
+        session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+        names = [output.name for output in session.get_outputs()]
+        return lambda feeds: dict(zip(names, session.run(names, feeds), strict=True))
+
+    return load
+
+
+def openvino_loader() -> Load:
+    import openvino
+
+    def load(model: Path, threads: int) -> Run:
+        # Where the CPU has bf16, that is the default precision.
+        settings = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads}
+        request = openvino.Core().compile_model(model, "CPU", settings).create_infer_request()
+        return lambda feeds: request.infer(feeds, share_inputs=True, share_outputs=True)
+
+    return load
+
+
+PEERS = {"ONNX Runtime": onnxruntime_loader, "OpenVINO": openvino_loader}
+
+
+def resident_bytes(field: str) -> int:
+    return 1024 * int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())[0])
+
+
+def latencies_ms(run: Run, feeds: Feeds, seconds: float) -> list[float]:
+    times: list[float] = []
+    end = time.perf_counter() + seconds
+    while not times or time.perf_counter() < end:
+        start = time.perf_counter()
+        run(feeds)
+        times.append(1e3 * (time.perf_counter() - start))
+    return times
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("peer", choices=PEERS)
+    parser.add_argument("folder", type=Path, help="holds model.onnx and inputs.npz")
+    parser.add_argument("--threads", type=int, default=1)
+    parser.add_argument("--seconds", type=float, default=3)
+    arguments = parser.parse_args()
+
+    load = PEERS[arguments.peer]()
+    interpreter_bytes = resident_bytes("VmRSS")  # not the peer's fault, so left out
+    feeds = dict(np.load(arguments.folder / "inputs.npz"))
+    start = time.perf_counter()
+    run = load(arguments.folder / "model.onnx", arguments.threads)
+    load_ms = 1e3 * (time.perf_counter() - start)
+
+    latencies_ms(run, feeds, arguments.seconds / 10)
+    median = statistics.median(latencies_ms(run, feeds, arguments.seconds))
+    peak = resident_bytes("VmHWM") - interpreter_bytes
+    print(json.dumps({"load_ms": load_ms, "latency_ms": {"p50": median}, "peak_rss_bytes": peak}))
+
+
+if __name__ == "__main__":
+    main()
