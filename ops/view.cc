@@ -25,7 +25,7 @@ View view_of(const Tensor& tensor, PerAxis& strides) {
   return {tensor.dtype(), const_cast<std::byte*>(tensor.data()), tensor.shape(), Ints(strides).first(tensor.rank())};
 }
 
-bool advance(PerAxis& index, Ints shape) {
+bool next_index(PerAxis& index, Ints shape) {
   for (size_t axis = shape.size(); axis-- > 0;) {
     if (++index[axis] < shape[axis]) return true;
     index[axis] = 0;

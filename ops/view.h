@@ -50,7 +50,7 @@ using PerAxis = std::array<int64_t, kMaxRank>;
 View view_of(const Tensor& tensor, PerAxis& strides);
 
 // Steps `index` to the next position within `shape`, the last axis fastest. Returns false when it wraps round.
-bool advance(PerAxis& index, Ints shape);
+bool next_index(PerAxis& index, Ints shape);
 
 // Walks views that broadcast to one shape, a row at a time. Axes that are laid out alike in all of them are merged
 // first, so rows are as long as they can be.

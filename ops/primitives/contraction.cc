@@ -55,7 +55,7 @@ void for_each_tap(const Window& window, const Call& call, const PerAxis& index, 
       tap.on_input_or_padding &= at < x.shape[i + 1] + window.pads_after[i].evaluate(call.symbols);
     }
     visit(tap);
-  } while (advance(position, window.kernel));
+  } while (next_index(position, window.kernel));
 }
 
 // Fills a dense output with `element(index)`.
@@ -65,7 +65,7 @@ void fill(const View& out, Element element) {
   int64_t offset = 0;
   do {
     store(out, offset++, element(index));
-  } while (advance(index, out.shape));
+  } while (next_index(index, out.shape));
 }
 
 }  // namespace
@@ -91,7 +91,7 @@ void MatMul::evaluate(const Call& call) const {
       store(out, matrix_offset(out, index, rank) + row * out_strides[0] + column * out_strides[1],
             dot<T>(a, matrix_offset(a, index, rank) + row * a_strides[0], a_strides[1], b,
                    matrix_offset(b, index, rank) + column * b_strides[1], b_strides[0], a.shape.back()));
-    } while (advance(index, out.shape));
+    } while (next_index(index, out.shape));
   });
 }
 

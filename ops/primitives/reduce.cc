@@ -76,7 +76,7 @@ void Reduce::evaluate(const Call& call) const {
         to += index[axis] * out.strides[axis];
       }
       store(out, to, reduce_all<T>(fn, part, walk, from));
-    } while (advance(index, out.shape));
+    } while (next_index(index, out.shape));
   });
 }
 
