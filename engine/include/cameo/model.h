@@ -24,7 +24,7 @@ enum class Precision { kF32, kBf16, kInt8 };
 struct StatePair {
   std::string input;
   std::string output;
-  Tensor initial;  // if none: zeros, with no entries along an axis that the output extends, and 1 on other open axes
+  Tensor initial;  // if none: zeros, with no entries yet in an input named past...
 };
 
 struct ModelOptions {
@@ -32,7 +32,7 @@ struct ModelOptions {
   Precision precision = Precision::kF32;
   bool optimize = true;
   int max_threads = 0;           // for one run; 0: all of the engine's
-  std::vector<StatePair> state;  // beside the key-value caches that are found in the graph
+  std::vector<StatePair> state;  // beside those that are found from the usual names
 };
 
 struct NamedTensor {

@@ -46,6 +46,9 @@ class Tensor {
   std::byte* data() { return data_.get(); }
   const std::byte* data() const { return data_.get(); }
 
+  // What keeps the elements alive, for wrapping them again.
+  std::shared_ptr<const void> owner() const { return data_; }
+
   // The elements. Throws unless T is their type; for any container it is Tensor.
   template <typename T>
   std::span<T> values() {

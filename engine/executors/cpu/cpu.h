@@ -1,0 +1,10 @@
+#pragma once
+
+#include "engine/executors/executor.h"
+
+namespace cameo {
+
+// Vectorized kernels on all cores, for the best instruction set that the machine has.
+const Executor& cpu_executor();
+
+}  // namespace cameo

@@ -1,0 +1,67 @@
+#include "engine/runtime/caches.h"
+
+#include <algorithm>
+
+namespace cameo {
+namespace {
+
+// The same memory under another length along one axis.
+Tensor with_length(const Tensor& tensor, int axis, int64_t length) {
+  std::vector<int64_t> shape = tensor.shape();
+  shape[axis] = length;
+  return Tensor::wrap(tensor.dtype(), std::move(shape), tensor.data(), tensor.owner());
+}
+
+// Growing by half keeps the copies to a constant for each entry, and wastes at most a third.
+int64_t capacity_for(int64_t length) {
+  constexpr int64_t kLeastSpare = 64;
+  return length + std::max(kLeastSpare, length / 2);
+}
+
+}  // namespace
+
+Tensor compacted(const Tensor& tensor, const Room& room) {
+  if (room.axis < 0) return tensor;
+  Tensor dense(tensor.dtype(), tensor.shape());
+  PerAxis from_strides, to_strides;
+  const Tensor roomy = with_length(tensor, room.axis, room.capacity);
+  View from = view_of(roomy, from_strides);
+  from.shape = tensor.shape();
+  copy(from, view_of(dense, to_strides));
+  return dense;
+}
+
+void bind_caches(const Plan& plan, Invocation& invocation, Frame& frame) {
+  const std::span<int64_t> symbols = frame.symbols();
+  const bool is_kept = !invocation.input_rooms.empty();
+  std::vector<Room> unused(invocation.input_rooms.begin(), invocation.input_rooms.end());
+  for (const Cache& cache : plan.caches) {
+    const Tensor& past = *invocation.inputs[cache.input];
+    const Place& present = plan.outputs[cache.output];
+    const int64_t length = present.shape[cache.axis].evaluate(symbols);
+    const bool has_room = is_kept && unused[cache.input].axis == cache.axis;
+    const int64_t capacity = has_room ? std::exchange(unused[cache.input], {}).capacity : past.shape()[cache.axis];
+    const bool stays = has_room && length <= capacity;
+    symbols[*cache.input_capacity.symbol_id()] = capacity;
+    symbols[*cache.output_capacity.symbol_id()] = stays ? capacity : is_kept ? capacity_for(length) : length;
+    if (stays) frame.adopt(present.buffer, with_length(past, cache.axis, capacity));
+  }
+  for (int input = 0; input < unused.size(); ++input) {
+    if (unused[input].axis >= 0) frame.adopt(input, compacted(*invocation.inputs[input], unused[input]));
+  }
+}
+
+void collect_outputs(const Plan& plan, const Frame& frame, Invocation& invocation) {
+  invocation.outputs.resize(plan.outputs.size());
+  for (const Cache& cache : plan.caches) {
+    const Place& present = plan.outputs[cache.output];
+    const Tensor& roomy = frame.tensor_of(present.buffer);
+    invocation.outputs[cache.output] = with_length(roomy, cache.axis, present.shape[cache.axis].evaluate(frame.symbols()));
+    if (!invocation.output_rooms.empty()) invocation.output_rooms[cache.output] = {cache.axis, roomy.shape()[cache.axis]};
+  }
+  for (size_t i = 0; i < plan.outputs.size(); ++i) {
+    if (!invocation.outputs[i]) invocation.outputs[i] = frame.tensor_at(plan.outputs[i]);
+  }
+}
+
+}  // namespace cameo

@@ -1,0 +1,41 @@
+#include "cameo/engine.h"
+
+#include <sched.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "engine/runtime/thread_pool.h"
+#include "ops/container_limits.h"
+#include "ops/fail.h"
+
+namespace cameo {
+namespace {
+
+constexpr int kMaxThreads = 1024;
+
+int usable_cpus() {
+  cpu_set_t allowed;
+  const int cpus = sched_getaffinity(0, sizeof(allowed), &allowed) == 0 ? CPU_COUNT(&allowed) : kMaxThreads;
+  // Rounded down: threads that spin past the quota are throttled all at once.
+  return std::clamp(static_cast<int>(std::floor(read_container_limits().cpus.value_or(cpus))), 1, cpus);
+}
+
+}  // namespace
+
+std::string_view version() { return CAMEO_VERSION; }
+
+Engine::Engine(int threads) {
+  if (threads < 0 || threads > kMaxThreads) {
+    fail(ErrorCode::kInvalidInput, "{} threads is past the limit: use from 1 to {}", threads, kMaxThreads);
+  }
+  pool_ = std::make_unique<ThreadPool>(threads > 0 ? threads : usable_cpus());
+}
+
+Engine::~Engine() = default;
+
+int Engine::threads() const { return pool_->threads(); }
+
+void Engine::submit(std::function<void()> task) { pool_->submit(std::move(task)); }
+
+}  // namespace cameo

@@ -1,0 +1,171 @@
+#include "engine/runtime/executable.h"
+
+#include <algorithm>
+
+#include "engine/passes/passes.h"
+#include "engine/runtime/caches.h"
+#include "engine/runtime/control_flow.h"
+#include "engine/runtime/profiler.h"
+#include "engine/runtime/small_vector.h"
+#include "ops/fail.h"
+
+namespace cameo {
+namespace {
+
+using Runner = Executable::Runner;
+
+constexpr size_t kMaxIdleFrames = 64;
+
+void record_failure(Runner& runner, const std::exception_ptr& error, const std::string& origin) {
+  try {
+    std::rethrow_exception(error);
+  } catch (const Error& cause) {
+    // The model has loaded, so a rule that is broken now is broken by the request.
+    const Error placed = origin.empty() ? cause : cause.within(origin);
+    runner.invocation->error = std::make_exception_ptr(
+        cause.code() == ErrorCode::kInvalidModel ? Error(ErrorCode::kInvalidInput, placed.what()) : placed);
+  } catch (...) {
+    runner.invocation->error = error;
+  }
+}
+
+// Calls `action` for each runner that has not failed, and blames `origin` for what it throws.
+template <typename Action>
+void for_each_live(std::span<Runner> runners, const std::string& origin, Action action) {
+  for (Runner& runner : runners) {
+    if (runner.invocation->error) continue;
+    try {
+      action(runner);
+    } catch (...) {
+      record_failure(runner, std::current_exception(), origin);
+    }
+  }
+}
+
+}  // namespace
+
+void check_still_wanted(const Invocation& invocation) {
+  using Clock = std::chrono::steady_clock;
+  const Request& request = *invocation.request;
+  if (request.cancelled.load(std::memory_order_relaxed)) fail(ErrorCode::kCancelled, "the request was cancelled");
+  if (request.deadline != Clock::time_point::max() && Clock::now() >= request.deadline) {
+    fail(ErrorCode::kDeadlineExceeded, "the request passed its deadline");
+  }
+}
+
+Executable::Executable(const Subgraph& source, const Tensors& known, const CompileOptions& options)
+    : plan_(compile(source, known, options)), schedule_(plan_) {
+  CompileOptions inner = options;
+  inner.plan.state.clear();
+  for (const Step& step : plan_.steps) {
+    for (const std::shared_ptr<const Subgraph>& subgraph : subgraphs_of(step.op)) {
+      Program& program = *(programs_[subgraph.get()] = std::make_unique<Program>(subgraph, inner));
+      try {
+        program.compile_ahead();
+      } catch (const Error& error) {
+        if (error.code() != ErrorCode::kInvalidModel) throw;  // else it is an error only for a request that gets there
+      }
+    }
+  }
+  idle_frames_.reserve(kMaxIdleFrames);
+}
+
+Plan Executable::compile(const Subgraph& source, const Tensors& known, const CompileOptions& options) {
+  Graph graph;
+  build(source, graph, known);
+  near_misses_ = run_passes(graph, options.plan.executors, options.optimize);
+  for (const Node& node : graph.nodes()) {
+    for (const Value* input : node.inputs) {
+      if (input->constant) constants_.push_back(input->constant);
+    }
+  }
+  return make_plan(graph, options.plan);
+}
+
+std::unique_ptr<Frame> Executable::bind(std::span<const Tensor* const> inputs) const {
+  std::unique_ptr<Frame> frame;
+  if (const std::scoped_lock lock(mutex_); !idle_frames_.empty()) {
+    frame = std::move(idle_frames_.back());
+    idle_frames_.pop_back();
+  }
+  if (!frame) frame = std::make_unique<Frame>(schedule_);
+  if (frame->bind(inputs)) return frame;
+  release(std::move(frame));
+  return nullptr;
+}
+
+void Executable::release(std::unique_ptr<Frame> frame) const {
+  frame->clear();
+  const std::scoped_lock lock(mutex_);
+  if (idle_frames_.size() < kMaxIdleFrames) idle_frames_.push_back(std::move(frame));
+}
+
+void Executable::run(std::span<Runner> runners, RunContext& context) const {
+  const std::string no_origin;
+  for_each_live(runners, no_origin, [&](Runner& runner) {
+    bind_caches(plan_, *runner.invocation, *runner.frame);
+    runner.frame->start_segment(0);
+  });
+
+  const auto has_failed = [](const Runner& runner) { return runner.invocation->error != nullptr; };
+  for (int index = 0; index < plan_.steps.size() && !std::all_of(runners.begin(), runners.end(), has_failed); ++index) {
+    const Step& step = plan_.steps[index];
+    context.team.pause();
+    for_each_live(runners, no_origin, [](Runner& runner) { check_still_wanted(*runner.invocation); });
+    if (context.profiler) context.profiler->start_step();
+    step.kernel ? run_kernel(index, runners, context) : run_on_tensors(index, runners, context);
+    for_each_live(runners, no_origin, [&](Runner& runner) {
+      if (context.profiler) context.profiler->finish_step(step, runner.frame->symbols());
+      runner.frame->finish_step(index);
+      if (step.binds_symbols) runner.frame->start_segment(step.segment + 1);
+    });
+  }
+
+  for_each_live(runners, no_origin, [&](Runner& runner) { collect_outputs(plan_, *runner.frame, *runner.invocation); });
+  // In reverse, so that the next run finds its first frame on top.
+  for (auto runner = runners.rbegin(); runner != runners.rend(); ++runner) release(std::move(runner->frame));
+}
+
+void Executable::run_kernel(int index, std::span<Runner> runners, RunContext& context) const {
+  const Step& step = plan_.steps[index];
+  SmallVector<Call> calls(runners.size());
+  SmallVector<Runner*> callers(runners.size());
+  for_each_live(runners, step.origin, [&](Runner& runner) {
+    if (const Call* call = runner.frame->prepare_call(index)) {
+      calls.push_back(*call);
+      callers.push_back(&runner);
+    }
+  });
+  if (calls.empty()) return;
+  SmallVector<std::exception_ptr> errors(calls.size());
+  errors.resize(calls.size());
+  step.kernel->run(calls, errors, context.team);
+  for (size_t i = 0; i < calls.size(); ++i) {
+    if (errors[i]) record_failure(*callers[i], errors[i], step.origin);
+  }
+}
+
+void Executable::run_on_tensors(int index, std::span<Runner> runners, RunContext& context) const {
+  const Step& step = plan_.steps[index];
+  if (step.op.form() == Op::Form::kProduced) {
+    return for_each_live(runners, step.origin, [&](Runner& runner) {
+      runner.frame->set_results(index, step.op.produce(runner.frame->arguments(index)));
+    });
+  }
+  std::vector<ControlCall> calls;
+  for_each_live(runners, step.origin, [&](Runner& runner) {
+    calls.push_back({runner.invocation->request, runner.frame->symbols(), runner.frame->arguments(index)});
+  });
+  std::vector<const Program*> programs;
+  for (const auto& subgraph : subgraphs_of(step.op)) programs.push_back(programs_.at(subgraph.get()).get());
+  run_control_flow(step.op, programs, calls, context);
+
+  auto call = calls.begin();
+  for_each_live(runners, step.op.as<Deferred>() ? "" : step.origin, [&](Runner& runner) {
+    ControlCall& done = *call++;
+    if (done.error) std::rethrow_exception(done.error);
+    runner.frame->set_results(index, std::move(done.results));
+  });
+}
+
+}  // namespace cameo

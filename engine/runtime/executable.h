@@ -1,0 +1,53 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "engine/runtime/frame.h"
+#include "engine/runtime/program.h"
+
+namespace cameo {
+
+// One compiled plan, with the programs of its control flow and a pool of frames.
+class Executable {
+ public:
+  // `known` has a tensor for each pinned parameter.
+  Executable(const Subgraph& source, const Tensors& known, const CompileOptions& options);
+
+  const Plan& plan() const { return plan_; }
+  const Schedule& schedule() const { return schedule_; }
+  const std::vector<std::string>& near_misses() const { return near_misses_; }
+
+  // Null if the inputs do not fit this plan. Throws if they are wrong for any.
+  std::unique_ptr<Frame> bind(std::span<const Tensor* const> inputs) const;
+
+  struct Runner {
+    Invocation* invocation;
+    std::unique_ptr<Frame> frame;
+  };
+
+  // Takes the runners through the steps together. One that fails, expires or is cancelled drops out alone.
+  void run(std::span<Runner> runners, RunContext& context) const;
+
+  // For when no other plan will be compiled that could share them.
+  void forget_constants() { constants_.clear(); }
+
+ private:
+  Plan compile(const Subgraph& source, const Tensors& known, const CompileOptions& options);
+  void run_kernel(int step, std::span<Runner> runners, RunContext& context) const;
+  void run_on_tensors(int step, std::span<Runner> runners, RunContext& context) const;
+  void release(std::unique_ptr<Frame> frame) const;
+
+  std::vector<std::string> near_misses_;
+  std::vector<ConstantPtr> constants_;  // kept alive, so that later plans find their packed forms
+  Plan plan_;
+  Schedule schedule_;
+  std::unordered_map<const Subgraph*, std::unique_ptr<Program>> programs_;
+
+  mutable std::mutex mutex_;
+  mutable std::vector<std::unique_ptr<Frame>> idle_frames_;
+};
+
+// Throws if the invocation's request was cancelled or is past its deadline.
+void check_still_wanted(const Invocation& invocation);
+
+}  // namespace cameo

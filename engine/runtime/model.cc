@@ -1,0 +1,210 @@
+#include "cameo/model.h"
+
+#include <algorithm>
+
+#include "cameo/engine.h"
+#include "engine/onnx/import.h"
+#include "engine/runtime/caches.h"
+#include "engine/runtime/executable.h"
+#include "engine/runtime/profiler.h"
+#include "engine/runtime/small_vector.h"
+#include "engine/runtime/state.h"
+#include "ops/fail.h"
+
+namespace cameo {
+namespace {
+
+Error to_error(const std::exception_ptr& thrown) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Error& error) {
+    return error;
+  } catch (const std::bad_alloc&) {
+    return {ErrorCode::kResourceExhausted, "out of memory; raise the process's memory limit"};
+  } catch (const std::exception& error) {
+    return {ErrorCode::kInternal, error.what()};
+  } catch (...) {
+    return {ErrorCode::kInternal, "an unknown exception"};
+  }
+}
+
+// An invocation, and what it points to.
+struct Passage {
+  Invocation invocation;
+  Tensors first_state;
+  std::vector<Room> input_rooms;
+  std::vector<Room> output_rooms;
+};
+
+}  // namespace
+
+struct SequenceState::Slots : KeptState {};
+
+SequenceState::SequenceState() : slots_(std::make_unique<Slots>()) {}
+
+SequenceState::~SequenceState() = default;
+
+size_t SequenceState::bytes() const {
+  size_t total = 0;
+  for (size_t i = 0; i < slots_->tensors.size(); ++i) {
+    const Tensor& tensor = slots_->tensors[i];
+    const Room& room = slots_->rooms[i];
+    total += room.axis < 0 ? tensor.byte_size() : tensor.byte_size() / tensor.shape()[room.axis] * room.capacity;
+  }
+  return total;
+}
+
+class Model::Impl {
+ public:
+  Impl(ThreadPool& pool, onnx::ImportedModel imported, const ModelOptions& options)
+      : pool_(pool),
+        threads_(options.max_threads > 0 ? std::min(options.max_threads, pool.threads()) : pool.threads()),
+        signature_(std::move(imported.info)),
+        state_(signature_, options.state),
+        program_(std::make_shared<const Subgraph>(Subgraph{std::exchange(imported.body, nullptr), signature_.parameters()}),
+                 {{executors_for(options.device), threads_, state_.indices()}, options.optimize}) {
+    if (options.precision != Precision::kF32) fail(ErrorCode::kUnsupported, "the only precision is f32");
+    program_.compile_ahead();
+    program_.drop_source_if_unneeded();
+    // People copy new files over old ones, so whatever a later plan may want is read now.
+    const std::vector<std::weak_ptr<Constant>> weights(imported.weights.begin(), imported.weights.end());
+    imported.weights.clear();
+    for (const std::weak_ptr<Constant>& weight : weights) {
+      if (const ConstantPtr needed = weight.lock()) needed->detach();
+    }
+  }
+
+  const ModelInfo& info() const { return signature_.info(); }
+  const StateMap& state() const { return state_; }
+
+  void run(std::span<Request* const> requests, const std::function<void()>& pause, Profiler* profiler) const {
+    const size_t inputs = info().inputs.size();
+    SmallVector<const Tensor*, 256> slots(requests.size() * inputs);
+    slots.resize(requests.size() * inputs);
+    SmallVector<Passage> passages(requests.size());
+    SmallVector<Invocation*> admitted(requests.size());
+    for (size_t i = 0; i < requests.size(); ++i) {
+      Passage& passage = passages.emplace_back();
+      try {
+        admit(*requests[i], std::span(slots).subspan(i * inputs, inputs), passage);
+        admitted.push_back(&passage.invocation);
+      } catch (...) {
+        passage.invocation.error = std::current_exception();
+      }
+    }
+
+    PoolTeam team(pool_, threads_, pause);
+    RunContext context{team, profiler};
+    program_.run(admitted, context);
+
+    for (size_t i = 0; i < requests.size(); ++i) {
+      requests[i]->outputs.clear();
+      requests[i]->error.reset();
+      try {
+        answer(passages[i].invocation, *requests[i]);
+      } catch (...) {
+        requests[i]->error = to_error(std::current_exception());
+      }
+    }
+  }
+
+  PlanReport plan(const std::vector<NamedTensor>& inputs) const {
+    std::vector<const Tensor*> slots(info().inputs.size());
+    signature_.match(inputs, slots);
+    signature_.check(slots);
+    const auto [executable, frame] = program_.bind(slots);
+    // A frame that has run before still has that run's late symbols.
+    Frame fresh(executable->schedule());
+    fresh.bind(slots);
+    PlanReport report = report_plan(executable->plan(), fresh.symbols());
+    report.near_misses = executable->near_misses();
+    return report;
+  }
+
+ private:
+  void admit(const Request& request, std::span<const Tensor*> slots, Passage& passage) const {
+    signature_.match(request.inputs, slots);
+    for (const std::string& name : request.wanted) signature_.output_index(name);
+    if (request.state) {
+      passage.input_rooms = state_.supply(*request.state->slots_, slots, passage.first_state);
+      passage.output_rooms.resize(info().outputs.size());
+    }
+    signature_.check(slots);
+    passage.invocation = {slots, &request, {}, nullptr, passage.input_rooms, passage.output_rooms};
+    check_still_wanted(passage.invocation);
+  }
+
+  void answer(Invocation& invocation, Request& request) const {
+    if (invocation.error) std::rethrow_exception(invocation.error);
+    if (!request.state && request.wanted.empty()) {
+      request.outputs = std::move(invocation.outputs);
+      return;
+    }
+    std::vector<bool> wanted(info().outputs.size(), request.wanted.empty());
+    for (const auto& [input, output] : state_.indices()) wanted[output] = false;
+    for (const std::string& name : request.wanted) wanted[signature_.output_index(name)] = true;
+    Tensors outputs(wanted.size());
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      if (wanted[i]) outputs[i] = compacted(invocation.outputs[i], request.state ? invocation.output_rooms[i] : Room());
+    }
+    if (request.state) state_.commit(invocation, *request.state->slots_);
+    request.outputs = std::move(outputs);
+  }
+
+  ThreadPool& pool_;
+  int threads_;
+  Signature signature_;
+  StateMap state_;
+  Program program_;
+};
+
+Model::Model(Engine& engine, const std::string& path, const ModelOptions& options) {
+  onnx::ImportedModel imported = onnx::import_model(path);
+  try {
+    impl_ = std::make_unique<Impl>(*engine.pool_, std::move(imported), options);
+  } catch (...) {
+    throw to_error(std::current_exception()).within(path);
+  }
+}
+
+Model::~Model() = default;
+
+const ModelInfo& Model::info() const { return impl_->info(); }
+
+const std::vector<StatePair>& Model::state_pairs() const { return impl_->state().pairs(); }
+
+std::vector<Tensor> Model::run(std::vector<NamedTensor> inputs) const {
+  Request request{std::move(inputs)};
+  run(std::array{&request});
+  if (request.error) throw Error(*request.error);
+  return std::move(request.outputs);
+}
+
+void Model::run(std::span<Request* const> requests, const std::function<void()>& pause) const {
+  impl_->run(requests, pause, nullptr);
+}
+
+PlanReport Model::plan(const std::vector<std::vector<int64_t>>& shapes) const {
+  // Only their types and shapes are read.
+  std::vector<NamedTensor> inputs;
+  for (const Port& port : info().inputs) {
+    if (port.has_default || inputs.size() == shapes.size()) continue;
+    inputs.push_back({port.name, is_container(port.dtype) ? Tensor(port.dtype, {0})
+                                                          : Tensor::wrap(port.dtype, shapes[inputs.size()], nullptr, nullptr)});
+  }
+  return impl_->plan(inputs);
+}
+
+PlanReport Model::profile(const std::vector<NamedTensor>& inputs, int runs) const {
+  PlanReport report = impl_->plan(inputs);
+  Profiler profiler;
+  Request request{inputs};
+  for (int run = 0; run < runs; ++run) {
+    impl_->run(std::array{&request}, {}, &profiler);
+    if (request.error) throw Error(*request.error);
+  }
+  report.steps = profiler.steps(runs);
+  return report;
+}
+
+}  // namespace cameo

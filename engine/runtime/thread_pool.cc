@@ -1,0 +1,204 @@
+#include "engine/runtime/thread_pool.h"
+
+#include <hwy/cache_control.h>
+#include <oneapi/tbb/global_control.h>
+#include <oneapi/tbb/task_arena.h>
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "ops/allocate.h"
+
+namespace cameo {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using namespace std::chrono_literals;
+
+// How long a helper waits for tiles. Waking a thread takes about 30 us, so within a run it pays to outwait most serial
+// steps; between runs it only bridges calls that come back to back.
+constexpr auto kPatienceInRun = 1ms;
+constexpr auto kPatienceBetweenRuns = 50us;
+
+thread_local bool this_thread_is_busy = false;
+
+// The tiles of one step, cut into a stretch for each thread. A thread that has done its own takes from the others.
+class Job {
+ public:
+  Job(int64_t tiles, int threads, TileWork work) : threads_(threads), count_(std::min(threads, kMaxStretches)), work_(work) {
+    for (int i = 0; i < count_; ++i) stretches_[i] = {tiles * i / count_, tiles * (i + 1) / count_};
+  }
+
+  // A thread number, while there are any. The owner is 0.
+  int join() {
+    const int worker = ++joined_;
+    return worker < threads_ ? worker : 0;
+  }
+
+  // Returns false if `carry_on` ended it before the tiles ran out.
+  template <typename CarryOn>
+  bool work(int worker, CarryOn carry_on) {
+    for (int i = 0; i < count_; ++i) {
+      Stretch& stretch = stretches_[(worker + i) % count_];
+      for (int64_t tile; (tile = std::atomic_ref(stretch.next).fetch_add(1, std::memory_order_relaxed)) < stretch.end;) {
+        work_(tile, worker);
+        if (!carry_on()) return false;
+      }
+    }
+    return true;
+  }
+
+ private:
+  static constexpr int kMaxStretches = 64;
+
+  struct alignas(kAlignment) Stretch {
+    int64_t next;
+    int64_t end;
+  };
+
+  int threads_;
+  int count_;
+  TileWork work_;
+  std::atomic<int> joined_ = 0;
+  Stretch stretches_[kMaxStretches];
+};
+
+// Where a job is posted. The job lives on its owner's stack, and the owner waits until the last visitor has gone.
+struct alignas(kAlignment) Board {
+  std::atomic<Job*> job = nullptr;
+  std::atomic<int> visitors = 0;
+  std::atomic<bool> taken = false;
+};
+
+void relax(int spins) {
+  // The thread that we wait for may have lost its core.
+  constexpr int kSpinsPerYield = 1024;
+  if (spins % kSpinsPerYield == kSpinsPerYield - 1) std::this_thread::yield();
+  hwy::Pause();
+}
+
+}  // namespace
+
+class ThreadPool::State {
+ public:
+  // oneTBB keeps one place for the main thread, which here stays outside the arena.
+  explicit State(int count)
+      : threads(count),
+        boards_(2 * count),
+        parallelism_(tbb::global_control::max_allowed_parallelism,
+                     std::max<size_t>(count, std::thread::hardware_concurrency()) + 1),
+        arena_(count, 0) {}
+
+  ~State() {
+    while (busy > 0 || tasks_ > 0) std::this_thread::sleep_for(50us);
+  }
+
+  template <typename Task>
+  void enqueue(Task task) {
+    ++tasks_;
+    arena_.enqueue([this, task = std::move(task)] {
+      task();
+      --tasks_;
+    });
+  }
+
+  // Gives none when no thread could help.
+  Board* post(Job& job, int wanted_helpers) {
+    if (busy >= threads) return nullptr;
+    const auto board = std::find_if(boards_.begin(), boards_.end(), [](Board& b) { return !b.taken.exchange(true); });
+    if (board == boards_.end()) return nullptr;
+    board->job = &job;
+    for (int count = helpers_; count < wanted_helpers && count + busy < threads;) {
+      if (helpers_.compare_exchange_weak(count, count + 1)) enqueue([this] { help(); });
+    }
+    return &*board;
+  }
+
+  static void retire(Board& board) {
+    board.job = nullptr;
+    for (int spins = 0; board.visitors > 0; ++spins) relax(spins);
+    board.taken = false;
+  }
+
+  const int threads;
+  std::atomic<int> busy = 0;  // runs, and tasks that wait for a thread
+
+ private:
+  bool is_crowded() const { return helpers_ + busy > threads; }
+
+  void help() {
+    Clock::time_point last_work = Clock::now();
+    for (int spins = 0; !is_crowded(); ++spins) {
+      for (Board& board : boards_) {
+        if (board.job.load(std::memory_order_relaxed) && visit(board)) last_work = Clock::now();
+      }
+      if (Clock::now() - last_work > (busy > 0 ? kPatienceInRun : kPatienceBetweenRuns)) break;
+      relax(spins);
+    }
+    --helpers_;
+  }
+
+  bool visit(Board& board) {
+    ++board.visitors;
+    Job* job = board.job;
+    const int worker = job ? job->join() : 0;
+    // A job that is full or finished comes down, so that nobody keeps its owner waiting.
+    if (job && (worker == 0 || job->work(worker, [this] { return !is_crowded(); }))) board.job = nullptr;
+    --board.visitors;
+    return worker != 0;
+  }
+
+  std::atomic<int> helpers_ = 0;
+  std::atomic<int> tasks_ = 0;
+  std::vector<Board> boards_;
+  tbb::global_control parallelism_;
+  tbb::task_arena arena_;
+};
+
+ThreadPool::ThreadPool(int threads) : state_(std::make_unique<State>(threads)) {}
+
+ThreadPool::~ThreadPool() = default;
+
+int ThreadPool::threads() const { return state_->threads; }
+
+void ThreadPool::submit(std::function<void()> task) {
+  ++state_->busy;
+  state_->enqueue([state = state_.get(), task = std::make_shared<std::function<void()>>(std::move(task))] {
+    this_thread_is_busy = true;
+    std::exchange(*task, nullptr)();  // what the task holds is released before the pool may end
+    this_thread_is_busy = false;
+    --state->busy;
+  });
+}
+
+PoolTeam::PoolTeam(ThreadPool& pool, int size, const std::function<void()>& pause)
+    : pool_(*pool.state_), size_(size), pause_(pause), counted_here_(!std::exchange(this_thread_is_busy, true)) {
+  if (counted_here_) ++pool_.busy;
+}
+
+PoolTeam::~PoolTeam() {
+  if (!counted_here_) return;
+  this_thread_is_busy = false;
+  --pool_.busy;
+}
+
+void PoolTeam::parallel_for(int64_t tiles, TileWork work) {
+  if (tiles == 1) return work(0, 0);
+  const int threads = static_cast<int>(std::clamp<int64_t>(tiles, 1, size_));
+  Job job(tiles, threads, work);
+  Board* board = nullptr;
+  const auto between_tiles = [&] {
+    if (!board && threads > 1) board = pool_.post(job, threads - 1);  // a core may have come free
+    pause();
+    return true;
+  };
+  between_tiles();
+  job.work(0, between_tiles);
+  if (board) ThreadPool::State::retire(*board);
+}
+
+}  // namespace cameo
