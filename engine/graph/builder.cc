@@ -35,12 +35,11 @@ Exprs Builder::exprs(const Values& values) {
 
 Exprs Builder::emit(const Op& op, const Exprs& inputs) {
   const Values values = values_of(inputs);
-  Types input_types;
   for (const Value* value : values) {
     expect(value != nullptr, "{} lacks an input", op.name());
     expect(value->type.ranked || op.is(OpClass::kControl), "{} needs the rank of its input", op.name());
-    input_types.push_back(value->type);
   }
+  const Types input_types = types_of(values);
   // Sizes that depend on constants are no reason to cut the plan, so such an op is folded before it makes any symbols.
   const bool folds = can_fold(op, values) && std::all_of(input_types.begin(), input_types.end(), is_small);
   if (folds && op.form() == Op::Form::kProduced) {

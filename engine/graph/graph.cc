@@ -18,6 +18,12 @@ bool is_needed(const Value* value) { return value->is_output || !value->readers.
 
 }  // namespace
 
+Types types_of(const Values& values) {
+  Types types;
+  for (const Value* value : values) types.push_back(value->type);
+  return types;
+}
+
 Value* Value::input(int index) const { return producer->inputs[index]; }
 
 Node* Value::only_reader() const {

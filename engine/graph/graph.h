@@ -33,6 +33,8 @@ struct Value {
 
 using Values = std::vector<Value*>;
 
+Types types_of(const Values& values);
+
 struct Node {
   Op op;
   Values inputs;

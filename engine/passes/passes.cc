@@ -1,10 +1,29 @@
 #include "engine/passes/passes.h"
 
+#include "engine/passes/rules.h"
+
 namespace cameo {
 
-std::vector<std::string> run_passes(Graph& graph, const Executors& executors, bool) {
+std::vector<std::string> run_passes(Graph& graph, const Executors& executors, bool optimize) {
+  NearMisses near_misses;
+  graph.sweep();
+  if (optimize) {
+    widen_half_floats(graph);
+    rewrite(graph, {canonical_rules()}, near_misses);
+    merge_duplicates(graph);
+    // Before transposes move, while each formula still has the axes that it was written with.
+    rewrite(graph, {canonical_rules(), activation_rules(), norm_rules(), attention_rules()}, near_misses);
+    rewrite(graph, {canonical_rules(), layout_rules()}, near_misses);
+    rewrite(graph, {folding_rules(), layer_rules()}, near_misses);
+  }
   expand_declined(graph, executors);
-  return {};
+  rewrite(graph, {folding_rules()}, near_misses);
+  if (optimize) {
+    merge_duplicates(graph);
+    rewrite(graph, {chain_rules()}, near_misses);
+    expand_declined(graph, executors);
+  }
+  return {near_misses.begin(), near_misses.end()};
 }
 
 }  // namespace cameo
