@@ -27,7 +27,7 @@ Expr with_rank_4(Expr value) {
 Patch fuse_attention(Node& node, const Symbols& symbols) {
   static const Pattern product = op<MatMul>({q, k});
   static const Pattern scaled = product * scalar(factor) | product / scalar(divisor) | product;
-  static const Pattern softmax = op<Softmax>({scaled + mask | scaled}).as(weights);
+  static const Pattern softmax = op<Softmax>({(scaled + mask) | scaled}).as(weights);
   static const Pattern is_nan = apply(UnaryFn::kNot, Pattern::binary(BinaryFn::kEqual, weights, weights));
   static const Pattern formula = op<MatMul>({op<Select>({is_nan, 0.0, softmax}) | softmax, v});
   const std::optional<Match> found = formula.match(node.outputs[0]);

@@ -52,7 +52,7 @@ Patch fuse_centering(Node& node, const Symbols&) {
 
 Patch fuse_affine(Node& node, const Symbols&) {
   static const Pattern normalized = op<Norm>({x, scale, bias}).as(norm);
-  static const Pattern formula = normalized * term | normalized + term;
+  static const Pattern formula = (normalized * term) | (normalized + term);
   const std::optional<Match> found = formula.match(node.outputs[0]);
   if (!found) return {};
   const Match& match = *found;
