@@ -9,6 +9,7 @@
 BUILD_PACKAGES := g++ cmake ninja-build ccache mold pkgconf \
   libfmt-dev libspdlog-dev libtbb-dev libhwy-dev libonnx-dev libprotobuf-dev protobuf-compiler \
   libgrpc++-dev protobuf-compiler-grpc libboost1.81-dev prometheus-cpp-dev libssl-dev zlib1g-dev \
+  libre2-dev libturbojpeg0-dev libpng-dev libwebp-dev \
   rapidjson-dev libcli11-dev libzip-dev libgtest-dev libgmock-dev
 PYTHON_PACKAGES := python3 python3-venv ca-certificates
 TEST_PACKAGES := openssl prometheus

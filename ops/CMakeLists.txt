@@ -3,3 +3,7 @@ target_link_libraries(cameo_ops PRIVATE fmt::fmt)
 
 # Casts are a hot path of 16-bit models, and their loops need the vectoriser.
 set_source_files_properties(convert.cc PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(text_and_images REQUIRED IMPORTED_TARGET re2 libturbojpeg libpng libwebp)
+target_link_libraries(cameo_ops PRIVATE PkgConfig::text_and_images)

@@ -5,6 +5,8 @@
 #include <set>
 #include <tuple>
 
+#include "engine/onnx/support.h"
+
 namespace cameo {
 namespace onnx {
 namespace {
@@ -28,6 +30,7 @@ class OperatorCounter {
   void add(const NodeDef& node) {
     OperatorCount& count = counts_[{node.domain, node.op, node.opset}];
     if (count.count++ == 0) count = {node.domain, node.op, node.opset, 1};
+    count.supported &= obstacle_to(node).empty();
     if (node.function && called_.insert(node.function).second) pending_.push_back(&node.function->body);
     for (const Attribute& attribute : node.attributes) {
       if (attribute.graph) pending_.push_back(attribute.graph.get());
@@ -70,7 +73,7 @@ ModelInfo describe(const ModelDef& model) {
   // Before IR version 4 every weight had to be listed as an input, and none could be fed.
   if (model.ir_version < 4) std::erase_if(info.inputs, [](const Port& input) { return input.has_default; });
   for (Port& output : info.outputs) {
-    if (output.dtype != DType::kSequence && output.dtype != DType::kUndefined) continue;
+    if (output.dtype != DType::kSequence) continue;
     if (const NodeDef* zip_map = zip_map_behind(model.graph, output.name)) unzip(output, *zip_map);
   }
   for (const auto& tensor : model.tensors) info.weight_bytes += tensor->stored_bytes();

@@ -42,27 +42,33 @@ std::shared_ptr<const File> find_data(const fs::path& model, const std::string& 
               fmt::format("it is missing from {}; put it there, beside the model, under that name", named.string()));
 }
 
+using Files = std::map<std::string, std::shared_ptr<const File>>;
+
+void locate(StoredTensor& tensor, const std::string& model, Files& files) {
+  if (tensor.sparse_values) locate(*tensor.sparse_values, model, files);
+  if (tensor.sparse_indices) locate(*tensor.sparse_indices, model, files);
+  if (tensor.location.empty()) return;
+  try {
+    auto& file = files[tensor.location];
+    if (!file) file = find_data(model, tensor.location);
+    FileRange& range = tensor.range;
+    if (range.offset > file->size() || range.size > file->size() - range.offset) {
+      throw Error(ErrorCode::kInvalidModel,
+                  fmt::format("tensor '{}' needs {} bytes at offset {}, but the file has only {} bytes; it is cut off, "
+                              "or comes from another export",
+                              tensor.name, range.size, range.offset, file->size()));
+    }
+    range.file = file;
+  } catch (const Error& error) {
+    throw error.within(fmt::format("{}: external data file '{}'", model, tensor.location));
+  }
+}
+
 }  // namespace
 
 void locate_external_data(ModelDef& model) {
-  std::map<std::string, std::shared_ptr<const File>> files;
-  for (const auto& tensor : model.tensors) {
-    if (tensor->location.empty()) continue;
-    try {
-      auto& file = files[tensor->location];
-      if (!file) file = find_data(model.path, tensor->location);
-      FileRange& range = tensor->range;
-      if (range.offset > file->size() || range.size > file->size() - range.offset) {
-        throw Error(ErrorCode::kInvalidModel,
-                    fmt::format("tensor '{}' needs {} bytes at offset {}, but the file has only {} bytes; it is cut "
-                                "off, or comes from another export",
-                                tensor->name, range.size, range.offset, file->size()));
-      }
-      range.file = file;
-    } catch (const Error& error) {
-      throw error.within(fmt::format("{}: external data file '{}'", model.path, tensor->location));
-    }
-  }
+  Files files;
+  for (const auto& tensor : model.tensors) locate(*tensor, model.path, files);
 }
 
 }  // namespace cameo::onnx

@@ -122,12 +122,15 @@ class Linker {
     if (const auto found = functions_.find({node.domain, node.op, node.overload}); found != functions_.end()) {
       node.function = found->second;
     }
-    Names reads(node.inputs.begin(), node.inputs.end());
+    std::unordered_set<std::string_view> seen;
     for (Attribute& attribute : node.attributes) {
       if (!attribute.graph) continue;
-      const Names outer = link(*attribute.graph, opsets);
-      reads.insert(reads.end(), outer.begin(), outer.end());
+      for (const std::string_view name : link(*attribute.graph, opsets)) {
+        if (seen.insert(name).second) node.captures.emplace_back(name);
+      }
     }
+    Names reads(node.inputs.begin(), node.inputs.end());
+    reads.insert(reads.end(), node.captures.begin(), node.captures.end());
     return reads;
   }
 

@@ -204,10 +204,6 @@ class Parser {
   }
 
   std::shared_ptr<StoredTensor> keep(StoredTensor tensor) {
-    if (tensor.sparse_values) {
-      model_.tensors.insert(model_.tensors.end(), {tensor.sparse_values, tensor.sparse_indices});
-      return std::make_shared<StoredTensor>(std::move(tensor));
-    }
     return model_.tensors.emplace_back(std::make_shared<StoredTensor>(std::move(tensor)));
   }
 

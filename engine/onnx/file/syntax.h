@@ -41,6 +41,7 @@ struct NodeDef {
   std::vector<std::string> outputs;
   std::vector<Attribute> attributes;
 
+  std::vector<std::string> captures;      // the values that its subgraphs take from the graphs around them
   int64_t opset = 0;                      // the version of its domain
   const FunctionDef* function = nullptr;  // the model's own function of this name, if any
 

@@ -1,0 +1,39 @@
+#include "engine/onnx/import.h"
+
+#include "engine/onnx/model_info.h"
+#include "engine/onnx/scope.h"
+#include "engine/onnx/support.h"
+
+namespace cameo::onnx {
+namespace {
+
+ConstantPtr constant_for(const std::shared_ptr<const StoredTensor>& tensor) {
+  if (tensor->elements) return std::make_shared<Constant>(tensor->elements);
+  return std::make_shared<Constant>(tensor->dtype, tensor->shape, [tensor] { return tensor->load(); });
+}
+
+}  // namespace
+
+ImportedModel import_model(const std::string& path) {
+  const auto source = std::make_shared<Source>(Source{read_model(path)});
+  require_support(source->model);
+  locate_external_data(source->model);
+
+  ImportedModel imported{describe(source->model)};
+  for (const auto& tensor : source->model.tensors) {
+    imported.weights.push_back(source->constants[tensor.get()] = constant_for(tensor));
+  }
+  std::vector<std::string> names;
+  for (const Port& input : imported.info.inputs) names.push_back(input.name);
+  imported.body = [source, names](Builder& builder, const Exprs& inputs) {
+    Scope scope(builder, {source}, source->model.graph);
+    scope.define_initializers();
+    for (size_t i = 0; i < names.size(); ++i) {
+      if (inputs[i]) scope.define(names[i], inputs[i]);
+    }
+    return scope.lower();
+  };
+  return imported;
+}
+
+}  // namespace cameo::onnx

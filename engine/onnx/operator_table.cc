@@ -1,0 +1,83 @@
+#include "engine/onnx/operator_table.h"
+
+#include <map>
+
+#include "engine/onnx/file/syntax.h"
+
+namespace cameo::onnx {
+
+// Each is defined in the file of its name in operators/.
+Family activation_operators();
+Family attention_operators();
+Family constant_operators();
+Family control_operators();
+Family convolution_operators();
+Family indexing_operators();
+Family linear_algebra_operators();
+Family loss_operators();
+Family math_operators();
+Family normalization_operators();
+Family packing_operators();
+Family pooling_operators();
+Family random_operators();
+Family recurrent_operators();
+Family reduction_operators();
+Family resize_operators();
+Family sequence_operators();
+Family shape_operators();
+Family signal_operators();
+Family slicing_operators();
+Family text_operators();
+Family vision_operators();
+Family preview_operators();
+
+std::span<const Family> families() {
+  // clang-format off
+  static const Family kFamilies[] = {
+      math_operators(),
+      activation_operators(),
+      reduction_operators(),
+      linear_algebra_operators(),
+      convolution_operators(),
+      pooling_operators(),
+      normalization_operators(),
+      attention_operators(),
+      recurrent_operators(),
+      constant_operators(),
+      shape_operators(),
+      slicing_operators(),
+      indexing_operators(),
+      resize_operators(),
+      vision_operators(),
+      signal_operators(),
+      text_operators(),
+      random_operators(),
+      loss_operators(),
+      packing_operators(),
+      control_operators(),
+      sequence_operators(),
+      preview_operators(),
+  };
+  // clang-format on
+  return kFamilies;
+}
+
+int64_t newest_opset(std::string_view domain) {
+  if (domain.empty()) return kNewestOpset;
+  if (domain == "ai.onnx.ml") return 5;
+  return domain == "com.microsoft" || domain == "ai.onnx.preview" ? 1 : 0;
+}
+
+const Operator* find_operator(const NodeDef& node) {
+  static const auto kByName = [] {
+    std::map<std::pair<std::string_view, std::string_view>, const Operator*> table;
+    for (const Family& family : families()) {
+      for (const Operator& op : family.operators) table[{op.name, family.domain}] = &op;
+    }
+    return table;
+  }();
+  const auto found = kByName.find({node.op, node.domain});
+  return found == kByName.end() ? nullptr : found->second;
+}
+
+}  // namespace cameo::onnx

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string_view>
+
+#include "ops/expr.h"
+
+namespace cameo::onnx {
+
+// As numpy.einsum, in transposes, sums and matrix products. Operands are contracted from left to right.
+Expr einsum(std::string_view equation, const Exprs& operands);
+
+}  // namespace cameo::onnx

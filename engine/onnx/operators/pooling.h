@@ -1,0 +1,13 @@
+#pragma once
+
+#include "engine/onnx/operation.h"
+
+namespace cameo::onnx {
+
+// ONNX's AveragePool of x, [N, C, spatial...], with the node's attributes.
+Expr average_pool(const Operation& node, Expr x);
+
+// Over all the spatial axes, which stay with size 1.
+Expr global_pool(ReduceFn fn, Expr x);
+
+}  // namespace cameo::onnx

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "ops/op.h"
+
+namespace cameo {
+
+// NaN is larger than every number and equal to itself, and of equal values the earlier comes first.
+
+// The int64 positions of the k largest or smallest values along the last axis, best first.
+struct TopK {
+  static constexpr OpInfo kInfo{"TopK", OpClass::kOpaque};
+  Dim k;
+  bool largest;
+
+  auto attributes() const { return std::tie(k, largest); }
+  Types infer(const Types& in, Symbols& symbols) const;
+  void evaluate(const Call& call) const;
+};
+
+// Finds the distinct rows of a matrix of numbers or strings. Gives three int64 vectors: where each first occurs, which
+// of them each row is, and how often each occurs. They are in ascending order if `sorted`, else in order of occurrence.
+struct Unique {
+  static constexpr OpInfo kInfo{"Unique", OpClass::kOpaque};
+  bool sorted;
+
+  auto attributes() const { return std::tie(sorted); }
+  Types infer(const Types& in, Symbols& symbols) const;
+  Tensors produce(const Tensors& in) const;
+};
+
+}  // namespace cameo

@@ -1,0 +1,41 @@
+#include "ops/primitives/random.h"
+
+#include <cmath>
+#include <random>
+
+namespace cameo {
+namespace {
+
+// The standard fixes the generator's bits but not its distributions, so these are spelled out.
+double uniform(std::mt19937& generator) {
+  const uint64_t high = generator() >> 5, low = generator() >> 6;
+  return static_cast<double>(high << 26 | low) * 0x1p-53;
+}
+
+// Marsaglia's polar method.
+std::pair<double, double> two_normals(std::mt19937& generator) {
+  while (true) {
+    const double x = 2 * uniform(generator) - 1, y = 2 * uniform(generator) - 1, radius = x * x + y * y;
+    if (radius >= 1 || radius == 0) continue;
+    const double scale = std::sqrt(-2 * std::log(radius) / radius);
+    return {y * scale, x * scale};
+  }
+}
+
+}  // namespace
+
+void Random::evaluate(const Call& call) const {
+  std::mt19937 generator(seed ? *seed : std::random_device()());
+  const std::span out(call.out[0].as<double>(), call.out[0].size());
+  if (distribution == Distribution::kUniform) {
+    for (double& value : out) value = uniform(generator);
+    return;
+  }
+  for (size_t i = 0; i < out.size(); i += 2) {
+    const auto [first, second] = two_normals(generator);
+    out[i] = first;
+    if (i + 1 < out.size()) out[i + 1] = second;
+  }
+}
+
+}  // namespace cameo

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "ops/op.h"
+
+namespace cameo {
+
+// The bytes of a JPEG, PNG or WebP file to uint8 [height, width, 3], in the order red, green, blue. Alpha is dropped.
+struct DecodeImage {
+  static constexpr OpInfo kInfo{"DecodeImage", OpClass::kOpaque};
+
+  Types infer(const Types& in, Symbols& symbols) const;
+  Tensors produce(const Tensors& in) const;
+};
+
+}  // namespace cameo

@@ -1,0 +1,174 @@
+#include "ops/special/text.h"
+
+#include <re2/re2.h>
+
+#include <algorithm>
+#include <climits>
+#include <clocale>
+#include <cwchar>
+#include <cwctype>
+
+#include "ops/fail.h"
+
+namespace cameo {
+namespace {
+
+void expect_strings(const Type& type) {
+  expect(type.dtype == DType::kString, "expected strings, not {}", to_string(type));
+}
+
+// Gives this thread the C library's Unicode locale for a while, whatever the process has.
+class Utf8Locale {
+ public:
+  Utf8Locale() {
+    static const locale_t kUtf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
+    if (!kUtf8) fail(ErrorCode::kUnsupported, "changing the case of text needs the C.UTF-8 locale; install it");
+    previous_ = uselocale(kUtf8);
+  }
+  ~Utf8Locale() { uselocale(previous_); }
+
+ private:
+  locale_t previous_;
+};
+
+std::string with_case(std::string_view text, bool upper) {
+  std::string result;
+  while (!text.empty()) {
+    std::mbstate_t state{};
+    wchar_t character = 0;
+    char bytes[MB_LEN_MAX];
+    size_t length = std::mbrtowc(&character, text.data(), text.size(), &state);
+    if (length == 0 || length > text.size()) {
+      result += text[0];
+      length = 1;
+    } else {
+      const auto changed = static_cast<wchar_t>(upper ? std::towupper(character) : std::towlower(character));
+      result.append(bytes, std::wcrtomb(bytes, changed, &state));
+    }
+    text.remove_prefix(length);
+  }
+  return result;
+}
+
+std::vector<std::string_view> split(std::string_view text, const SplitText& how) {
+  constexpr const char* kSpace = " \t\n\r\f\v";
+  const bool at_space = how.delimiter.empty();
+  std::vector<std::string_view> pieces;
+  while (true) {
+    if (at_space) text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
+    if (at_space && text.empty()) return pieces;
+    const size_t end = std::ssize(pieces) == how.max_splits ? std::string_view::npos
+                       : at_space                           ? text.find_first_of(kSpace)
+                                                            : text.find(how.delimiter);
+    pieces.push_back(text.substr(0, end));
+    if (end == std::string_view::npos) return pieces;
+    text.remove_prefix(end + how.delimiter.size());
+  }
+}
+
+}  // namespace
+
+Types AppendText::infer(const Types& in, Symbols& symbols) const {
+  expect_strings(in[0]);
+  expect_strings(in[1]);
+  expect(symbols.same(in[0].shape, in[1].shape), "cannot join {} and {}", to_string(in[0]), to_string(in[1]));
+  return {in[0]};
+}
+
+void AppendText::evaluate(const Call& call) const {
+  const std::string* front = call.in[0].as<std::string>();
+  std::transform(front, front + call.in[0].size(), call.in[1].as<std::string>(), call.out[0].as<std::string>(),
+                 std::plus());
+}
+
+Types ChangeCase::infer(const Types& in, Symbols&) const {
+  expect_strings(in[0]);
+  return {in[0]};
+}
+
+void ChangeCase::evaluate(const Call& call) const {
+  const Utf8Locale locale;
+  for (int64_t i = 0; i < call.in[0].size(); ++i) {
+    call.out[0].as<std::string>()[i] = with_case(call.in[0].as<std::string>()[i], upper);
+  }
+}
+
+MatchText MatchText::compile(const std::string& pattern) {
+  auto compiled = std::make_shared<const RE2>(pattern, RE2::Quiet);
+  expect(compiled->ok(), "the pattern is not valid: {}", compiled->error());
+  return {compiled};
+}
+
+Types MatchText::infer(const Types& in, Symbols&) const {
+  expect_strings(in[0]);
+  return {{DType::kBool, in[0].shape}};
+}
+
+void MatchText::evaluate(const Call& call) const {
+  for (int64_t i = 0; i < call.in[0].size(); ++i) {
+    call.out[0].as<bool>()[i] = RE2::FullMatch(call.in[0].as<std::string>()[i], *pattern);
+  }
+}
+
+Types SplitText::infer(const Types& in, Symbols& symbols) const {
+  expect_strings(in[0]);
+  Type pieces = in[0];
+  pieces.shape.push_back(symbols.late());
+  return {pieces, {DType::kInt64, in[0].shape}};
+}
+
+Tensors SplitText::produce(const Tensors& in) const {
+  const std::span<const std::string> texts = in[0].values<std::string>();
+  Tensor counts(DType::kInt64, in[0].shape());
+  int64_t most = 0;
+  for (size_t i = 0; i < texts.size(); ++i) {
+    most = std::max(most, counts.values<int64_t>()[i] = std::ssize(split(texts[i], *this)));
+  }
+  std::vector<int64_t> shape = in[0].shape();
+  shape.push_back(most);
+  Tensor table(DType::kString, shape);
+  for (size_t i = 0; i < texts.size(); ++i) {
+    const std::vector<std::string_view> pieces = split(texts[i], *this);
+    std::copy(pieces.begin(), pieces.end(), table.values<std::string>().data() + i * most);
+  }
+  return {table, counts};
+}
+
+void Vocabulary::add(std::span<const std::string> words, int64_t column) {
+  int64_t phrase = 0;
+  for (const std::string& word : words) {
+    phrase = longer_.try_emplace({phrase, *words_.insert(word).first}, std::ssize(columns_)).first->second;
+    if (phrase == std::ssize(columns_)) columns_.push_back(-1);
+  }
+  columns_[phrase] = column;
+}
+
+int64_t Vocabulary::extend(int64_t phrase, const std::string& word) const {
+  const auto found = longer_.find({phrase, word});
+  return found == longer_.end() ? -1 : found->second;
+}
+
+Types CountPhrases::infer(const Types& in, Symbols&) const {
+  expect_strings(in[0]);
+  return {{DType::kFloat32, {in[0].shape[0], columns}}};
+}
+
+void CountPhrases::evaluate(const Call& call) const {
+  const int64_t length = call.in[0].shape[1];
+  for (int64_t row = 0; row < call.in[0].shape[0]; ++row) {
+    const std::string* words = call.in[0].as<std::string>() + row * length;
+    float* counts = call.out[0].as<float>() + row * columns;
+    std::fill_n(counts, columns, 0);
+    for (int64_t start = 0; start < length; ++start) {
+      for (int64_t step = 1; step - 1 <= max_skip && step <= length - start; ++step) {
+        for (int64_t at = start, phrase = 0; at < length && (phrase = vocabulary->extend(phrase, words[at])) >= 0;
+             at += step) {
+          // A single word is the same phrase at every step.
+          if (vocabulary->column(phrase) >= 0 && (at > start || step == 1)) ++counts[vocabulary->column(phrase)];
+        }
+      }
+    }
+  }
+}
+
+}  // namespace cameo
