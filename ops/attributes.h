@@ -53,6 +53,8 @@ bool mentions_symbols(const T& value) {
     return !value.constant();
   } else if constexpr (std::is_same_v<T, Shape>) {
     return !constant_shape(value);
+  } else if constexpr (requires { value.has_value(); }) {
+    return value && mentions_symbols(*value);
   } else if constexpr (requires { std::tuple_size<T>::value; }) {
     return std::apply([](const auto&... items) { return (mentions_symbols(items) || ...); }, value);
   } else {

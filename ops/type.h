@@ -13,7 +13,7 @@ struct Type {
   // False when the rank, and perhaps the dtype, is known only at run time. No op but control flow takes such a value.
   bool ranked = true;
 
-  // For a container, what all its elements are, as far as that is known.
+  // For a container, what all its elements (of a map, its values) are, as far as that is known.
   DType element_dtype = DType::kUndefined;
   int element_rank = -1;
 

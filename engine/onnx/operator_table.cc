@@ -6,7 +6,7 @@
 
 namespace cameo::onnx {
 
-// Each is defined in the file of its name in operators/.
+// Each is defined by one file in operators/.
 Family activation_operators();
 Family attention_operators();
 Family constant_operators();
@@ -30,6 +30,15 @@ Family slicing_operators();
 Family text_operators();
 Family vision_operators();
 Family preview_operators();
+Family quantization_operators();
+Family tree_operators();
+Family linear_model_operators();
+Family feature_operators();
+Family fused_layer_operators();
+Family fused_attention_operators();
+Family expert_operators();
+Family integer_layer_operators();
+Family block_quantized_operators();
 
 std::span<const Family> families() {
   // clang-format off
@@ -56,7 +65,16 @@ std::span<const Family> families() {
       packing_operators(),
       control_operators(),
       sequence_operators(),
+      quantization_operators(),
       preview_operators(),
+      tree_operators(),
+      linear_model_operators(),
+      feature_operators(),
+      fused_layer_operators(),
+      fused_attention_operators(),
+      expert_operators(),
+      integer_layer_operators(),
+      block_quantized_operators(),
   };
   // clang-format on
   return kFamilies;

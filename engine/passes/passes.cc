@@ -14,6 +14,8 @@ std::vector<std::string> run_passes(Graph& graph, const Executors& executors, bo
     // Before transposes move, while each formula still has the axes that it was written with.
     rewrite(graph, {canonical_rules(), activation_rules(), norm_rules(), attention_rules()}, near_misses);
     rewrite(graph, {canonical_rules(), layout_rules()}, near_misses);
+    // Before quantized weights are folded into floats.
+    rewrite(graph, {quantization_rules()}, near_misses);
     rewrite(graph, {folding_rules(), layer_rules()}, near_misses);
   }
   expand_declined(graph, executors);

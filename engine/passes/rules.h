@@ -17,6 +17,9 @@ Rules activation_rules();
 Rules norm_rules();
 Rules attention_rules();
 
+// Keeps quantized values as integers through products and sums.
+Rules quantization_rules();
+
 // Makes layers of contractions with constant weights, and moves what follows them into their epilogues.
 Rules layer_rules();
 

@@ -36,10 +36,13 @@ std::string list_names(const std::vector<const Port*>& ports) {
   if (ports.empty()) fail(ErrorCode::kInvalidInput, "the model has no {} '{}', nor any other", kind, name);
   std::vector<const Port*> all;
   for (const Port& port : ports) all.push_back(&port);
-  const auto distance = [&](const Port* port) { return edit_distance(name, std::string_view(port->name).substr(0, kLongestShown)); };
-  const Port* nearest = *std::min_element(all.begin(), all.end(), [&](auto* a, auto* b) { return distance(a) < distance(b); });
-  fail(ErrorCode::kInvalidInput, "the model has no {} '{}'; did you mean '{}'? Its {}s are {}", kind, name, nearest->name,
-       kind, list_names(all));
+  const auto distance = [&](const Port* port) {
+    return edit_distance(name, std::string_view(port->name).substr(0, kLongestShown));
+  };
+  const Port* nearest =
+      *std::min_element(all.begin(), all.end(), [&](auto* a, auto* b) { return distance(a) < distance(b); });
+  fail(ErrorCode::kInvalidInput, "the model has no {} '{}'; did you mean '{}'? Its {}s are {}", kind, name,
+       nearest->name, kind, list_names(all));
 }
 
 bool fits(Ints shape, const std::vector<Extent>& declared) {
@@ -113,7 +116,8 @@ std::vector<Parameter> Signature::parameters() const {
     if (port.has_default) continue;
     if (is_container(port.dtype)) {
       type = {port.dtype, {any_size()}};
-      if (port.dtype != DType::kMap && !port.contents.empty()) type.element_dtype = port.contents[0];
+      if (!port.contents.empty())
+        type.element_dtype = port.dtype == DType::kMap ? port.contents.back() : port.contents[0];
       if (port.contents.size() == 1 && port.shape) type.element_rank = static_cast<int>(port.shape->size());
     } else if (port.shape && port.dtype != DType::kUndefined) {
       type.dtype = port.dtype;

@@ -9,18 +9,6 @@ namespace {
 
 Expr scaled(Expr x, double factor) { return factor == 1 ? x : x * factor; }
 
-Expr gemm(const Operation& node) {
-  const double alpha = node.real("alpha", 1), beta = node.real("beta", 1);
-  const auto whole = [](double x) { return x == static_cast<int32_t>(x); };
-  const auto prepared = whole(alpha) && whole(beta) ? widened : as_real;
-  Expr a = prepared(node.of_rank_at_least(0, 1)), b = prepared(node.of_rank(1, 2));
-  if (node.flag("transA") && a.rank() > 1) a = swap_axes(a, -2, -1);
-  if (node.flag("transB")) b = swap_axes(b, 0, 1);
-  const Expr y = scaled(matmul_any_rank(a, b), alpha);
-  if (!node.optional(2) || beta == 0) return cast(y, node[0].dtype());
-  return cast(reshape(y + scaled(prepared(node[2]), beta), y.shape()), node[0].dtype());
-}
-
 Expr einstein_sum(const Operation& node) {
   Exprs operands = node.inputs();
   for (Expr& operand : operands) operand = widened(operand);
@@ -47,6 +35,18 @@ constexpr Operator kOperators[] = {
 };
 
 }  // namespace
+
+Expr gemm(const Operation& node) {
+  const double alpha = node.real("alpha", 1), beta = node.real("beta", 1);
+  const auto whole = [](double x) { return x == static_cast<int32_t>(x); };
+  const auto prepared = whole(alpha) && whole(beta) ? widened : as_real;
+  Expr a = prepared(node.of_rank_at_least(0, 1)), b = prepared(node.of_rank(1, 2));
+  if (node.flag("transA") && a.rank() > 1) a = swap_axes(a, -2, -1);
+  if (node.flag("transB")) b = swap_axes(b, 0, 1);
+  const Expr y = scaled(matmul_any_rank(a, b), alpha);
+  if (!node.optional(2) || beta == 0) return cast(y, node[0].dtype());
+  return cast(reshape(y + scaled(prepared(node[2]), beta), y.shape()), node[0].dtype());
+}
 
 Expr matmul_any_rank(Expr a, Expr b) {
   expect(a.rank() > 0 && b.rank() > 0, "a matrix product takes no scalars");

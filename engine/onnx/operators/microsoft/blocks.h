@@ -1,0 +1,14 @@
+#pragma once
+
+#include "engine/onnx/operation.h"
+
+namespace cameo::onnx {
+
+// An attribute that gives the width of packed numbers: 2, 4 or 8.
+int bit_width(const Operation& node, std::string_view name, int otherwise = 4);
+
+// a times the transpose of packed weights, with one scale for each block of a row: [N, blocks]. The zero points are
+// packed like the weights or are floats; if null, they are the middle of the range.
+Expr block_matmul(Expr a, Expr weights, Expr scales, Expr zeros, int bits);
+
+}  // namespace cameo::onnx

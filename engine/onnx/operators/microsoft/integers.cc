@@ -1,0 +1,112 @@
+// What ONNX Runtime's quantizer writes for 8-bit models, beside the standard operators.
+
+#include "engine/onnx/operators/activation.h"
+#include "engine/onnx/operators/pooling.h"
+#include "engine/onnx/operators/quantization.h"
+#include "engine/onnx/operators/recurrent.h"
+#include "engine/onnx/operators/toolkit.h"
+#include "ops/composites/normalize.h"
+
+namespace cameo::onnx {
+namespace {
+
+Expr real_input(const Operation& node, int first) { return dequantize(quantized_input(node, first)); }
+
+// By the scale and the optional zero point from input `first` on. Without the latter, the type is that of input 0.
+Expr requantize(const Operation& node, Expr y, int first) {
+  return quantize(y, node[first], node.optional(first + 1) ? node[first + 1] : node[0].scalar(0));
+}
+
+template <BinaryFn kFn>
+Expr arithmetic(const Operation& node) {
+  return requantize(node, binary(kFn, real_input(node, 0), real_input(node, 3)), 6);
+}
+
+Expr quantized_sigmoid(const Operation& node) { return requantize(node, sigmoid(real_input(node, 0)), 3); }
+
+Expr leaky_relu(const Operation& node) {
+  return requantize(node, find_activation("LeakyRelu").apply(real_input(node, 0), node.real("alpha", 0.01f), 0), 3);
+}
+
+// It has the meaning of the Softmax that it replaced, whose opset it records.
+Expr softmax(const Operation& node) {
+  const Expr x = real_input(node, 0);
+  const int axis = node.axis(x.rank(), -1);
+  const Expr y = emit(Softmax{axis}, {node.integer("opset") < 13 ? merge_axes(x, axis, x.rank()) : x});
+  return requantize(node, reshape(y, x.shape()), 3);
+}
+
+Expr mean_pool(const Operation& node) {
+  const bool last = node.flag("channels_last");
+  expect(node[0].rank() >= 3, "the input must have rank 3 or more");
+  const Expr x = last ? channels_first(real_input(node, 0)) : real_input(node, 0);
+  const Expr y = node.op() == "QLinearAveragePool" ? average_pool(node, x) : global_pool(ReduceFn::kMean, x);
+  return requantize(node, last ? channels_last(y) : y, 3);
+}
+
+Expr concatenate(const Operation& node) {
+  Exprs parts;
+  for (int first = 2; first < node.input_count(); first += 3) parts.push_back(real_input(node, first));
+  return quantize(concat(parts, node.axis(node[2].rank())), node[0], node[1]);
+}
+
+Expr where(const Operation& node) {
+  return quantize(select(node[0], real_input(node, 1), real_input(node, 4)), node[7], node[8]);
+}
+
+Expr quantized_gemm(const Operation& node) {
+  Quantized a = quantized_input(node, 0), b = quantized_input(node, 3);
+  a.values = node.flag("transA") ? swap_axes(node.of_rank(0, 2), 0, 1) : node.of_rank(0, 2);
+  b.values = node.flag("transB") ? swap_axes(node.of_rank(3, 2), 0, 1) : node.of_rank(3, 2);
+  a.scale = node.scalar(1) * node.real("alpha", 1);
+  Expr y = multiply(a, b);
+  if (node.optional(6)) y = y + cast(node[6], DType::kFloat32) * (a.scale * b.scale);
+  return node.optional(7) ? requantize(node, y, 7) : y;
+}
+
+Expr with_bias(Expr y, Expr bias) { return bias ? y + widened(bias) : y; }
+
+Expr matmul_to_float(const Operation& node) {
+  const Expr y = multiply({node[0], node[2], node.optional(4)}, {node[1], node[3], node.optional(5)});
+  return cast(with_bias(y, node.optional(6)), node[2].dtype());
+}
+
+Expr dynamic_matmul(const Operation& node) {
+  return with_bias(multiply(quantize_dynamically(node[0]), quantized_input(node, 1)), node.optional(4));
+}
+
+// Only the weights are quantized here. ONNX Runtime quantizes the input and each step's state too, and so loses more.
+Exprs dynamic_lstm(const Operation& node) {
+  const auto weights = [&](int index, int parameters) {
+    const auto per_gate = [](Expr values) { return unsqueeze(merge_axes(values, 1, values.rank()), 1); };
+    return swap_axes(dequantize({node.of_rank(index, 3), per_gate(node.of_rank_at_least(parameters, 1)),
+                                 per_gate(node.of_rank_at_least(parameters + 1, 1))}),
+                     1, 2);
+  };
+  return recurrent_layer(node, Cell::kLstm, weights(1, 8), weights(2, 10));
+}
+
+constexpr Operator kOperators[] = {
+    {"DequantizeLinear", dequantize_linear, "axis"},
+    {"DynamicQuantizeLSTM", dynamic_lstm,
+     "activation_alpha activation_beta activations clip direction hidden_size input_forget"},
+    {"DynamicQuantizeMatMul", dynamic_matmul},
+    {"MatMulIntegerToFloat", matmul_to_float},
+    {"QGemm", quantized_gemm, "alpha transA transB"},
+    {"QLinearAdd", arithmetic<BinaryFn::kAdd>},
+    {"QLinearAveragePool", mean_pool, "auto_pad ceil_mode channels_last count_include_pad kernel_shape pads strides"},
+    {"QLinearConcat", concatenate, "axis"},
+    {"QLinearGlobalAveragePool", mean_pool, "channels_last"},
+    {"QLinearLeakyRelu", leaky_relu, "alpha"},
+    {"QLinearMul", arithmetic<BinaryFn::kMul>},
+    {"QLinearSigmoid", quantized_sigmoid},
+    {"QLinearSoftmax", softmax, "axis opset"},
+    {"QLinearWhere", where},
+    {"QuantizeLinear", quantize_linear, "axis"},
+};
+
+}  // namespace
+
+Family integer_layer_operators() { return {"8-bit layers", "com.microsoft", kOperators}; }
+
+}  // namespace cameo::onnx
