@@ -8,3 +8,6 @@ find_package(TBB REQUIRED)
 find_package(hwy REQUIRED)
 target_link_libraries(cameo_engine PRIVATE TBB::tbb hwy::hwy Threads::Threads)
 set_source_files_properties(runtime/engine.cc PROPERTIES COMPILE_DEFINITIONS CAMEO_VERSION="${PROJECT_VERSION}")
+
+# Each Highway target compiles the vector kernels again, and a processor without AVX2 is too rare to earn two of its own.
+target_compile_definitions(cameo_engine PRIVATE "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SSE4)")

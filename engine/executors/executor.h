@@ -36,6 +36,8 @@ class Kernel {
   virtual void run_one(const Call& call, Team& team) const = 0;
 };
 
+using Kernels = std::vector<std::unique_ptr<Kernel>>;
+
 // A way of running nodes. Views, control flow and ops that make their own outputs are the runtime's business.
 class Executor {
  public:
@@ -43,7 +45,9 @@ class Executor {
 
   virtual std::string_view name() const = 0;
   virtual bool takes(const Node& node) const = 0;
-  virtual std::unique_ptr<Kernel> compile(const Node& node) const = 0;
+
+  // Gets all of a plan's nodes that it has taken, in the order in which they run, and gives a kernel for each.
+  virtual Kernels compile(std::span<const Node* const> nodes) const = 0;
 };
 
 // The executors for a device, the preferred one first. The last takes every primitive. Throws for an unknown name.

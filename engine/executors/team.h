@@ -9,7 +9,8 @@ class TileWork {
  public:
   template <typename F>
   TileWork(const F& f)
-      : object_(&f), call_([](const void* object, int64_t tile, int worker) { (*static_cast<const F*>(object))(tile, worker); }) {}
+      : object_(&f),
+        call_([](const void* object, int64_t tile, int worker) { (*static_cast<const F*>(object))(tile, worker); }) {}
 
   void operator()(int64_t tile, int worker) const { call_(object_, tile, worker); }
 

@@ -29,7 +29,8 @@ std::vector<int> sorted_indices(size_t count, Less less) {
 std::vector<std::vector<int>> find_rivals(const std::vector<ArenaPlan::Tenant>& tenants) {
   std::vector<std::vector<int>> rivals(tenants.size());
   std::vector<int> live;
-  for (const int i : sorted_indices(tenants.size(), [&](int a, int b) { return tenants[a].first_step < tenants[b].first_step; })) {
+  for (const int i :
+       sorted_indices(tenants.size(), [&](int a, int b) { return tenants[a].first_step < tenants[b].first_step; })) {
     std::erase_if(live, [&](int other) { return tenants[other].last_step < tenants[i].first_step; });
     for (const int other : live) rivals[other].push_back(i);
     rivals[i] = live;
@@ -44,7 +45,8 @@ struct Placement {
 };
 
 // Each tenant in turn takes the lowest gap that it fits in.
-Placement place(const std::vector<int>& order, const std::vector<int64_t>& sizes, std::vector<std::vector<int>>& rivals) {
+Placement place(const std::vector<int>& order, const std::vector<int64_t>& sizes,
+                std::vector<std::vector<int>>& rivals) {
   Placement placement{std::vector<int64_t>(sizes.size(), -1)};
   std::vector<int64_t>& offsets = placement.offsets;
   for (const int i : order) {
@@ -65,13 +67,16 @@ Placement place(const std::vector<int>& order, const std::vector<int64_t>& sizes
 ArenaPlan::ArenaPlan(std::vector<Tenant> tenants, Ints typical_symbols) {
   const size_t count = tenants.size();
   std::vector<int64_t> sizes;
-  for (const Tenant& tenant : tenants) sizes.push_back(std::max<int64_t>(1, aligned_size(tenant.bytes, typical_symbols)));
+  for (const Tenant& tenant : tenants)
+    sizes.push_back(std::max<int64_t>(1, aligned_size(tenant.bytes, typical_symbols)));
   std::vector<std::vector<int>> rivals = find_rivals(tenants);
 
   // Largest first is usually best. Longest-lived first wins where small values outlast many large ones.
   const auto life = [&](int i) { return tenants[i].last_step - tenants[i].first_step; };
-  const Placement by_size = place(sorted_indices(count, [&](int a, int b) { return sizes[a] > sizes[b]; }), sizes, rivals);
-  const Placement by_life = place(sorted_indices(count, [&](int a, int b) { return life(a) > life(b); }), sizes, rivals);
+  const Placement by_size =
+      place(sorted_indices(count, [&](int a, int b) { return sizes[a] > sizes[b]; }), sizes, rivals);
+  const Placement by_life =
+      place(sorted_indices(count, [&](int a, int b) { return life(a) > life(b); }), sizes, rivals);
   const std::vector<int64_t>& offsets = (by_life.size < by_size.size ? by_life : by_size).offsets;
 
   std::vector<bool> listed(count);

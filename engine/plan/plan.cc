@@ -30,7 +30,8 @@ void find_lifetimes(Plan& plan) {
   for (const Place& output : plan.outputs) plan.buffers[output.buffer].last_step = end;
 }
 
-// The input that step `index` may write its result over: one that dies there, and that it reads only element for element.
+// The input that step `index` may write its result over: one that dies there, and that it reads only element for
+// element.
 const Place* expendable_input(const Plan& plan, int index) {
   const Step& step = plan.steps[index];
   if (!step.op.has(kInPlace) || !step.kernel) return nullptr;

@@ -21,7 +21,8 @@ bool is_one_run(const Place& place, int first, int last, std::optional<Dim> inne
 
 class StepMaker {
  public:
-  StepMaker(Graph& graph, const PlanOptions& options) : graph_(graph), options_(options), places_(graph.value_count()) {}
+  StepMaker(Graph& graph, const PlanOptions& options)
+      : graph_(graph), options_(options), places_(graph.value_count()) {}
 
   Plan make() {
     compile_nodes();
@@ -40,7 +41,8 @@ class StepMaker {
       segment_ += node.binds_symbols;
     }
     for (int i = 0; i < graph_.outputs().size(); ++i) {
-      const bool is_cache = std::any_of(plan_.caches.begin(), plan_.caches.end(), [&](const Cache& c) { return c.output == i; });
+      const bool is_cache =
+          std::any_of(plan_.caches.begin(), plan_.caches.end(), [&](const Cache& c) { return c.output == i; });
       plan_.outputs.push_back(is_cache ? place_of(graph_.outputs()[i]) : as_tensor(graph_.outputs()[i]));
     }
     return std::move(plan_);
@@ -54,16 +56,19 @@ class StepMaker {
     bool needs_no_step = false;
   };
 
-  Compiled compile(const Node& node, int segment) const {
-    const Executor* executor = executor_for(node, options_.executors);
-    return {executor, executor ? executor->compile(node) : nullptr, segment};
-  }
-
   void compile_nodes() {
+    std::unordered_map<const Executor*, std::vector<const Node*>> shares;
     int segment = 0;
     for (const Node& node : graph_.nodes()) {
-      compiled_[&node] = compile(node, segment);
+      const Executor* executor = executor_for(node, options_.executors);
+      compiled_[&node] = {executor, nullptr, segment};
+      shares[executor].push_back(&node);
       segment += node.binds_symbols;
+    }
+    for (const Executor* executor : options_.executors) {
+      const std::vector<const Node*>& nodes = shares[executor];
+      Kernels kernels = executor->compile(nodes);
+      for (size_t i = 0; i < nodes.size(); ++i) compiled_[nodes[i]].kernel = std::move(kernels[i]);
     }
   }
 
@@ -72,7 +77,11 @@ class StepMaker {
     buffer.shape = type.shape;
     if (buffer.home == Buffer::Home::kArena && !is_plain(type.dtype)) buffer.home = Buffer::Home::kTensor;
     plan_.buffers.push_back(std::move(buffer));
-    return {static_cast<int>(plan_.buffers.size()) - 1, type.dtype, type.shape, {dense_strides(type.shape), 0}, type.ranked};
+    return {static_cast<int>(plan_.buffers.size()) - 1,
+            type.dtype,
+            type.shape,
+            {dense_strides(type.shape), 0},
+            type.ranked};
   }
 
   Place& place_of(const Value* value) { return places_[value->id]; }
@@ -93,9 +102,11 @@ class StepMaker {
         std::count(graph_.outputs().begin(), graph_.outputs().end(), present) > 1) {
       return;
     }
-    const Cache& cache = plan_.caches.emplace_back(Cache{input, output, concat->axis, plan_.symbols.input(), plan_.symbols.input()});
+    const Cache& cache =
+        plan_.caches.emplace_back(Cache{input, output, concat->axis, plan_.symbols.input(), plan_.symbols.input()});
     place_of(present) = new_place(present->type, {.home = Buffer::Home::kTensor});
-    for (const auto& [value, capacity] : {std::pair(past, cache.input_capacity), std::pair(present, cache.output_capacity)}) {
+    for (const auto& [value, capacity] :
+         {std::pair(past, cache.input_capacity), std::pair(present, cache.output_capacity)}) {
       Shape& room = plan_.buffers[place_of(value).buffer].shape;
       room[cache.axis] = capacity;
       place_of(value).layout.strides = dense_strides(room);
@@ -122,7 +133,8 @@ class StepMaker {
   bool can_compute_in(const Value* value, const Place& place, int segment) {
     if (!value->producer || value->is_output || is_placed(value)) return false;
     const Compiled& producer = compiled_[value->producer];
-    if (!producer.kernel || producer.segment != segment || !has_strides(place, producer.kernel->output_strides())) return false;
+    if (!producer.kernel || producer.segment != segment || !has_strides(place, producer.kernel->output_strides()))
+      return false;
     return std::all_of(value->readers.begin(), value->readers.end(), [&](const Node* reader) {
       const Kernel* kernel = compiled_[reader].kernel.get();
       const auto input = std::find(reader->inputs.begin(), reader->inputs.end(), value) - reader->inputs.begin();
@@ -151,7 +163,8 @@ class StepMaker {
       step.inputs.push_back(kernel ? as_operand(node.inputs[i], kernel->input_strides(i)) : as_tensor(node.inputs[i]));
     }
     for (const Value* output : node.outputs) {
-      if (!is_placed(output)) place_of(output) = new_place(output->type, {kernel ? Buffer::Home::kArena : Buffer::Home::kTensor});
+      if (!is_placed(output))
+        place_of(output) = new_place(output->type, {kernel ? Buffer::Home::kArena : Buffer::Home::kTensor});
       step.outputs.push_back(place_of(output));
     }
     if (needs_no_step) return;
@@ -182,8 +195,16 @@ class StepMaker {
     const auto [copy, is_new] = copies_.try_emplace(value);
     if (is_new) {
       copy->second = new_place(value->type);
-      Compiled compiled = compile({Copy{}, {value}, {value}}, segment_);
-      push({Copy{}, origin_, {place_of(value)}, {copy->second}, segment_, false, compiled.executor, std::move(compiled.kernel)});
+      const Node node{Copy{}, {value}, {value}};
+      const Executor* executor = executor_for(node, options_.executors);
+      push({node.op,
+            origin_,
+            {place_of(value)},
+            {copy->second},
+            segment_,
+            false,
+            executor,
+            std::move(executor->compile(std::array{&node})[0])});
     }
     return copy->second;
   }

@@ -1,10 +1,9 @@
 #pragma once
 
+#include "ops/composites/activation_fn.h"
 #include "ops/expr.h"
 
 namespace cameo {
-
-enum class ActivationFn { kGelu, kGeluTanh, kSilu };
 
 std::string_view name_of(ActivationFn fn);
 

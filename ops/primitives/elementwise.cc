@@ -169,6 +169,10 @@ std::string_view name_of(BinaryFn fn) {
   return kNames[static_cast<size_t>(fn)];
 }
 
+double apply_to_float(UnaryFn fn, double x) { return apply(fn, x); }
+
+double apply_to_floats(BinaryFn fn, double a, double b) { return apply(fn, a, b); }
+
 Types Unary::infer(const Types& in, Symbols&) const {
   const DType dtype = in[0].dtype;
   expect(is_plain(dtype) && !(fn == UnaryFn::kNot && is_float(dtype)), "{} does not take {}", name_of(fn),

@@ -29,6 +29,10 @@ std::string_view name_of(UnaryFn fn);
 std::string_view name_of(BinaryFn fn);
 inline bool is_comparison(BinaryFn fn) { return fn >= BinaryFn::kEqual; }
 
+// The functions themselves, on one element.
+double apply_to_float(UnaryFn fn, double x);
+double apply_to_floats(BinaryFn fn, double a, double b);
+
 struct Unary {
   static constexpr OpInfo kInfo{"Unary", OpClass::kElementwise, kInPlace | kAnyStrides};
   UnaryFn fn;

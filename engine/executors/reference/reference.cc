@@ -21,7 +21,12 @@ class ReferenceExecutor final : public Executor {
  public:
   std::string_view name() const override { return "reference"; }
   bool takes(const Node& node) const override { return node.op.form() == Op::Form::kEvaluated; }
-  std::unique_ptr<Kernel> compile(const Node& node) const override { return std::make_unique<ReferenceKernel>(node.op); }
+
+  Kernels compile(std::span<const Node* const> nodes) const override {
+    Kernels kernels;
+    for (const Node* node : nodes) kernels.push_back(std::make_unique<ReferenceKernel>(node->op));
+    return kernels;
+  }
 };
 
 }  // namespace

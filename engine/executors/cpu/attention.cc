@@ -1,0 +1,173 @@
+#include "engine/executors/cpu/kernels.h"
+#include "engine/executors/cpu/panels.h"
+#include "engine/executors/cpu/simd/rows.h"
+
+namespace cameo::cpu {
+namespace {
+
+// A block of queries is scored against all keys, so scratch grows with the keys and never with their square.
+constexpr int kBlockQueries = 4 * kTileRows;
+constexpr int64_t kQueriesPerPiece = 8 * kBlockQueries;
+
+// For so few queries, as in decoding, packing the keys would cost more than the products do.
+constexpr int64_t kMostUnpacked = 4;
+
+// One thread's scratch, in floats: which head it has packed, that head's keys and values, and a block of scores.
+template <typename Size>
+struct Scratch {
+  Scratch(const Size& length, const Size& key_depth, const Size& value_depth)
+      : pitch(whole_vectors(length)),
+        values(kKeys + pitch * key_depth),
+        scores(values + length * whole_vectors(value_depth)),
+        size(scores + pitch * kBlockQueries) {}
+
+  static Size whole_vectors(const Size& count) {
+    using cameo::ceil_div, cpu::ceil_div;
+    return ceil_div(count, int64_t{kMaxLanes}) * kMaxLanes;
+  }
+
+  static constexpr int kKeys = kMaxLanes;
+  Size pitch, values, scores, size;
+};
+
+class AttentionKernel final : public Kernel {
+ public:
+  explicit AttentionKernel(const Node& node)
+      : op_(*node.op.as<Attention>()),
+        scratch_size_(
+            Scratch(node.inputs[1]->type.shape[2], node.inputs[1]->type.shape[3], node.inputs[2]->type.shape[3]).size) {
+  }
+
+  std::string name() const override { return "attention"; }
+  Strides input_strides(int) const override { return Strides::kLastAxis; }
+  Strides output_strides() const override { return Strides::kLastAxis; }
+  Dim scratch_bytes(int threads) const override { return scratch_size_ * threads * sizeof(float); }
+
+ private:
+  // The keys and values of one head, and the queries of all the heads that share them.
+  struct Head {
+    const Call& call;
+    int64_t batch;
+    int64_t head;
+    float* scratch;
+    const Scratch<int64_t>& layout;
+
+    Matrix matrix(int input) const {
+      const View& view = call.in[input];
+      return {view.as<float>() + batch * view.strides[0] + head * view.strides[1], view.shape[2], view.shape[3],
+              view.strides[2], 1};
+    }
+  };
+
+  void run_one(const Call& call, Team& team) const override {
+    const View &q = call.in[0], &k = call.in[1], &v = call.in[2];
+    const Scratch layout(k.shape[2], k.shape[3], v.shape[3]);
+    const int64_t heads = k.shape[0] * k.shape[1], queries = q.shape[1] / k.shape[1] * q.shape[2];
+    const int64_t pieces = std::max(ceil_div(queries, kQueriesPerPiece),
+                                    std::min(ceil_div(team.size(), heads), ceil_div(queries, kBlockQueries)));
+    const auto scratch_of = [&](int worker) { return reinterpret_cast<float*>(call.scratch) + worker * layout.size; };
+    const auto packed_head = [&](int worker) -> int64_t& { return *reinterpret_cast<int64_t*>(scratch_of(worker)); };
+    for (int worker = 0; worker < team.size(); ++worker) packed_head(worker) = -1;
+
+    team.parallel_for(heads * pieces, [&](int64_t piece, int worker) {
+      const int64_t number = piece / pieces;
+      const Head head{call, number / k.shape[1], number % k.shape[1], scratch_of(worker), layout};
+      const bool packs_keys = queries > kMostUnpacked;
+      const bool packs_values = queries > kBlockQueries || v.shape[3] % tiles_.lanes != 0;
+      if (std::exchange(packed_head(worker), number) != number) pack(head, packs_keys, packs_values);
+      const int64_t last = queries * (piece % pieces + 1) / pieces;
+      for (int64_t first = queries * (piece % pieces) / pieces; first < last; first += kBlockQueries) {
+        attend(head, first, static_cast<int>(std::min<int64_t>(kBlockQueries, last - first)), packs_keys, packs_values);
+      }
+    });
+  }
+
+  // Calls f(column, columns, pitch) for each panel of a matrix.
+  template <typename F>
+  void for_each_panel(int64_t width, F f) const {
+    for (int64_t column = 0; column < width; column += tiles_.panel_width) {
+      const int columns = static_cast<int>(std::min<int64_t>(tiles_.panel_width, width - column));
+      f(column, columns, round_up(columns, tiles_.lanes));
+    }
+  }
+
+  void pack(const Head& head, bool keys, bool values) const {
+    const auto pack_all = [&](const Matrix& from, float* to) {
+      for_each_panel(from.columns, [&](int64_t column, int columns, int64_t pitch) {
+        pack_panel(tiles_, from, column, columns, to + column * from.rows, pitch);
+      });
+    };
+    const Matrix k = head.matrix(1);
+    if (keys) pack_all({k.data, k.columns, k.rows, 1, k.row_stride}, head.scratch + Scratch<int64_t>::kKeys);
+    if (values) pack_all(head.matrix(2), head.scratch + head.layout.values);
+  }
+
+  // c = a b for `count` rows, where b lies in panels at `packed`, or else as it is.
+  void multiply(const float* const* a, const Matrix& b, const float* packed, float* const* c, int count) const {
+    for_each_panel(b.columns, [&](int64_t column, int columns, int64_t pitch) {
+      Tile tile{.depth = b.rows,
+                .b = packed ? packed + column * b.rows : b.data + column,
+                .b_pitch = packed ? pitch : b.row_stride,
+                .column = column,
+                .columns = columns};
+      tile.ahead = static_cast<const std::byte*>(tile.b);
+      for (int done = 0, left = static_cast<int>(ceil_div(count, kTileRows)); left > 0; done += tile.rows, --left) {
+        tile.rows = static_cast<int>(ceil_div(count - done, left));
+        tile.a = a + done;
+        tile.c = c + done;
+        tiles_.multiply(tile);
+      }
+    });
+  }
+
+  void attend(const Head& head, int64_t first, int count, bool packed_keys, bool packed_values) const {
+    const View &q = head.call.in[0], &out = head.call.out[0];
+    const Matrix k = head.matrix(1), v = head.matrix(2);
+    const int64_t group = q.shape[1] / head.call.in[1].shape[1];
+    const float *queries[kBlockQueries], *masks[kBlockQueries] = {};
+    float *scores[kBlockQueries], *results[kBlockQueries];
+    int64_t h = head.head * group + first / q.shape[2], s = first % q.shape[2];
+    for (int i = 0; i < count; ++i) {
+      queries[i] = q.as<float>() + head.batch * q.strides[0] + h * q.strides[1] + s * q.strides[2];
+      results[i] = out.as<float>() + head.batch * out.strides[0] + s * out.strides[1] + h * out.strides[2];
+      scores[i] = head.scratch + head.layout.scores + i * head.layout.pitch;
+      if (head.call.in.size() > 3) {
+        const View& mask = head.call.in[3];
+        const auto along = [&](int axis, int64_t index) {
+          return mask.shape[axis] == 1 ? 0 : index * mask.strides[axis];
+        };
+        masks[i] = mask.as<float>() + along(0, head.batch) + along(1, h) + along(2, s);
+      }
+      if (++s == q.shape[2]) s = 0, ++h;
+    }
+
+    if (packed_keys) {
+      multiply(queries, {nullptr, k.columns, k.rows}, head.scratch + Scratch<int64_t>::kKeys, scores, count);
+    } else {
+      for (int i = 0; i < count; ++i) rows_.dots(queries[i], k.data, k.row_stride, scores[i], k.rows, k.columns);
+    }
+    float factors[kBlockQueries];
+    for (int i = 0; i < count; ++i) factors[i] = weigh(scores[i], k.rows, masks[i], head.call);
+    multiply(scores, v, packed_values ? head.scratch + head.layout.values : nullptr, results, count);
+    for (int i = 0; i < count; ++i) rows_.scale(results[i], factors[i], v.columns);
+  }
+
+  float weigh(float* scores, int64_t length, const float* mask, const Call& call) const {
+    const auto scale = static_cast<float>(op_.scale);
+    if (!mask || call.in[3].shape[3] == length)
+      return rows_.exponentiate(scores, scale, mask, scores, length, op_.bad_row);
+    for (int64_t t = 0; t < length; ++t) scores[t] = scores[t] * scale + *mask;
+    return rows_.exponentiate(scores, 1, nullptr, scores, length, op_.bad_row);
+  }
+
+  const TileKernels& tiles_ = tile_kernels();
+  const RowKernels& rows_ = row_kernels();
+  Attention op_;
+  Dim scratch_size_;
+};
+
+}  // namespace
+
+const KernelFamily kAttention{is_float32<Attention>, compile_as<AttentionKernel>};
+
+}  // namespace cameo::cpu

@@ -1,0 +1,42 @@
+#pragma once
+
+#include "ops/primitives/contraction.h"
+
+namespace cameo::cpu {
+
+// A window's passage along one axis of one request's image.
+struct Sweep {
+  int64_t size = 1;
+  int64_t positions = 1;
+  int64_t kernel = 1;
+  int64_t stride = 1;
+  int64_t dilation = 1;
+  int64_t pad_before = 0;
+  int64_t pad_after = 0;
+
+  int64_t start(int64_t position) const { return position * stride - pad_before; }
+
+  // The taps [first, last) of a window that fall on the image.
+  std::pair<int64_t, int64_t> taps(int64_t position) const {
+    const int64_t at = start(position);
+    const int64_t first = at >= 0 ? 0 : (dilation - 1 - at) / dilation;
+    return {first, at + (kernel - 1) * dilation < size ? kernel : (size - at + dilation - 1) / dilation};
+  }
+};
+
+// The operands of a convolution or pooling, as a batch of images. One spatial axis counts as an image of one row.
+struct Images {
+  Images(const Window& window, const Call& call);
+
+  int64_t count;
+  Sweep y;
+  Sweep x;
+};
+
+// The distance between neighbouring rows of a view with Strides::kRows.
+int64_t row_pitch(const View& view);
+
+inline int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
+inline int64_t round_up(int64_t a, int64_t multiple) { return ceil_div(a, multiple) * multiple; }
+
+}  // namespace cameo::cpu

@@ -1,0 +1,42 @@
+#include "engine/executors/cpu/gemm.h"
+
+namespace cameo::cpu {
+namespace {
+
+WeightLayout layout_of(const Node& node) {
+  const std::vector<int64_t>& shape = node.inputs[kLayerWeights]->constant->shape();
+  const Linear* linear = node.op.as<Linear>();
+  if (linear && linear->transposed) {
+    return {.channels = shape[1], .columns = shape[0], .channel_stride = 1, .column_stride = shape[1]};
+  }
+  return {.channels = shape[0], .columns = shape[1], .channel_stride = shape[1], .column_stride = 1};
+}
+
+class LinearKernel final : public GemmKernel {
+ public:
+  LinearKernel(const Node& node, WeightStore& store) : GemmKernel(node, layout_of(node), {{0, 0}}, store) {}
+
+  std::string name() const override { return "linear" + epilogue_name() + weights_name(); }
+
+ private:
+  void locate_rows(const Call& call, int64_t first, std::span<Row> rows) const override {
+    const Results results(call);
+    const int64_t pitch = row_pitch(call.in[0]);
+    for (Row& row : rows) {
+      row = {call.in[0].as<float>() + first * pitch, results.out(first), results.residual(first), 0, 0, 1, 1, 0};
+      ++first;
+    }
+  }
+};
+
+bool takes(const Node& node) {
+  if (!is_float32<Linear>(node) && !is_float32<MatMul>(node)) return false;
+  const ConstantPtr& weights = node.inputs[kLayerWeights]->constant;
+  return weights && weights->shape().size() == 2 && weights->size() > 0;
+}
+
+}  // namespace
+
+const KernelFamily kLinear{takes, compile_with_weights<LinearKernel>};
+
+}  // namespace cameo::cpu

@@ -1,0 +1,94 @@
+#include "engine/executors/cpu/panels.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "engine/executors/cpu/geometry.h"
+
+namespace cameo::cpu {
+namespace {
+
+using Panel = PackedWeights::Panel;
+
+// Smaller weights stay in the cache, where widening them would only cost time.
+constexpr int64_t kWorthHalving = 1 << 16;
+
+bool fits_bfloat16(std::span<const float> values) {
+  return values.size() >= kWorthHalving && std::all_of(values.begin(), values.end(), [](float value) {
+           return (std::bit_cast<uint32_t>(value) & 0xFFFF) == 0;
+         });
+}
+
+Matrix tap_matrix(const float* weights, const WeightLayout& layout, int64_t tap) {
+  return {const_cast<float*>(weights) + tap * layout.tap_stride, layout.channels, layout.columns, layout.channel_stride,
+          layout.column_stride};
+}
+
+PackedWeights pack(const Tensor& tensor, const WeightLayout& layout, const TileKernels& simd, WeightStore& store) {
+  const std::span<const float> weights = tensor.values<float>();
+  PackedWeights packed{layout, {}, fits_bfloat16(weights)};
+  const int64_t per_group = layout.columns / layout.groups;
+  int64_t offset = 0;
+  for (int64_t group = 0; group < layout.groups; ++group) {
+    for (int64_t first = 0; first < per_group; first += simd.panel_width) {
+      const int columns = static_cast<int>(std::min<int64_t>(simd.panel_width, per_group - first));
+      const int64_t pitch = round_up(columns, simd.lanes);
+      packed.panels.push_back({offset, pitch, group * per_group + first, columns, group * layout.channels});
+      offset += pitch * layout.depth();
+    }
+  }
+  packed.data = store.allocate(packed.bytes());
+
+  std::vector<float> staging(packed.is_bfloat16 ? simd.panel_width * layout.depth() : 0);
+  for (const Panel& panel : packed.panels) {
+    float* to = packed.is_bfloat16 ? staging.data() : reinterpret_cast<float*>(packed.data.get()) + panel.offset;
+    for (int64_t tap = 0; tap < layout.taps; ++tap) {
+      pack_panel(simd, tap_matrix(weights.data(), layout, tap), panel.column, panel.columns,
+                 to + tap * layout.channels * panel.pitch, panel.pitch);
+    }
+    if (!packed.is_bfloat16) continue;
+    std::transform(to, to + panel.pitch * layout.depth(), reinterpret_cast<uint16_t*>(packed.data.get()) + panel.offset,
+                   [](float value) { return std::bit_cast<uint32_t>(value) >> 16; });
+  }
+  return packed;
+}
+
+Tensor unpack(const PackedWeights& packed, const std::vector<int64_t>& shape) {
+  const WeightLayout& layout = packed.layout;
+  Tensor tensor(DType::kFloat32, shape);
+  for (const Panel& panel : packed.panels) {
+    for (int64_t k = 0; k < layout.depth(); ++k) {
+      const Matrix to = tap_matrix(tensor.values<float>().data(), layout, k / layout.channels);
+      float* row = to.data + k % layout.channels * to.row_stride;
+      for (int j = 0; j < panel.columns; ++j) row[(panel.column + j) * to.column_stride] = packed.at(panel, k, j);
+    }
+  }
+  return tensor;
+}
+
+}  // namespace
+
+void pack_panel(const TileKernels& simd, const Matrix& from, int64_t first, int64_t count, float* to, int64_t pitch) {
+  const float* source = from.data + first * from.column_stride;
+  const bool is_transposed = from.row_stride == 1 && from.column_stride != 1;
+  if (is_transposed) simd.transpose(source, from.column_stride, to, pitch, from.rows, count);
+  for (int64_t row = 0; row < from.rows && (!is_transposed || count < pitch);
+       ++row, source += from.row_stride, to += pitch) {
+    if (from.column_stride == 1) {
+      std::copy_n(source, count, to);
+    } else if (!is_transposed) {
+      for (int64_t j = 0; j < count; ++j) to[j] = source[j * from.column_stride];
+    }
+    std::fill(to + count, to + pitch, 0.0f);
+  }
+}
+
+std::shared_ptr<const PackedWeights> pack_weights(Constant& weights, const WeightLayout& layout,
+                                                  const TileKernels& simd, WeightStore& store) {
+  return weights.packed<PackedWeights>(
+      "panels " + describe(std::tie(simd.panel_width, layout)),
+      [&](const Tensor& tensor) { return pack(tensor, layout, simd, store); },
+      [shape = weights.shape()](const PackedWeights& packed) { return unpack(packed, shape); });
+}
+
+}  // namespace cameo::cpu

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <bit>
+
+#include "engine/executors/cpu/simd/tiles.h"
+#include "engine/executors/cpu/weight_store.h"
+#include "engine/graph/constant.h"
+
+namespace cameo::cpu {
+
+// A matrix with any strides.
+struct Matrix {
+  float* data;
+  int64_t rows;
+  int64_t columns;
+  int64_t row_stride;
+  int64_t column_stride;
+};
+
+// Copies the columns [first, first + count) into rows that are `pitch` apart, and zeroes the rest of those rows.
+void pack_panel(const TileKernels& simd, const Matrix& from, int64_t first, int64_t count, float* to, int64_t pitch);
+
+// How a tensor of weights is read as a matrix. Its rows are each tap's channels in turn, and its columns are the output
+// channels. Each group of columns sees its own channels of the input.
+struct WeightLayout {
+  int64_t taps = 1;
+  int64_t channels = 0;
+  int64_t columns = 0;
+  int64_t groups = 1;
+  int64_t tap_stride = 0;
+  int64_t channel_stride = 0;
+  int64_t column_stride = 0;
+
+  auto attributes() const {
+    return std::tie(taps, channels, columns, groups, tap_stride, channel_stride, column_stride);
+  }
+  int64_t depth() const { return taps * channels; }
+};
+
+// Constant weights, as panels of a tile's width that lie one after another. They take 16 bits each where that loses
+// nothing, as for a model that was trained in bfloat16.
+struct PackedWeights {
+  struct Panel {
+    int64_t offset;  // in elements
+    int64_t pitch;
+    int64_t column;
+    int columns;
+    int64_t first_channel;  // of the input
+  };
+
+  WeightLayout layout;
+  std::vector<Panel> panels;
+  bool is_bfloat16 = false;
+  std::shared_ptr<std::byte> data;
+
+  float at(const Panel& panel, int64_t row, int column) const {
+    const int64_t index = panel.offset + row * panel.pitch + column;
+    if (!is_bfloat16) return reinterpret_cast<const float*>(data.get())[index];
+    return std::bit_cast<float>(uint32_t{reinterpret_cast<const uint16_t*>(data.get())[index]} << 16);
+  }
+  int64_t element_size() const { return is_bfloat16 ? 2 : 4; }
+  int64_t bytes() const { return (panels.back().offset + panels.back().pitch * layout.depth()) * element_size(); }
+};
+
+// Packs a constant, unless an earlier plan has.
+std::shared_ptr<const PackedWeights> pack_weights(Constant& weights, const WeightLayout& layout,
+                                                  const TileKernels& simd, WeightStore& store);
+
+}  // namespace cameo::cpu

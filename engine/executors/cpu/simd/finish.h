@@ -1,0 +1,28 @@
+#pragma once
+
+#include <optional>
+
+#include "ops/composites/activation_fn.h"
+
+namespace cameo::cpu {
+
+// The widest vector of any target, in floats.
+inline constexpr int kMaxLanes = 16;
+
+// A layer's epilogue, as the vector kernels take it.
+struct Finish {
+  // By output channel, and readable for kMaxLanes past the last.
+  const float* scale = nullptr;
+  const float* bias = nullptr;
+
+  bool adds_first = false;  // the residual
+  bool clamps = false;
+  float low = 0;
+  float high = 0;
+  std::optional<ActivationFn> activation;
+  bool adds_last = false;
+
+  bool has_second_part() const { return activation || adds_last; }
+};
+
+}  // namespace cameo::cpu

@@ -1,0 +1,192 @@
+// Vector helpers, compiled once for each Highway target.
+#if defined(CAMEO_SIMD_MATH_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef CAMEO_SIMD_MATH_INL_H
+#undef CAMEO_SIMD_MATH_INL_H
+#else
+#define CAMEO_SIMD_MATH_INL_H
+#endif
+
+#include <hwy/highway.h>
+
+#include <cstring>
+#include <limits>
+#include <numbers>
+
+#include "engine/executors/cpu/simd/finish.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace cameo::cpu::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+using Floats = hn::ScalableTag<float>;
+using Vec = hn::Vec<Floats>;
+
+constexpr Floats kFloats;
+constexpr hn::RebindToSigned<Floats> kInts;
+constexpr int kLanes = hn::MaxLanes(kFloats);
+constexpr float kInfinity = std::numeric_limits<float>::infinity();
+
+HWY_INLINE Vec splat(float value) { return hn::Set(kFloats, value); }
+HWY_INLINE Vec load(const float* from) { return hn::LoadU(kFloats, from); }
+HWY_INLINE void store(Vec values, float* to) { hn::StoreU(values, kFloats, to); }
+
+// A tail goes through the same vector formula as the rest, so no result depends on where in a row it falls. Lanes past
+// `count` load as zero.
+HWY_INLINE Vec load(const float* from, int64_t count) {
+  if (HWY_LIKELY(count >= kLanes)) return load(from);
+#if HWY_MEM_OPS_MIGHT_FAULT
+  float lanes[kLanes] = {};
+  for (int i = 0; i < kLanes; ++i) lanes[i] = i < count ? from[i] : 0;
+  return load(lanes);
+#else
+  return hn::MaskedLoad(hn::FirstN(kFloats, count), kFloats, from);
+#endif
+}
+
+HWY_INLINE void store(Vec values, float* to, int64_t count) {
+  if (HWY_LIKELY(count >= kLanes)) return store(values, to);
+#if HWY_MEM_OPS_MIGHT_FAULT
+  float lanes[kLanes];
+  store(values, lanes);
+  std::memcpy(to, lanes, count * sizeof(float));
+#else
+  hn::BlendedStore(values, hn::FirstN(kFloats, count), kFloats, to);
+#endif
+}
+
+// Calls f(0), f(1)... unrolled, so that an array indexed by the argument can live in registers.
+template <int kCount, typename F>
+HWY_INLINE void unrolled(F f) {
+#pragma GCC unroll 24
+  for (int i = 0; i < kCount; ++i) f(i);
+}
+
+// For the lambdas of such loops.
+#define CAMEO_INLINED __attribute__((always_inline)) HWY_ATTR
+
+// Calls f(first, count) for each vector of a row. For all but the tail, the compiler knows that the count is full.
+template <typename F>
+HWY_INLINE void for_each_vector(int64_t length, F f) {
+  int64_t first = 0;
+  for (; first + kLanes <= length; first += kLanes) f(first, kLanes);
+  if (first < length) f(first, length - first);
+}
+
+// `values`, with `filler` in the lanes past `count`.
+HWY_INLINE Vec padded(Vec values, int64_t count, Vec filler) {
+  return count >= kLanes ? values : hn::IfThenElse(hn::FirstN(kFloats, count), values, filler);
+}
+
+HWY_INLINE float sum_of(Vec values) { return hn::GetLane(hn::SumOfLanes(kFloats, values)); }
+
+// The processors' own maxima and minima lose NaN.
+HWY_INLINE Vec max_or_nan(Vec a, Vec b) { return hn::IfThenElse(hn::Or(hn::Gt(a, b), hn::IsNaN(a)), a, b); }
+HWY_INLINE Vec min_or_nan(Vec a, Vec b) { return hn::IfThenElse(hn::Or(hn::Lt(a, b), hn::IsNaN(a)), a, b); }
+HWY_INLINE Vec at_least(Vec x, Vec low) { return hn::IfThenElse(hn::Lt(x, low), low, x); }
+HWY_INLINE Vec at_most(Vec x, Vec high) { return hn::IfThenElse(hn::Gt(x, high), high, x); }
+
+// The coefficients run from the constant term up. Those below are minimax fits, with the error that each states.
+template <typename... Rest>
+HWY_INLINE Vec polynomial(Vec x, float constant, Rest... rest) {
+  if constexpr (sizeof...(rest) == 0) {
+    return splat(constant);
+  } else {
+    return hn::MulAdd(polynomial(x, rest...), x, splat(constant));
+  }
+}
+
+// Adding this rounds a small float to an integer, and leaves that integer in the low bits.
+constexpr float kRounder = 0x1.8p23f;
+
+// 2^n, for `rounded` = n + kRounder with n in [-126, 127].
+HWY_INLINE Vec power_of_two(Vec rounded) {
+  return hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::Add(hn::BitCast(kInts, rounded), hn::Set(kInts, 127))));
+}
+
+// e^x / 2^n for the n nearest to x / ln 2; 2e-9 relative. ln 2 is split so that its first product is exact.
+HWY_INLINE Vec exp_fraction(Vec x, Vec n) {
+  const Vec r = hn::NegMulAdd(n, splat(1.42860682e-6f), hn::NegMulAdd(n, splat(0.693145752f), x));
+  return polynomial(r, 1.0f, 1.0f, 0.499999942f, 0.166664309f, 0.041668004f, 0.00837418894f, 0.00138436363f);
+}
+
+// Within 2 ulp over the whole range, subnormal results included.
+HWY_INLINE Vec exp(Vec x) {
+  x = at_most(at_least(x, splat(-104)), splat(89));
+  const Vec rounder = splat(kRounder);
+  const Vec n = hn::MulAdd(x, splat(std::numbers::log2e_v<float>), rounder) - rounder;
+  const Vec half = hn::MulAdd(n, splat(0.5f), rounder);  // 2^n itself may be out of range
+  return exp_fraction(x, n) * power_of_two(half) * power_of_two(n - (half - rounder) + rounder);
+}
+
+// For x <= 0. What would be subnormal is 0, which spares later products the processor's slow path.
+HWY_INLINE Vec exp_of_negative(Vec x) {
+  const auto vanishes = hn::Lt(x, splat(-87));
+  x = hn::IfThenZeroElse(vanishes, x);
+  const Vec rounded = hn::MulAdd(x, splat(std::numbers::log2e_v<float>), splat(kRounder));
+  return hn::IfThenZeroElse(vanishes, exp_fraction(x, rounded - splat(kRounder)) * power_of_two(rounded));
+}
+
+// The normal distribution's tail beyond |x|, as 2 to the power of a polynomial; 9e-8 absolute.
+HWY_INLINE Vec normal_tail(Vec x) {
+  const Vec a = at_most(hn::Abs(x), splat(6));
+  const Vec power = polynomial(a, -1.0f, -1.15110733f, -0.459182714f, -0.0525939299f, 0.00723242663f, -0.00028590068f,
+                               -0.000117256744f, 2.35685002e-05f, -1.4289435e-06f);
+  const Vec rounded = power + splat(kRounder);
+  const Vec fraction = polynomial(power - (rounded - splat(kRounder)), 1.0f, 0.693146978f, 0.24022242f, 0.0555073377f,
+                                  0.00967152039f, 0.00132647461f);
+  return hn::IfThenZeroElse(hn::Ge(a, splat(6)), fraction * power_of_two(rounded));
+}
+
+HWY_INLINE Vec erf(Vec x) {
+  const Vec near_zero = x * polynomial(x * x, 1.12837917f, -0.376126086f, 0.112828227f, -0.0267571748f, 0.00471796819f);
+  const Vec far = hn::NegMulAdd(splat(2), normal_tail(x * splat(std::numbers::sqrt2_v<float>)), splat(1));
+  return hn::IfThenElse(hn::Lt(hn::Abs(x), splat(0.5f)), near_zero, hn::CopySign(far, x));
+}
+
+HWY_INLINE Vec sigmoid(Vec x) {
+  const Vec small = exp_of_negative(hn::Neg(hn::Abs(x)));
+  return hn::IfThenElse(hn::Lt(x, splat(0)), small, splat(1)) / (splat(1) + small);
+}
+
+HWY_INLINE Vec tanh(Vec x) {
+  const Vec near_zero = x * polynomial(x * x, 1.0f, -0.333331439f, 0.13325878f, -0.0530454147f, 0.0172413012f);
+  const Vec small = exp_of_negative(hn::Abs(x) * splat(-2));
+  return hn::IfThenElse(hn::Lt(hn::Abs(x), splat(0.5f)), near_zero,
+                        hn::CopySign((splat(1) - small) / (splat(1) + small), x));
+}
+
+HWY_INLINE Vec activate(ActivationFn fn, Vec x) {
+  if (fn == ActivationFn::kGelu) {
+    const Vec tail = normal_tail(x);
+    return x * hn::IfThenElse(hn::Lt(x, splat(0)), tail, splat(1) - tail);
+  }
+  // (1 + tanh(y)) / 2 is sigmoid(2y).
+  constexpr auto kSlope = static_cast<float>(2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi);
+  return x * sigmoid(fn == ActivationFn::kSilu ? x : x * polynomial(x * x, kSlope, kSlope * 0.044715f));
+}
+
+// A layer's epilogue is in two parts. The first is cheap, and is applied to sums that are still in registers.
+// `residual` and the finish's scale and bias are all read at `column`.
+HWY_INLINE Vec finish_sum(Vec sum, const Finish& finish, const float* residual, int64_t column, int64_t count) {
+  Vec y = hn::MulAdd(sum, load(finish.scale + column), load(finish.bias + column));
+  if (finish.adds_first) y = y + load(residual + column, count);
+  return finish.clamps ? at_most(at_least(y, splat(finish.low)), splat(finish.high)) : y;
+}
+
+// The second needs all the registers, and is applied to the stored results while they are still in the cache.
+inline void finish_row(float* row, const Finish& finish, const float* residual, int64_t column, int64_t count) {
+  if (finish.activation) {
+    for_each_vector(count, [&, fn = *finish.activation](int64_t i, int64_t n)
+                               HWY_ATTR { store(activate(fn, load(row + column + i, n)), row + column + i, n); });
+  }
+  if (finish.adds_last) {
+    for_each_vector(count, [&](int64_t i, int64_t n) HWY_ATTR {
+      store(load(row + column + i, n) + load(residual + column + i, n), row + column + i, n);
+    });
+  }
+}
+
+}  // namespace cameo::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

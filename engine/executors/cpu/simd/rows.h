@@ -1,0 +1,46 @@
+#pragma once
+
+#include "ops/composites/activation.h"
+#include "ops/composites/attention.h"
+
+namespace cameo::cpu {
+
+// An operand of a block of rows. Bools are 0 and 1.
+struct Rows {
+  float* data = nullptr;
+  int64_t pitch = 0;
+  bool repeats = false;  // one value for each row
+};
+
+struct Block {
+  Rows in[3];
+  Rows out;
+  int64_t rows = 0;
+  int64_t length = 0;
+};
+
+// The kernels that work along rows of floats. Each gives the same bits for a row wherever it lies.
+struct RowKernels {
+  void (*unary)(UnaryFn fn, const Block& block);
+  void (*binary)(BinaryFn fn, const Block& block);
+  void (*activation)(ActivationFn fn, const Block& block);
+  void (*select)(const Block& block);
+
+  // Writes the exponentials of scale * x + mask, and returns the factor that makes them a softmax. The mask may be
+  // null.
+  float (*exponentiate)(const float* x, float scale, const float* mask, float* y, int64_t length, BadRow bad_row);
+  void (*scale)(float* x, float factor, int64_t length);
+  void (*normalize)(const float* x, const float* scale, const float* bias, float* y, int64_t length, bool centered,
+                    float epsilon);
+
+  // y[i] = x . rows[i]
+  void (*dots)(const float* x, const float* rows, int64_t pitch, float* y, int64_t count, int64_t length);
+
+  // Along one row, and down `count` rows. Neither divides a mean.
+  float (*reduce_row)(ReduceFn fn, const float* x, int64_t length);
+  void (*reduce_columns)(ReduceFn fn, const float* x, int64_t pitch, int64_t count, float* y, int64_t length);
+};
+
+const RowKernels& row_kernels();
+
+}  // namespace cameo::cpu

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "engine/executors/cpu/simd/finish.h"
+
+namespace cameo::cpu {
+
+// With 4 vectors on AVX-512 that is 24 sums in 32 registers; with 2 on AVX2, 12 in 16.
+inline constexpr int kTileRows = 6;
+
+// A few rows of A times one panel of B: the inner kernel of every matrix product and convolution.
+//
+// A is never packed. Each of its rows is a few runs of `depth` floats, one for each tap of a convolution. Every sum is
+// taken in the order of its terms, so a result does not depend on the tile that it falls in.
+struct Tile {
+  const float* const* a = nullptr;  // [runs][kTileRows]
+  int runs = 1;
+  int64_t depth = 0;
+
+  const void* b = nullptr;  // [runs * depth] rows, each readable up to a whole vector
+  int64_t b_pitch = 0;
+  bool b_is_bfloat16 = false;
+
+  float* const* c = nullptr;  // [rows], each written from `column` on
+  int rows = 0;
+  int64_t column = 0;
+  int columns = 0;
+
+  bool resumes = false;  // C holds the sums so far
+  const Finish* finish = nullptr;
+  const float* const* residual = nullptr;
+
+  // Weights that will be wanted next. They are fetched into L2, this many bytes for each row of B.
+  const std::byte* ahead = nullptr;
+  int64_t ahead_step = 0;
+};
+
+struct TileKernels {
+  int lanes;
+  int panel_width;
+  void (*multiply)(const Tile& tile);
+
+  // to[i * to_pitch + j] = from[j * from_pitch + i]
+  void (*transpose)(const float* from, int64_t from_pitch, float* to, int64_t to_pitch, int64_t rows, int64_t columns);
+
+  // Does nothing but multiply and add, and returns how many flops that was.
+  double (*spin)(int64_t rounds);
+};
+
+const TileKernels& tile_kernels();
+
+}  // namespace cameo::cpu

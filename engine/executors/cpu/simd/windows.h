@@ -1,0 +1,29 @@
+#pragma once
+
+#include "engine/executors/cpu/geometry.h"
+#include "engine/executors/cpu/simd/finish.h"
+
+namespace cameo::cpu {
+
+// One row of results of a window that keeps the channels apart. Pitches are between pixels.
+struct WindowRow {
+  const Images& images;
+  int64_t row;
+  int64_t channels;
+  const float* image;
+  int64_t image_pitch;
+  float* out;
+  int64_t out_pitch;
+  const float* residual = nullptr;
+  int64_t residual_pitch = 0;
+};
+
+struct WindowKernels {
+  // The weights are [taps][channels], and readable for kMaxLanes past the last.
+  void (*depthwise)(const WindowRow& row, const float* weights, const Finish& finish);
+  void (*pool)(const WindowRow& row, PoolFn fn);
+};
+
+const WindowKernels& window_kernels();
+
+}  // namespace cameo::cpu

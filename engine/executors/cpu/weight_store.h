@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+namespace cameo::cpu {
+
+// Lays the packed weights of one plan end to end, in the order in which they are read. So they lie on huge pages, and a
+// kernel that prefetches past the end of its own weights warms those of the next.
+class WeightStore {
+ public:
+  // Zeroed and aligned.
+  std::shared_ptr<std::byte> allocate(size_t bytes);
+
+ private:
+  std::shared_ptr<std::byte> block_;
+  size_t capacity_ = 0;
+  size_t used_ = 0;
+  size_t total_ = 0;
+};
+
+}  // namespace cameo::cpu

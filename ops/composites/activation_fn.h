@@ -1,0 +1,7 @@
+#pragma once
+
+namespace cameo {
+
+enum class ActivationFn { kGelu, kGeluTanh, kSilu };
+
+}  // namespace cameo
