@@ -17,6 +17,8 @@ int checked_axis(int axis, int rank) {
 
 }  // namespace
 
+const Dim& Expr::dim(int axis) const { return shape()[checked_axis(axis, rank())]; }
+
 Expr Expr::scalar(double number) const { return emitter_->constant(Tensor::of<double>({}, {number}).cast(dtype())); }
 
 Expr emit(const Op& op, const Exprs& inputs) {

@@ -32,7 +32,7 @@ class Expr {
   DType dtype() const { return type().dtype; }
   const Shape& shape() const { return type().shape; }
   int rank() const { return type().rank(); }
-  const Dim& dim(int axis) const { return shape()[axis < 0 ? axis + rank() : axis]; }
+  const Dim& dim(int axis) const;  // which may count from the end
 
   // A scalar constant of this value's type.
   Expr scalar(double number) const;
