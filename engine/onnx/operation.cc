@@ -42,6 +42,7 @@ Shape read_sizes(Builder& builder, Expr x) {
 const std::string& Operation::op() const { return node_.op; }
 int64_t Operation::opset() const { return node_.opset; }
 Builder& Operation::builder() const { return scope_.builder(); }
+bool Operation::in_subgraph() const { return scope_.frame().in_subgraph; }
 int Operation::output_count() const { return static_cast<int>(node_.outputs.size()); }
 bool Operation::wants(int output) const { return output < output_count() && !node_.outputs[output].empty(); }
 
@@ -217,7 +218,7 @@ Body Operation::subgraph(std::string_view name) const {
                std::all_of(ports.begin() + passed, ports.end(), [](auto& p) { return p.has_default; }),
            "the subgraph has {} inputs, but is given {}", ports.size(), passed);
     const std::string origin = builder.symbols().origin();
-    Scope scope(builder, frame, *graph);
+    Scope scope(builder, {frame.source, true, frame.arguments}, *graph);
     for (size_t i = 0; i < captures.size(); ++i) scope.define(captures[i], in[passed + i]);
     scope.define_initializers();
     for (size_t i = 0; i < passed; ++i) scope.define(ports[i].name, in[i]);

@@ -28,6 +28,7 @@ class Operation {
   Builder& builder() const;
   Symbols& symbols() const { return builder().symbols(); }
 
+  bool in_subgraph() const;
   int output_count() const;
   bool wants(int output) const;
 

@@ -12,6 +12,7 @@ Family attention_operators();
 Family constant_operators();
 Family control_operators();
 Family convolution_operators();
+Family gguf_operators();
 Family indexing_operators();
 Family linear_algebra_operators();
 Family loss_operators();
@@ -63,6 +64,7 @@ std::span<const Family> families() {
       random_operators(),
       loss_operators(),
       packing_operators(),
+      gguf_operators(),
       control_operators(),
       sequence_operators(),
       quantization_operators(),

@@ -80,7 +80,7 @@ Exprs Scope::lower_node(const NodeDef& node) {
 // Functions are inlined.
 Exprs Scope::call_function(const NodeDef& node) {
   const FunctionDef& function = *node.function;
-  Frame frame{frame_.source};
+  Frame frame{frame_.source, frame_.in_subgraph};
   for (const Attribute& attribute : function.defaults) frame.arguments[attribute.name] = &attribute;
   for (const Attribute& attribute : node.attributes) {
     if (const Attribute* given = frame_.resolve(&attribute)) frame.arguments[attribute.name] = given;

@@ -17,6 +17,7 @@ struct Source {
 // What a graph needs of its surroundings, other than values. It owns it, since graphs are lowered long after loading.
 struct Frame {
   std::shared_ptr<const Source> source;
+  bool in_subgraph = false;
 
   // Inside a function, the attributes of the call.
   std::unordered_map<std::string_view, const Attribute*> arguments;

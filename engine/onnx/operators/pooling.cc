@@ -69,14 +69,10 @@ Expr max_unpool(const Operation& node) {
     shape[2 + axis] = (x.dim(2 + axis) - 1) * window.strides[axis] + window.kernel[axis] - window.pads_before[axis] -
                       window.pads_after[axis];
   }
+  if (node.optional(2)) shape = node.shape(2);
   const Exprs operands{full(x, {product(shape)}, 0), reshape(as_indices(node[1]), {product(x.shape())}),
                        merge_axes(x, 0, x.rank())};
-  Expr y = reshape(emit(Scatter{ScatterFn::kReplace}, operands), shape);
-  if (!node.optional(2)) return y;
-  const Shape wanted = node.shape(2);
-  expect(wanted.size() == shape.size(), "the output shape must have the rank of the input");
-  for (int axis = 0; axis < x.rank(); ++axis) y = pad(y, axis, 0, wanted[axis] - shape[axis], x.scalar(0));
-  return y;
+  return reshape(emit(Scatter{ScatterFn::kReplace}, operands), shape);
 }
 
 constexpr Operator kOperators[] = {

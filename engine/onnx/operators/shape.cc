@@ -55,12 +55,16 @@ Expr flatten(const Operation& node) {
 Expr squeeze_axes(const Operation& node) {
   const Expr x = node[0];
   const std::vector<int> axes = checked_axes(node.integers("axes", 1), x.rank());
+  // The graph around a subgraph relies on the ranks of its results, so there they cannot rest on a guard.
+  const auto is_one = [&](const Dim& size) {
+    return (node.in_subgraph() || !node.symbols().assume(1 - is_equal(size, 1))) && node.fixed(size) == 1;
+  };
   Shape shape;
   for (int axis = 0; axis < x.rank(); ++axis) {
     const Dim& size = x.dim(axis);
     if (std::find(axes.begin(), axes.end(), axis) != axes.end()) {
       node.symbols().require(is_equal(size, 1), "cannot squeeze axis {} of {}", {{axis}, x.shape()});
-    } else if (!axes.empty() || node.symbols().assume(1 - is_equal(size, 1)) || node.fixed(size) != 1) {
+    } else if (!axes.empty() || !is_one(size)) {
       shape.push_back(size);
     }
   }

@@ -1,0 +1,3 @@
+add_executable(print_operators print_operators.cc)
+target_link_libraries(print_operators PRIVATE cameo_engine cameo_engine_internals cameo_ops_internals fmt::fmt)
+target_compile_options(print_operators PRIVATE -O0)
