@@ -131,6 +131,10 @@ TEST(Json, SaysWhereListsAreRagged) {
   EXPECT_TRUE(refused("at [0, 1] is a list of 0", [&] { parse_json_input("[[1, []]]", port); }));
 }
 
+TEST(Json, AllowsCommentsAndTrailingCommas) {
+  EXPECT_EQ(json_of(parse_json_input("// ids\n[[1, /* two */ 2,],]", {.dtype = DType::kInt64})), "[[1,2]]\n");
+}
+
 TEST(Json, RefusesDeepNesting) {
   const std::string deep = std::string(100000, '[') + std::string(100000, ']');
   EXPECT_TRUE(refused("limit", [&] { parse_json_input(deep, {.dtype = DType::kFloat32}); }));
