@@ -8,7 +8,7 @@ pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip)
 
 cameo_layer(EXCLUDE "cli/main\\.cc")
 target_link_libraries(cameo_clients PUBLIC cameo_engine fmt::fmt CLI11::CLI11
-                                    PRIVATE cameo_proto gRPC::grpc++ PkgConfig::libzip)
+                                    PRIVATE cameo_proto cameo_server gRPC::grpc++ PkgConfig::libzip)
 
 add_executable(cameo cli/main.cc)
 target_link_libraries(cameo PRIVATE cameo_clients cameo_clients_internals)

@@ -103,8 +103,7 @@ Tensor from_raw(DType dtype, std::vector<int64_t> shape, std::string_view raw, s
 
 Tensor to_raw(const Tensor& tensor) {
   if (tensor.dtype() == DType::kString) return strings_to_raw(tensor.values<std::string>());
-  return Tensor::wrap(DType::kUint8, {static_cast<int64_t>(tensor.byte_size())}, tensor.data(),
-                      std::make_shared<Tensor>(tensor));
+  return Tensor::wrap(DType::kUint8, {static_cast<int64_t>(tensor.byte_size())}, tensor.data(), tensor.owner());
 }
 
 }  // namespace cameo::proto

@@ -1,0 +1,19 @@
+find_package(absl REQUIRED)
+find_package(Boost 1.81 CONFIG REQUIRED)
+find_package(gRPC CONFIG REQUIRED)
+find_package(OpenSSL REQUIRED)
+find_package(prometheus-cpp REQUIRED)
+find_package(RapidJSON CONFIG REQUIRED)
+find_package(spdlog REQUIRED)
+find_package(ZLIB REQUIRED)
+
+cameo_layer()
+target_link_libraries(
+  cameo_server
+  PUBLIC cameo_server_internals cameo_engine fmt::fmt
+  PRIVATE cameo_proto absl::strings Boost::headers gRPC::grpc++ gRPC::grpc++_reflection OpenSSL::SSL
+          prometheus-cpp::core spdlog::spdlog ZLIB::ZLIB)
+
+# These wait on disks and sockets. Only the path of a request through the rest repays -O2's compile time.
+file(GLOB unhurried check.cc operations.cc server.cc http/operation_codec.cc metrics/prometheus.cc repository/*.cc)
+set_source_files_properties(${unhurried} PROPERTIES COMPILE_OPTIONS -O1)

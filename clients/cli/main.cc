@@ -9,6 +9,8 @@
 
 #include "cameo/engine.h"
 #include "clients/cli/commands.h"
+#include "clients/cli/engine_flags.h"
+#include "clients/cli/serve.h"
 #include "clients/cli/terminal.h"
 
 namespace cameo::cli {
@@ -16,7 +18,6 @@ namespace {
 
 constexpr int kFailure = 1;
 constexpr int kBadUsage = 2;
-constexpr int kMostThreads = 4096;
 constexpr double kMostSeconds = 86400;
 
 // Adds a subcommand that calls `action`, and returns it with the options that its flags are to fill in.
@@ -30,21 +31,8 @@ std::pair<CLI::App&, Options&> add_command(CLI::App& app, const std::string& nam
 }
 
 void add_load_flags(CLI::App& command, LoadOptions& options) {
-  static const std::map<std::string, Precision> kPrecisions = {
-      {"f32", Precision::kF32}, {"bf16", Precision::kBf16}, {"int8", Precision::kInt8}};
-  const auto set_precision = [&options](const std::string& name) { options.model.precision = kPrecisions.at(name); };
-
   command.add_option("MODEL", options.path, "An .onnx file")->required()->type_name("");
-  command.add_option("--threads", options.threads, "Default: the CPUs that this process may use")
-      ->check(CLI::Range(1, kMostThreads))
-      ->option_text("N");
-  command.add_option("--device", options.model.device, "The preferred executor: cpu (the default) or reference")
-      ->option_text("NAME");
-  command.add_option_function<std::string>("--precision", set_precision, "Default: f32, as the model says")
-      ->check(CLI::IsMember(kPrecisions))
-      ->option_text("f32|bf16|int8");
-  command.add_flag_callback(
-      "--no-optimize", [&options] { options.model.optimize = false; }, "No rewrites beyond what running needs");
+  add_engine_flags(command, options.threads, options.model);
 }
 
 std::pair<std::string, int64_t> parse_dimension(std::string_view text) {
@@ -152,6 +140,7 @@ int parse_and_run(int argc, char** argv) {
   add_bench_command(app);
   add_check_command(app);
   add_inspect_command(app);
+  add_serve_command(app);
   add_infer_command(app);
 
   try {

@@ -1,0 +1,30 @@
+#include "server/check.h"
+
+#include <filesystem>
+
+#include "server/core/fail.h"
+#include "server/repository/repository.h"
+
+namespace cameo::server {
+
+bool is_repository(const std::string& path) {
+  std::error_code unreadable;
+  return std::filesystem::is_directory(path, unreadable) && !find_models({path}).empty();
+}
+
+std::vector<ModelCheck> check_repository(Engine& engine, const std::string& path, const ModelOptions& options) {
+  Scheduler scheduler(engine);
+  Repository repository({.paths = {path}, .defaults = {.engine = options}}, engine, scheduler);
+  std::vector<ModelCheck> checks;
+  for (const auto& [name, source] : find_models({path})) {
+    ModelCheck& check = checks.emplace_back(ModelCheck{name});
+    const std::optional<Error> error = attempt([&] {
+      for (const std::string& field : repository.load(check.name)) check.warnings.push_back(field + " has no effect");
+    });
+    if (error) check.problem = error->what();
+    for (const ServablePtr& model : repository.catalog().all()) repository.unload(model->name(), false);
+  }
+  return checks;
+}
+
+}  // namespace cameo::server

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "cameo/model.h"
+
+namespace cameo::server {
+
+struct ModelCheck {
+  std::string name;
+  std::string problem;  // empty if it will be served
+  std::vector<std::string> warnings;
+};
+
+// Whether `path` is a folder with a model that `cameo serve` would find.
+bool is_repository(const std::string& path);
+
+// Loads each model as the server would, one at a time.
+std::vector<ModelCheck> check_repository(Engine& engine, const std::string& path, const ModelOptions& options);
+
+}  // namespace cameo::server

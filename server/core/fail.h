@@ -1,0 +1,50 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <new>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "cameo/error.h"
+
+namespace cameo::server {
+
+template <typename... Args>
+[[noreturn]] void fail(ErrorCode code, fmt::format_string<Args...> format, Args&&... args) {
+  throw Error(code, fmt::format(format, std::forward<Args>(args)...));
+}
+
+// Fails for a request that is at fault.
+template <typename... Args>
+[[noreturn]] void reject(fmt::format_string<Args...> format, Args&&... args) {
+  fail(ErrorCode::kInvalidInput, format, std::forward<Args>(args)...);
+}
+
+// Runs `action`, and returns what it threw. No exception may reach the loop of a thread that serves others too.
+template <typename Action>
+std::optional<Error> attempt(Action&& action) {
+  try {
+    action();
+    return std::nullopt;
+  } catch (const Error& error) {
+    return error;
+  } catch (const std::bad_alloc&) {
+    return Error(ErrorCode::kResourceExhausted, "the system is out of memory");
+  } catch (const std::exception& error) {
+    return Error(ErrorCode::kInternal, error.what());
+  }
+}
+
+// Runs `action`, and starts any error with "kind 'name'".
+template <typename Action>
+auto naming(std::string_view kind, std::string_view name, Action&& action) {
+  try {
+    return action();
+  } catch (const Error& error) {
+    throw error.within(fmt::format("{} '{}'", kind, name));
+  }
+}
+
+}  // namespace cameo::server

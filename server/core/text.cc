@@ -1,0 +1,109 @@
+#include "server/core/text.h"
+
+#include <fmt/format.h>
+#include <rapidjson/encodings.h>
+#include <rapidjson/memorystream.h>
+
+#include <algorithm>
+#include <cctype>
+#include <cerrno>
+#include <charconv>
+#include <cstring>
+#include <fstream>
+#include <iterator>
+
+#include "server/core/fail.h"
+
+namespace cameo::server {
+
+bool is_utf8(std::string_view text) {
+  rapidjson::MemoryStream stream(text.data(), text.size());
+  unsigned code_point = 0;
+  while (stream.Tell() < text.size()) {
+    if (!rapidjson::UTF8<>::Decode(stream, &code_point)) return false;
+  }
+  return true;
+}
+
+std::string printable(std::string_view text) {
+  // gRPC may triple a status's length in encoding it, and clients drop trailers past 8 KiB.
+  constexpr size_t kMaxBytes = 2000;
+  const std::string_view head = text.substr(0, kMaxBytes);
+  const bool valid = is_utf8(head);
+
+  std::string result;
+  for (const unsigned char byte : head) {
+    if (result.size() >= kMaxBytes && byte < 0x80) return result + "...";
+    if (byte == '\n') {
+      result += "\\n";
+    } else if (byte < ' ' || byte == 0x7f || (byte >= 0x80 && !valid)) {
+      if (result.size() >= kMaxBytes) return result + "...";
+      result += fmt::format("\\x{:02x}", byte);
+    } else {
+      result += static_cast<char>(byte);
+    }
+  }
+  return head.size() < text.size() ? result + "..." : result;
+}
+
+bool equal_without_case(std::string_view a, std::string_view b) {
+  return std::ranges::equal(a, b, [](unsigned char x, unsigned char y) { return std::tolower(x) == std::tolower(y); });
+}
+
+std::string_view trimmed(std::string_view text) {
+  constexpr std::string_view kSpace = " \t\r\n";
+  text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
+  return text.substr(0, text.find_last_not_of(kSpace) + 1);
+}
+
+std::vector<std::string_view> split(std::string_view text, char separator) {
+  std::vector<std::string_view> parts;
+  while (!text.empty()) {
+    parts.push_back(text.substr(0, text.find(separator)));
+    text.remove_prefix(std::min(parts.back().size() + 1, text.size()));
+  }
+  return parts;
+}
+
+std::string join(const std::vector<std::string>& parts, std::string_view separator) {
+  return fmt::to_string(fmt::join(parts, separator));
+}
+
+std::optional<int64_t> parse_count(std::string_view text) {
+  int64_t count = 0;
+  const auto [end, error] = std::from_chars(text.begin(), text.end(), count);
+  return error == std::errc() && end == text.end() && count >= 0 ? std::optional(count) : std::nullopt;
+}
+
+std::string read_file(const std::string& path) {
+  try {
+    std::ifstream file;
+    file.exceptions(std::ios::failbit);
+    file.open(path, std::ios::binary);
+    return {std::istreambuf_iterator<char>(file), {}};
+  } catch (const std::ios::failure&) {
+    fail(ErrorCode::kNotFound, "cannot read {}: {}", path, std::strerror(errno));
+  }
+}
+
+std::string read_text(const std::string& path) {
+  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+  std::string text = read_file(path);
+  if (text.starts_with(kByteOrderMark)) text.erase(0, kByteOrderMark.size());
+  if (!is_utf8(text) || text.find('\0') != std::string::npos) {
+    fail(ErrorCode::kInvalidModel, "{} is not UTF-8 text; save it with that encoding", path);
+  }
+  for (size_t i = 0; i < text.size(); ++i) {
+    if (text[i] == '\r' && text[i + 1] != '\n') text[i] = '\n';
+  }
+  return text;
+}
+
+std::vector<std::string> read_lines(const std::string& path) {
+  const std::string text = read_text(path);
+  std::vector<std::string> lines;
+  for (const std::string_view line : split(text, '\n')) lines.emplace_back(trimmed(line));
+  return lines;
+}
+
+}  // namespace cameo::server

@@ -1,0 +1,277 @@
+#include "server/grpc/calls.h"
+
+#include <google/protobuf/message.h>
+#include <grpcpp/support/proto_buffer_reader.h>
+
+#include <deque>
+#include <mutex>
+
+#include "server/core/fail.h"
+#include "server/core/log.h"
+#include "server/core/text.h"
+#include "server/grpc/infer_codec.h"
+
+namespace cameo::server {
+namespace {
+
+// gRPC shows no progress within a message, so a large one gets extra time at this rate.
+constexpr double kSlowestBytesPerSecond = 1 << 20;
+
+// Raw contents are only copied, which is some ten times faster than the conversions that Service has in mind.
+constexpr size_t kCopySpeedup = 10;
+
+// Past this many unanswered requests a stream is not read, and flow control holds its client back.
+constexpr size_t kMaxInFlight = 128;
+
+grpc::StatusCode code_of(ErrorCode code) {
+  switch (code) {
+    case ErrorCode::kInvalidInput: return grpc::INVALID_ARGUMENT;
+    case ErrorCode::kUnsupported: return grpc::UNIMPLEMENTED;
+    case ErrorCode::kNotFound: return grpc::NOT_FOUND;
+    case ErrorCode::kResourceExhausted: return grpc::RESOURCE_EXHAUSTED;
+    case ErrorCode::kUnavailable: return grpc::UNAVAILABLE;
+    case ErrorCode::kCancelled: return grpc::CANCELLED;
+    case ErrorCode::kDeadlineExceeded: return grpc::DEADLINE_EXCEEDED;
+    default: return grpc::INTERNAL;
+  }
+}
+
+grpc::Status status_of(const Error& error) { return {code_of(error.code()), printable(error.what())}; }
+
+grpc::ByteBuffer buffer_of(const Rope& rope) {
+  using Owner = std::shared_ptr<const void>;
+  std::vector<grpc::Slice> slices;
+  slices.reserve(rope.pieces().size());
+  for (const Rope::Piece& piece : rope.pieces()) {
+    slices.emplace_back(
+        const_cast<char*>(piece.bytes.data()), piece.bytes.size(),
+        [](void* owner) { delete static_cast<Owner*>(owner); }, new Owner(piece.owner));
+  }
+  return {slices.data(), slices.size()};
+}
+
+class UnaryCall : public Call {
+ public:
+  using Call::Call;
+
+ protected:
+  virtual void on_message() = 0;
+
+  void reply(const Rope& rope) {
+    wait_for_client(rope.size());
+    stream.WriteAndFinish(buffer_of(rope), {}, grpc::Status::OK, then());
+  }
+
+  void refuse(const Error& error) { stream.Finish(status_of(error), then()); }
+
+  grpc::ByteBuffer message_;
+
+ private:
+  void serve() override {
+    wait_for_client(0);
+    stream.Read(&message_, then([this](bool ok) {
+      stop_waiting();
+      ok ? on_message() : refuse({ErrorCode::kInvalidInput, "the call has no message"});
+    }));
+  }
+};
+
+class OperationCall : public UnaryCall {
+ public:
+  OperationCall(Service& service, const Operation& operation)
+      : UnaryCall(service, operation.permission), operation_(operation) {}
+
+ private:
+  void on_message() override {
+    service_.convert(message_.Length() / kCopySpeedup, [this, self = shared_from_this()] {
+      const MessagePtr request(operation_.request_type.New());
+      if (const auto error = attempt([&] { parse(*request); })) return refuse(*error);
+      operation_.perform(service_, request, [this, self](const Message& answer, const std::optional<Error>& error) {
+        error ? refuse(*error) : reply(Rope(answer.SerializeAsString()));
+      });
+    });
+  }
+
+  void parse(Message& request) {
+    // Health must answer even when the memory has run out.
+    constexpr size_t kUncountedBytes = 1 << 16;
+    if (message_.Length() > kUncountedBytes) memory_ = MemoryReservation(2 * message_.Length());
+    grpc::ProtoBufferReader wire(&message_);
+    if (!request.ParseFromZeroCopyStream(&wire)) reject("the message is not a {}Request", operation_.name);
+  }
+
+  const Operation& operation_;
+  MemoryReservation memory_;
+};
+
+class InferenceCall : public UnaryCall {
+ public:
+  explicit InferenceCall(Service& service) : UnaryCall(service, Permission::kInfer) {}
+
+  void cancel() override {
+    cancelled_ = true;
+    if (inference_) inference_->cancel();
+  }
+
+ private:
+  void on_message() override {
+    inference_ = new_inference();
+    inference_->cancelled = cancelled_;
+    service_.convert(message_.Length() / kCopySpeedup, [this, self = shared_from_this()] {
+      infer(inference_, message_, [this, self] {
+        Rope rope;
+        if (!inference_->error) inference_->error = attempt([&] { rope = grpc_codec::encode(*inference_); });
+        inference_->error ? refuse(*inference_->error) : reply(rope);
+      });
+    });
+  }
+
+  // Both are set on the queue's thread alone.
+  InferencePtr inference_;
+  bool cancelled_ = false;
+};
+
+// Runs its requests as they come, and answers them in that order.
+class StreamCall : public Call {
+ public:
+  explicit StreamCall(Service& service) : Call(service, Permission::kInfer) {}
+
+  void cancel() override {
+    const std::lock_guard lock(mutex_);
+    cancelled_ = true;
+    for (const Exchange& exchange : exchanges_) exchange.inference->cancel();
+  }
+
+ private:
+  struct Exchange {
+    InferencePtr inference;
+    std::optional<Rope> reply;
+  };
+
+  void serve() override {
+    errors_end_it_ = header("triton_grpc_error") == "true";
+    update([] {});
+  }
+
+  // Makes a change under the lock, then starts whatever it has made possible.
+  template <typename Change>
+  void update(const Change& change) {
+    const std::lock_guard lock(mutex_);
+    change();
+    if (finished_) return;
+    if (!reading_ && !read_all_ && exchanges_.size() < kMaxInFlight) {
+      reading_ = true;
+      stream.Read(&message_, then([this](bool ok) { on_read(ok); }));
+    }
+    if (writing_) return;
+    if (exchanges_.empty() && read_all_) {
+      finish(grpc::Status::OK);
+    } else if (!exchanges_.empty() && exchanges_.front().reply) {
+      write(exchanges_.front());
+    }
+  }
+
+  // The next read starts only when this request is in its queue, which keeps the steps of a sequence in order.
+  void on_read(bool ok) {
+    if (!ok) return update([this] { read_all_ = true; });
+    Exchange* exchange = nullptr;
+    update([&] {
+      exchange = &exchanges_.emplace_back(Exchange{new_inference()});
+      exchange->inference->cancelled = cancelled_ || finished_;
+    });
+    service_.convert(message_.Length() / kCopySpeedup, [this, self = shared_from_this(), exchange] {
+      infer(InferencePtr(exchange->inference), message_, [this, self, exchange] { on_answer(*exchange); });
+      update([this] { reading_ = false; });
+    });
+  }
+
+  void on_answer(Exchange& exchange) {
+    Inference& inference = *exchange.inference;
+    Rope rope;
+    if (auto error = attempt([&] { rope = grpc_codec::encode_for_stream(inference); })) {
+      inference.error = std::move(error);
+      rope = grpc_codec::encode_for_stream(inference);
+    }
+    update([&] { exchange.reply = std::move(rope); });
+  }
+
+  void write(const Exchange& exchange) {
+    if (errors_end_it_ && exchange.inference->error) return finish(status_of(*exchange.inference->error));
+    writing_ = true;
+    wait_for_client(exchange.reply->size());
+    stream.Write(buffer_of(*exchange.reply), then([this](bool /*ok*/) {
+                   stop_waiting();
+                   update([this] {
+                     writing_ = false;
+                     exchanges_.pop_front();
+                   });
+                 }));
+  }
+
+  void finish(const grpc::Status& status) {
+    finished_ = true;
+    for (const Exchange& exchange : exchanges_) exchange.inference->cancel();
+    stream.Finish(status, then());
+  }
+
+  grpc::ByteBuffer message_;
+  bool errors_end_it_ = false;
+
+  std::mutex mutex_;
+  std::deque<Exchange> exchanges_;
+  bool reading_ = false;
+  bool read_all_ = false;
+  bool writing_ = false;
+  bool finished_ = false;
+  bool cancelled_ = false;
+};
+
+}  // namespace
+
+std::shared_ptr<Call> Call::for_operation(Service& service, const Operation& operation) {
+  return std::make_shared<OperationCall>(service, operation);
+}
+
+std::shared_ptr<Call> Call::for_inference(Service& service) { return std::make_shared<InferenceCall>(service); }
+std::shared_ptr<Call> Call::for_stream(Service& service) { return std::make_shared<StreamCall>(service); }
+
+void Call::start() {
+  const std::optional<Denial> denial = service_.access().check(permission_, header("authorization"));
+  if (!denial) return serve();
+  log(Level::kWarning, "access denied", {{"peer", context.peer()}, {"error", denial->reason}});
+  stream.Finish({denial->key_is_known ? grpc::PERMISSION_DENIED : grpc::UNAUTHENTICATED, denial->reason}, then());
+}
+
+void* Call::then(Continuation next) {
+  return new Continuation([self = shared_from_this(), next = std::move(next)](bool ok) {
+    if (next) next(ok);
+  });
+}
+
+void Call::wait_for_client(size_t bytes) {
+  stalls_at_ = after(Clock::now(), service_.options().limits.client_timeout + Seconds(bytes / kSlowestBytesPerSecond));
+}
+
+std::string_view Call::header(std::string_view name) const {
+  const auto found = context.client_metadata().find({name.data(), name.size()});
+  return found == context.client_metadata().end() ? "" : std::string_view(found->second.data(), found->second.size());
+}
+
+InferencePtr Call::new_inference() const {
+  auto inference = std::make_shared<Inference>();
+  inference->traceparent = header("traceparent");
+  inference->deadline = after(inference->received, context.deadline() - std::chrono::system_clock::now());
+  return inference;
+}
+
+void Call::infer(const InferencePtr& inference, grpc::ByteBuffer& message, Done done) {
+  const auto decode = [&] {
+    grpc::ByteBuffer taken;
+    taken.Swap(&message);
+    grpc::ProtoBufferReader wire(&taken);
+    grpc_codec::decode(wire, taken.Length(), service_.shared_memory(), *inference);
+  };
+  service_.infer(inference, decode, std::move(done));
+}
+
+}  // namespace cameo::server

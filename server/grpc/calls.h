@@ -1,0 +1,65 @@
+#pragma once
+
+#include <grpcpp/server_context.h>
+#include <grpcpp/support/async_stream.h>
+#include <grpcpp/support/byte_buffer.h>
+
+#include <atomic>
+#include <functional>
+#include <memory>
+
+#include "server/operations.h"
+#include "server/service.h"
+
+namespace cameo::server {
+
+// Each tag of a completion queue is one of these, on the heap. It runs once, on the queue's thread.
+using Continuation = std::function<void(bool ok)>;
+
+// One RPC. Even a unary one is served as a stream of raw messages, so that its key is checked before its message is
+// read, and so that tensors are not copied on their way through protobuf.
+class Call : public std::enable_shared_from_this<Call> {
+ public:
+  static std::shared_ptr<Call> for_operation(Service& service, const Operation& operation);
+  static std::shared_ptr<Call> for_inference(Service& service);
+  static std::shared_ptr<Call> for_stream(Service& service);
+
+  Call(Service& service, Permission permission) : service_(service), permission_(permission) {}
+  virtual ~Call() = default;
+
+  // Once gRPC has filled in the context.
+  void start();
+
+  // The client has gone, or its deadline has passed.
+  virtual void cancel() {}
+
+  bool has_stalled(Time now) const { return now > stalls_at_.load(); }
+
+  grpc::ServerContext context;
+  grpc::ServerAsyncReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer> stream{&context};
+
+ protected:
+  virtual void serve() = 0;
+
+  // A tag that keeps the call alive.
+  void* then(Continuation next = {});
+
+  // Gives the client a time in which to send or take this many bytes.
+  void wait_for_client(size_t bytes);
+  void stop_waiting() { stalls_at_ = kNever; }
+
+  std::string_view header(std::string_view name) const;
+
+  InferencePtr new_inference() const;
+
+  // Runs the request that `message` holds, and empties it.
+  void infer(const InferencePtr& inference, grpc::ByteBuffer& message, Done done);
+
+  Service& service_;
+
+ private:
+  const Permission permission_;
+  std::atomic<Time> stalls_at_ = kNever;
+};
+
+}  // namespace cameo::server

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstddef>
+
+#include "server/core/inference.h"
+#include "server/core/rope.h"
+#include "server/core/shared_memory.h"
+
+namespace google::protobuf::io {
+class ZeroCopyInputStream;
+}
+
+namespace cameo::server::grpc_codec {
+
+// Reads a ModelInferRequest of `size` bytes. Raw contents are copied once, straight into their tensors.
+void decode(google::protobuf::io::ZeroCopyInputStream& wire, size_t size, const SharedMemory& shared,
+            Inference& inference);
+
+// The ModelInferResponse of an inference that succeeded. Large outputs are not copied.
+Rope encode(const Inference& inference);
+
+// A ModelStreamInferResponse, which holds the error if there is one.
+Rope encode_for_stream(const Inference& inference);
+
+}  // namespace cameo::server::grpc_codec

@@ -1,0 +1,198 @@
+#include "server/grpc/server.h"
+
+#include <grpc/support/log.h>
+#include <grpcpp/ext/proto_server_reflection_plugin.h>
+#include <grpcpp/health_check_service_interface.h>
+#include <grpcpp/security/server_credentials.h>
+#include <grpcpp/server.h>
+#include <grpcpp/server_builder.h>
+
+#include <list>
+#include <thread>
+#include <unordered_set>
+
+#include "proto/service.pb.h"
+#include "server/core/fail.h"
+#include "server/core/log.h"
+#include "server/core/text.h"
+#include "server/grpc/calls.h"
+
+namespace cameo::server {
+namespace {
+
+using namespace std::chrono_literals;
+using WallClock = std::chrono::system_clock;
+
+constexpr const char* kServiceName = "inference.GRPCInferenceService";
+constexpr int kMaxCallsPerConnection = 1024;
+constexpr auto kStallCheckInterval = 500ms;
+constexpr auto kFarewell = 250ms;  // for clients to acknowledge the end of their connections
+
+// Does what protoc's service class would, from a table.
+class Methods : public grpc::Service {
+ public:
+  explicit Methods(server::Service& service) {
+    add("ModelInfer", [&] { return Call::for_inference(service); });
+    add("ModelStreamInfer", [&] { return Call::for_stream(service); });
+    for (const Operation& operation : operations()) {
+      add(operation.name, [&] { return Call::for_operation(service, operation); });
+    }
+  }
+
+  int size() const { return factories_.size(); }
+  std::shared_ptr<Call> new_call(int method) const { return factories_[method](); }
+
+  void await(int method, Call& call, grpc::ServerCompletionQueue* queue, Continuation* tag) {
+    RequestAsyncBidiStreaming(method, &call.context, &call.stream, queue, queue, tag);
+  }
+
+ private:
+  void add(const std::string& name, std::function<std::shared_ptr<Call>()> factory) {
+    paths_.push_back(fmt::format("/{}/{}", kServiceName, name));
+    AddMethod(new grpc::internal::RpcServiceMethod(paths_.back().c_str(), grpc::internal::RpcMethod::BIDI_STREAMING,
+                                                   nullptr));
+    MarkMethodRaw(size());
+    factories_.push_back(std::move(factory));
+  }
+
+  std::list<std::string> paths_;  // gRPC keeps pointers to them
+  std::vector<std::function<std::shared_ptr<Call>()>> factories_;
+};
+
+// A completion queue and its thread. The callback API would bring its own, but in gRPC 1.51 those take a nap of 100 ms
+// after each idle second, during which nobody is answered.
+class Loop {
+ public:
+  Loop(Methods& methods, std::unique_ptr<grpc::ServerCompletionQueue> queue)
+      : methods_(methods), queue_(std::move(queue)) {}
+
+  ~Loop() {
+    queue_->Shutdown();
+    thread_.joinable() ? thread_.join() : run();
+  }
+
+  void start() {
+    for (int method = 0; method < methods_.size(); ++method) await(method);
+    thread_ = std::thread([this] { run(); });
+  }
+
+ private:
+  void await(int method) {
+    const std::shared_ptr<Call> call = methods_.new_call(method);
+    auto* on_end = new Continuation([this, call](bool /*ok*/) {
+      if (call->context.IsCancelled()) call->cancel();
+      open_.erase(call.get());
+    });
+    call->context.AsyncNotifyWhenDone(on_end);
+    methods_.await(method, *call, queue_.get(), new Continuation([this, method, call, on_end](bool ok) {
+                     // A call that never began never ends either.
+                     if (!ok) return delete on_end;
+                     open_.insert(call.get());
+                     call->start();
+                     await(method);
+                   }));
+  }
+
+  void run() {
+    WallClock::time_point next_check;
+    while (true) {
+      void* tag = nullptr;
+      bool ok = false;
+      const auto event = queue_->AsyncNext(&tag, &ok, open_.empty() ? WallClock::time_point::max() : next_check);
+      if (event == grpc::CompletionQueue::SHUTDOWN) return;
+      if (event == grpc::CompletionQueue::GOT_EVENT)
+        (*std::unique_ptr<Continuation>(static_cast<Continuation*>(tag)))(ok);
+      if (WallClock::now() < next_check) continue;
+      cut_off_stalled();
+      next_check = WallClock::now() + kStallCheckInterval;
+    }
+  }
+
+  void cut_off_stalled() {
+    const Time now = Clock::now();
+    for (Call* call : open_) {
+      if (!call->has_stalled(now)) continue;
+      log(Level::kWarning, "a client stalled for longer than --client-timeout-secs", {{"peer", call->context.peer()}});
+      call->context.TryCancel();
+    }
+  }
+
+  Methods& methods_;
+  const std::unique_ptr<grpc::ServerCompletionQueue> queue_;
+  std::unordered_set<Call*> open_;
+  std::thread thread_;
+};
+
+std::shared_ptr<grpc::ServerCredentials> credentials_for(const TlsFiles& tls) {
+  if (tls.certificate.empty()) return grpc::InsecureServerCredentials();
+  const bool is_mutual = !tls.client_authority.empty();
+  grpc::SslServerCredentialsOptions options(is_mutual ? GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY
+                                                      : GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE);
+  options.pem_key_cert_pairs.push_back({read_file(tls.key), read_file(tls.certificate)});
+  if (is_mutual) options.pem_root_certs = read_file(tls.client_authority);
+  return grpc::SslServerCredentials(options);
+}
+
+void set_limits(grpc::ServerBuilder& builder, const Limits& limits) {
+  const int timeout_ms = std::min(limits.client_timeout, Seconds(24h)) / 1ms;
+  builder.SetMaxReceiveMessageSize(std::min(limits.grpc_message_bytes, memory_limit()));
+  builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, kMaxCallsPerConnection);
+  builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, timeout_ms);
+  // Otherwise a second server would quietly share the port.
+  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+}
+
+class GrpcServer : public FrontEnd {
+ public:
+  GrpcServer(Service& service, const Endpoint& endpoint) : methods_(service) {
+    gpr_set_log_function([](gpr_log_func_args* entry) { log(Level::kWarning, "gRPC", {{"error", entry->message}}); });
+    google::protobuf::SetLogHandler(nullptr);  // it would repeat, outside the log, what clients are told
+    grpc::EnableDefaultHealthCheckService(true);
+    grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+    // Reflection describes only what is linked in, and nothing else refers to the service's file.
+    google::protobuf::internal::StrongReference(descriptor_table_proto_2fservice_2eproto);
+
+    const bool is_ipv6 = endpoint.host.find(':') != std::string::npos;
+    const std::string address =
+        fmt::format("{}:{}", is_ipv6 ? "[" + endpoint.host + "]" : endpoint.host, endpoint.port);
+    grpc::ServerBuilder builder;
+    builder.AddListeningPort(address, credentials_for(endpoint.tls), &port_);
+    builder.RegisterService(&methods_);
+    set_limits(builder, service.options().limits);
+    for (int i = 0; i < endpoint.threads; ++i) loops_.emplace_back(methods_, builder.AddCompletionQueue());
+    server_ = builder.BuildAndStart();
+    if (!server_) {
+      fail(ErrorCode::kUnavailable, "cannot serve gRPC on {}: the port is taken, or the address or a TLS file is wrong",
+           address);
+    }
+    show_ready(false);
+    for (Loop& loop : loops_) loop.start();
+  }
+
+  int port() const override { return port_; }
+
+  void show_ready(bool ready) override {
+    server_->GetHealthCheckService()->SetServingStatus(kServiceName, ready);
+    server_->GetHealthCheckService()->SetServingStatus(ready);
+  }
+
+  void stop() override {
+    server_->Shutdown(WallClock::now() + kFarewell);
+    server_.reset();
+    loops_.clear();
+  }
+
+ private:
+  Methods methods_;
+  std::list<Loop> loops_;
+  std::unique_ptr<grpc::Server> server_;
+  int port_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<FrontEnd> listen_grpc(Service& service, const Endpoint& endpoint) {
+  return std::make_unique<GrpcServer>(service, endpoint);
+}
+
+}  // namespace cameo::server

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "server/core/inference.h"
+#include "server/core/shared_memory.h"
+#include "server/http/message.h"
+
+namespace cameo::server::http_codec {
+
+// Reads JSON and the binary tensors that follow it, which are used in place where they are aligned.
+void decode(const HttpRequestPtr& request, int max_depth, const SharedMemory& shared, Inference& inference);
+
+// How many bytes of outputs `encode` will have to write as text.
+size_t bytes_as_text(const Inference& inference);
+
+HttpResponse encode(const Inference& inference);
+
+}  // namespace cameo::server::http_codec

@@ -1,0 +1,136 @@
+#include "server/http/json.h"
+
+#include <rapidjson/error/en.h>
+#include <rapidjson/memorystream.h>
+
+#include <charconv>
+#include <cmath>
+
+#include "server/core/fail.h"
+
+namespace cameo::server {
+namespace {
+
+using rapidjson::SizeType;
+
+constexpr size_t kMaxValues = 100'000;  // outside the data of tensors
+constexpr int kTensorDepth = 3;         // the body, a list, a tensor
+
+// Passes the parser's events on to a document, within limits, putting [begin, end] in place of a tensor's data.
+class Filter {
+ public:
+  Filter(rapidjson::Document& document, const rapidjson::MemoryStream& stream, int max_depth)
+      : document_(document), stream_(stream), max_depth_(max_depth) {}
+
+  bool Null() { return skips() || document_.Null(); }
+  bool Bool(bool value) { return skips() || document_.Bool(value); }
+  bool Int(int value) { return Int64(value); }
+  bool Uint(unsigned value) { return Uint64(value); }
+  bool Int64(int64_t value) { return skips() || document_.Int64(value); }
+  bool Uint64(uint64_t value) { return skips() || document_.Uint64(value); }
+  bool Double(double value) { return skips() || document_.Double(value); }
+  bool RawNumber(const char* text, SizeType size, bool copy) { return String(text, size, copy); }
+  bool String(const char* text, SizeType size, bool copy) { return skips() || document_.String(text, size, copy); }
+
+  bool Key(const char* text, SizeType size, bool copy) {
+    if (skips()) return true;
+    data_is_next_ = depth_ == kTensorDepth && std::string_view(text, size) == "data";
+    return document_.Key(text, size, copy);
+  }
+
+  bool StartObject() {
+    descend();
+    return skips() || document_.StartObject();
+  }
+
+  bool EndObject(SizeType members) {
+    --depth_;
+    return skips() || document_.EndObject(members);
+  }
+
+  bool StartArray() {
+    descend();
+    const bool is_data = data_is_next_;
+    if (skips()) return true;
+    in_data_ = is_data;
+    return document_.StartArray() && (!is_data || document_.Uint64(stream_.Tell() - 1));
+  }
+
+  bool EndArray(SizeType elements) {
+    if (--depth_ > kTensorDepth || !in_data_) return skips() || document_.EndArray(elements);
+    in_data_ = false;
+    return document_.Uint64(stream_.Tell()) && document_.EndArray(2);
+  }
+
+ private:
+  bool skips() {
+    data_is_next_ = false;
+    if (!in_data_ && ++values_ > kMaxValues) reject("the JSON has over {} values beside tensors' data", kMaxValues);
+    return in_data_;
+  }
+
+  void descend() {
+    if (++depth_ > max_depth_) reject("the JSON is nested deeper than --max-json-depth, {}", max_depth_);
+  }
+
+  rapidjson::Document& document_;
+  const rapidjson::MemoryStream& stream_;
+  const int max_depth_;
+  int depth_ = 0;
+  size_t values_ = 0;
+  bool data_is_next_ = false;
+  bool in_data_ = false;
+};
+
+template <typename Float>
+void write_float(JsonWriter& writer, Float value) {
+  char digits[32];
+  std::string_view text = std::isnan(value) ? "NaN" : value > 0 ? "Infinity" : "-Infinity";
+  if (std::isfinite(value)) text = {digits, std::to_chars(digits, std::end(digits), value).ptr};
+  if (text == "-0") text = "-0.0";  // as an integer it would lose its sign
+  writer.RawValue(text.data(), text.size(), rapidjson::kNumberType);
+}
+
+}  // namespace
+
+JsonBody::JsonBody(std::string_view text, int max_depth) : text_(text) {
+  constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
+  if (text_.starts_with(kByteOrderMark)) text_.remove_prefix(kByteOrderMark.size());
+  if (text_.empty()) text_ = "{}";
+
+  rapidjson::MemoryStream stream(text_.data(), text_.size());
+  auto parse = [&](rapidjson::Document& document) {
+    constexpr unsigned kFlags = rapidjson::kParseNanAndInfFlag | rapidjson::kParseValidateEncodingFlag;
+    Filter filter(document, stream, max_depth);
+    const rapidjson::ParseResult result = rapidjson::Reader().Parse<kFlags>(stream, filter);
+    if (result.IsError()) {
+      reject("the body is not JSON, at byte {}: {}", result.Offset(), rapidjson::GetParseError_En(result.Code()));
+    }
+    return true;
+  };
+  document_.Populate(parse);
+  if (stream.Tell() < text_.size()) reject("the body is not JSON: byte {} is zero", stream.Tell());
+  if (!document_.IsObject()) reject("the body must be a JSON object");
+}
+
+std::string_view JsonBody::text_of_data(const Json& data) const {
+  return text_.substr(data[0].GetUint64(), data[1].GetUint64() - data[0].GetUint64());
+}
+
+const Json* find_member(const Json& object, const char* key, rapidjson::Type type) {
+  if (!object.IsObject()) reject("expected an object with '{}'", key);
+  const auto member = object.FindMember(key);
+  if (member == object.MemberEnd() || member->value.IsNull()) return nullptr;
+  if (member->value.GetType() != type) {
+    reject("'{}' must be {}", key,
+           type == rapidjson::kObjectType  ? "an object"
+           : type == rapidjson::kArrayType ? "an array"
+                                           : "a string");
+  }
+  return &member->value;
+}
+
+void JsonWriter::number(float value) { write_float(*this, value); }
+void JsonWriter::number(double value) { write_float(*this, value); }
+
+}  // namespace cameo::server

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "cameo/error.h"
+#include "cameo/memory.h"
+#include "server/core/rope.h"
+
+namespace cameo::server {
+
+using HttpHeaders = std::vector<std::pair<std::string, std::string>>;
+
+struct HttpRequest {
+  std::string method;
+  std::string target;
+  HttpHeaders headers;
+  std::string body;
+  MemoryReservation memory;  // of the body
+
+  // Names match without case.
+  std::optional<std::string_view> header(std::string_view name) const;
+
+  // Counts the body as having this size, or throws.
+  void count_body(size_t bytes);
+};
+
+using HttpRequestPtr = std::shared_ptr<HttpRequest>;
+
+struct HttpResponse {
+  int status = 200;
+  HttpHeaders headers;
+  Rope body;
+  std::shared_ptr<void> held;  // until the response has been sent
+
+  static HttpResponse json(std::string text, int status = 200);
+  static HttpResponse error(int status, std::string_view message);
+  static HttpResponse error(const Error& error);
+};
+
+class HttpHandler {
+ public:
+  using Respond = std::function<void(HttpResponse)>;
+  using Cancel = std::function<void()>;
+
+  virtual ~HttpHandler() = default;
+
+  // Sees each request before its body is read, and may answer it there.
+  virtual std::optional<HttpResponse> screen(const HttpRequest& head) const = 0;
+
+  // Must not block, and must respond once, from any thread. The result, if any, is called when the client goes away.
+  virtual Cancel handle(HttpRequestPtr request, Respond respond) const = 0;
+};
+
+}  // namespace cameo::server

@@ -1,0 +1,226 @@
+#include "server/http/routes.h"
+
+#include <algorithm>
+#include <charconv>
+#include <limits>
+#include <map>
+
+#include "server/core/fail.h"
+#include "server/core/log.h"
+#include "server/core/text.h"
+#include "server/http/compression.h"
+#include "server/http/infer_codec.h"
+#include "server/http/operation_codec.h"
+#include "server/metrics/prometheus.h"
+#include "server/operations.h"
+
+namespace cameo::server {
+namespace {
+
+using Fields = std::map<std::string, std::string>;
+using Respond = HttpHandler::Respond;
+
+// A request that has found its route.
+struct Exchange {
+  Service& service;
+  HttpRequestPtr request;
+  Fields fields;
+  Respond respond;
+  InferencePtr inference;  // made at once, so that it can be cancelled before it is read
+};
+
+struct Route {
+  std::string_view method;
+  std::string path;  // a part such as ":name" matches anything, and becomes that field
+  Permission permission;
+  std::function<void(const Exchange&)> serve;
+};
+
+std::string percent_decoded(std::string_view text) {
+  std::string decoded;
+  for (size_t i = 0; i < text.size(); ++i) {
+    unsigned char byte = text[i];
+    if (byte == '%') {
+      const std::string_view hex = text.substr(i + 1, 2);
+      if (hex.size() < 2 || std::from_chars(hex.begin(), hex.end(), byte, 16).ptr != hex.end()) {
+        reject("the path has a '%' without two hexadecimal digits");
+      }
+      i += 2;
+    }
+    decoded += static_cast<char>(byte);
+  }
+  if (!is_utf8(decoded)) reject("the path is not UTF-8");
+  return decoded;
+}
+
+std::optional<Fields> match(const Route& route, const std::vector<std::string_view>& parts) {
+  const std::vector<std::string_view> pattern = split(route.path, '/');
+  const auto fits = [](std::string_view wanted, std::string_view part) {
+    return wanted.starts_with(':') ? !part.empty() : wanted == part;
+  };
+  if (!std::ranges::equal(pattern, parts, fits)) return std::nullopt;
+  Fields fields;
+  for (size_t i = 0; i < parts.size(); ++i) {
+    if (pattern[i].starts_with(':')) fields.emplace(pattern[i].substr(1), percent_decoded(parts[i]));
+  }
+  return fields;
+}
+
+class Router : public HttpHandler {
+ public:
+  Router(Service& service, std::vector<Route> routes) : service_(service), routes_(std::move(routes)) {}
+
+  std::optional<HttpResponse> screen(const HttpRequest& head) const override {
+    std::optional<Found> found;
+    const std::optional<Error> malformed = attempt([&] { found = find(head); });
+    const Permission needed = found ? found->route->permission : Permission::kInfer;
+    if (const auto denial = service_.access().check(needed, head.header("Authorization").value_or(""))) {
+      log(Level::kWarning, "access denied", {{"path", path_of(head)}, {"error", denial->reason}});
+      HttpResponse response = HttpResponse::error(denial->key_is_known ? 403 : 401, denial->reason);
+      response.headers.emplace_back("WWW-Authenticate", "Bearer");
+      return response;
+    }
+    if (malformed) return HttpResponse::error(*malformed);
+    if (!found) return HttpResponse::error(404, fmt::format("no route is at {}", path_of(head)));
+    if (found->route->method == head.method) return std::nullopt;
+
+    HttpResponse response = HttpResponse::error(405, fmt::format("this route takes {}", found->route->method));
+    response.headers.emplace_back("Allow", found->route->method);
+    return response;
+  }
+
+  Cancel handle(HttpRequestPtr request, Respond respond) const override {
+    // A few compressed bytes may be very many.
+    const size_t bytes =
+        request->header("Content-Encoding") ? std::numeric_limits<size_t>::max() : request->body.size();
+    Found found = *find(*request);
+    const auto inference = std::make_shared<Inference>();
+    service_.convert(
+        bytes, [route = found.route, exchange = Exchange{service_, std::move(request), std::move(found.fields),
+                                                         std::move(respond), inference}] {
+          const std::optional<Error> error = attempt([&] {
+            const auto refusal = decompress(*exchange.request, exchange.service.options().limits.http_body_bytes);
+            refusal ? exchange.respond(*refusal) : route->serve(exchange);
+          });
+          if (error) exchange.respond(HttpResponse::error(*error));
+        });
+    return [inference] { inference->cancel(); };
+  }
+
+ private:
+  struct Found {
+    const Route* route;
+    Fields fields;
+  };
+
+  static std::string_view path_of(const HttpRequest& request) {
+    return std::string_view(request.target).substr(0, request.target.find('?'));
+  }
+
+  // The first that matches.
+  std::optional<Found> find(const HttpRequest& request) const {
+    const std::vector<std::string_view> parts = split(path_of(request), '/');
+    for (const Route& route : routes_) {
+      if (std::optional<Fields> fields = match(route, parts)) return Found{&route, std::move(*fields)};
+    }
+    return std::nullopt;
+  }
+
+  Service& service_;
+  const std::vector<Route> routes_;
+};
+
+void send_answer(const InferencePtr& inference, Encoding encoding, const Respond& respond) {
+  HttpResponse response;
+  if (!inference->error) {
+    inference->error = attempt([&] {
+      response = http_codec::encode(*inference);
+      compress(response, encoding);
+    });
+  }
+  if (inference->error) response = HttpResponse::error(*inference->error);
+  response.held = inference;
+  respond(std::move(response));
+}
+
+void infer(const Exchange& exchange) {
+  Service& service = exchange.service;
+  const InferencePtr& inference = exchange.inference;
+  inference->model = exchange.fields.at("name");
+  if (exchange.fields.contains("version")) inference->version = exchange.fields.at("version");
+  inference->traceparent = exchange.request->header("traceparent").value_or("");
+
+  const auto decode = [&] {
+    http_codec::decode(exchange.request, service.options().limits.json_depth, service.shared_memory(), *inference);
+  };
+  const Encoding encoding = accepted_encoding(*exchange.request);
+  service.infer(inference, decode, [&service, inference, encoding, respond = exchange.respond] {
+    size_t bytes = inference->error ? 0 : http_codec::bytes_as_text(*inference);
+    if (!inference->error && encoding != Encoding::kIdentity) {
+      for (const RequestedOutput& output : inference->requested) bytes += output.tensor.byte_size();
+    }
+    service.convert(bytes, [=] { send_answer(inference, encoding, respond); });
+  });
+}
+
+Route operation_route(std::string_view method, std::string path, std::string_view name) {
+  const Operation& operation = *std::ranges::find(operations(), name, &Operation::name);
+  const auto serve = [&operation](const Exchange& exchange) {
+    Service& service = exchange.service;
+    const HttpRequestPtr& request = exchange.request;
+    operation.perform(
+        service, http_codec::decode(operation, exchange.fields, request->body, service.options().limits.json_depth),
+        [&service, request, respond = exchange.respond](const Message& reply, const std::optional<Error>& error) {
+          respond(error ? HttpResponse::error(*error) : http_codec::encode(reply, !service.admission().is_open()));
+        });
+  };
+  return {method, std::move(path), operation.permission, serve};
+}
+
+Route absent_route(std::string_view method, std::string path, std::string_view feature) {
+  return {method, std::move(path), Permission::kInfer,
+          [feature](const Exchange&) { fail(ErrorCode::kUnsupported, "cameo has no {}", feature); }};
+}
+
+}  // namespace
+
+std::unique_ptr<HttpHandler> inference_routes(Service& service) {
+  std::vector<Route> routes = {
+      operation_route("GET", "/v2/health/live", "ServerLive"),
+      operation_route("GET", "/v2/health/ready", "ServerReady"),
+      operation_route("GET", "/v2/models/stats", "ModelStatistics"),
+  };
+  for (const std::string model : {"/v2/models/:name", "/v2/models/:name/versions/:version"}) {
+    routes.push_back({"POST", model + "/infer", Permission::kInfer, infer});
+    routes.push_back(operation_route("GET", model, "ModelMetadata"));
+    routes.push_back(operation_route("GET", model + "/ready", "ModelReady"));
+    routes.push_back(operation_route("GET", model + "/config", "ModelConfig"));
+    routes.push_back(operation_route("GET", model + "/stats", "ModelStatistics"));
+  }
+  routes.push_back(operation_route("GET", "/v2", "ServerMetadata"));
+  routes.push_back(operation_route("POST", "/v2/repository/index", "RepositoryIndex"));
+  routes.push_back(operation_route("POST", "/v2/repository/models/:model_name/load", "RepositoryModelLoad"));
+  routes.push_back(operation_route("POST", "/v2/repository/models/:model_name/unload", "RepositoryModelUnload"));
+
+  const std::string system = "/v2/systemsharedmemory";
+  const std::string cuda = "/v2/cudasharedmemory";
+  for (const std::string region : {"", "/region/:name"}) {
+    routes.push_back(operation_route("GET", system + region + "/status", "SystemSharedMemoryStatus"));
+    routes.push_back(operation_route("POST", system + region + "/unregister", "SystemSharedMemoryUnregister"));
+    routes.push_back(operation_route("GET", cuda + region + "/status", "CudaSharedMemoryStatus"));
+    routes.push_back(operation_route("POST", cuda + region + "/unregister", "CudaSharedMemoryUnregister"));
+  }
+  routes.push_back(operation_route("POST", system + "/region/:name/register", "SystemSharedMemoryRegister"));
+  routes.push_back(absent_route("POST", cuda + "/region/:name/register", "CUDA shared memory"));
+  return std::make_unique<Router>(service, std::move(routes));
+}
+
+std::unique_ptr<HttpHandler> metrics_routes(Service& service) {
+  const auto scrape = [](const Exchange& exchange) {
+    std::string text = prometheus_text(exchange.service.repository().catalog().all(), exchange.service.threads());
+    exchange.respond({200, {{"Content-Type", "text/plain; version=0.0.4; charset=utf-8"}}, Rope(std::move(text))});
+  };
+  return std::make_unique<Router>(service, std::vector<Route>{{"GET", "/metrics", Permission::kInfer, scrape}});
+}
+
+}  // namespace cameo::server

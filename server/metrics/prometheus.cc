@@ -1,0 +1,141 @@
+#include "server/metrics/prometheus.h"
+
+#include <prometheus/metric_family.h>
+#include <prometheus/text_serializer.h>
+#include <unistd.h>
+
+#include <cmath>
+#include <ctime>
+#include <fstream>
+#include <mutex>
+#include <span>
+
+#include "cameo/memory.h"
+
+namespace cameo::server {
+namespace {
+
+using prometheus::ClientMetric;
+using prometheus::MetricType;
+using Labels = std::vector<ClientMetric::Label>;
+
+// The samples of one scrape. The totals are kept elsewhere, for the statistics call, so no registry keeps them twice.
+class Scrape {
+ public:
+  void counter(const char* name, const char* help, const Labels& labels, double value) {
+    sample(name, help, MetricType::Counter, labels).counter.value = value;
+  }
+
+  void gauge(const char* name, const char* help, const Labels& labels, double value) {
+    sample(name, help, MetricType::Gauge, labels).gauge.value = value;
+  }
+
+  // `counts` ends with those above every bound.
+  void histogram(const char* name, const char* help, const Labels& labels, std::span<const double> bounds,
+                 std::span<const uint64_t> counts, double sum) {
+    auto& histogram = sample(name, help, MetricType::Histogram, labels).histogram;
+    histogram.sample_sum = sum;
+    for (size_t i = 0; i < counts.size(); ++i) {
+      histogram.sample_count += counts[i];
+      histogram.bucket.push_back({histogram.sample_count, i < bounds.size() ? bounds[i] : HUGE_VAL});
+    }
+  }
+
+  std::string text() const { return prometheus::TextSerializer().Serialize(families_); }
+
+ private:
+  ClientMetric& sample(const char* name, const char* help, MetricType type, const Labels& labels) {
+    auto family = std::ranges::find(families_, name, &prometheus::MetricFamily::name);
+    if (family == families_.end()) family = families_.insert(family, {name, help, type});
+    ClientMetric& metric = family->metric.emplace_back();
+    metric.label = labels;
+    return metric;
+  }
+
+  std::vector<prometheus::MetricFamily> families_;
+};
+
+double microseconds(const Tally& tally) { return tally.time.count() / 1000; }
+
+void add_batch_sizes(Scrape& scrape, const Labels& labels, const Statistics::Totals& totals) {
+  constexpr std::array kUpperRows = {1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 64.0, 128.0, 256.0};
+  std::array<uint64_t, kUpperRows.size() + 1> counts{};
+  double sum = 0;
+  for (const auto& [rows, batch] : totals.batches) {
+    counts[std::ranges::lower_bound(kUpperRows, rows) - kUpperRows.begin()] += batch.infer.count;
+    sum += rows * batch.infer.count;
+  }
+  scrape.histogram("cameo_batch_size", "Rows in each batch", labels, kUpperRows, counts, sum);
+}
+
+void add_model(Scrape& scrape, Servable& model) {
+  const Labels labels = {{"model", model.name()}, {"version", std::to_string(model.version())}};
+  const Statistics::Totals totals = model.statistics()->totals();
+  const Scheduler::Load load = model.load();
+
+  scrape.counter("nv_inference_request_success", "Requests that succeeded", labels, totals.success.count);
+  constexpr std::array kReasons = {"REJECTED", "CANCELED", "BACKEND", "OTHER"};
+  for (size_t i = 0; i < kReasons.size(); ++i) {
+    const Labels with_reason = {labels[0], {"reason", kReasons[i]}, labels[1]};
+    scrape.counter("nv_inference_request_failure", "Requests that failed", with_reason, totals.failures[i]);
+  }
+  scrape.counter("nv_inference_count", "Rows inferred", labels, totals.rows);
+  scrape.counter("nv_inference_exec_count", "Batches run", labels, totals.executions());
+  scrape.counter("nv_inference_request_duration_us", "Time in all", labels, microseconds(totals.success));
+  scrape.counter("nv_inference_queue_duration_us", "Time in the queue", labels, microseconds(totals.queue));
+  scrape.counter("nv_inference_compute_input_duration_us", "Time decoding and checking inputs", labels,
+                 microseconds(totals.stages.input));
+  scrape.counter("nv_inference_compute_infer_duration_us", "Time running the model", labels,
+                 microseconds(totals.stages.infer));
+  scrape.counter("nv_inference_compute_output_duration_us", "Time preparing outputs", labels,
+                 microseconds(totals.stages.output));
+  scrape.gauge("nv_inference_pending_request_count", "Requests in the queue", labels, load.queued);
+  scrape.gauge("nv_model_load_duration_secs", "Time that the last load took", labels, totals.load_time.count());
+
+  scrape.gauge("cameo_sequences", "Live sequences", labels, load.sequences);
+  scrape.histogram("cameo_request_duration_seconds", "Time of each request that succeeded", labels,
+                   LatencyHistogram::kUpperSeconds, totals.latency.counts, Seconds(totals.success.time).count());
+  scrape.histogram("cameo_queue_duration_seconds", "Its time in the queue", labels, LatencyHistogram::kUpperSeconds,
+                   totals.queue_latency.counts, Seconds(totals.queue.time).count());
+  add_batch_sizes(scrape, labels, totals);
+}
+
+double resident_bytes() {
+  double mapped_pages = 0;
+  double resident_pages = 0;
+  std::ifstream("/proc/self/statm") >> mapped_pages >> resident_pages;
+  return resident_pages * sysconf(_SC_PAGESIZE);
+}
+
+double cpu_seconds() { return static_cast<double>(std::clock()) / CLOCKS_PER_SEC; }
+
+// Of this process, since the last scrape.
+double cpu_utilization(int threads) {
+  static std::mutex mutex;
+  static Time last_time = Clock::now();
+  static double last_seconds = cpu_seconds();
+
+  const std::lock_guard lock(mutex);
+  const Time time = Clock::now();
+  const double seconds = cpu_seconds();
+  const Seconds elapsed = time - std::exchange(last_time, time);
+  constexpr double kShortestSeconds = 0.1;
+  return std::min(
+      1.0, (seconds - std::exchange(last_seconds, seconds)) / threads / std::max(elapsed.count(), kShortestSeconds));
+}
+
+}  // namespace
+
+std::string prometheus_text(const std::vector<ServablePtr>& models, int threads) {
+  Scrape scrape;
+  for (const ServablePtr& model : models) add_model(scrape, *model);
+  scrape.gauge("nv_cpu_utilization", "Share of its CPUs that the server used since the last scrape", {},
+               cpu_utilization(threads));
+  scrape.gauge("nv_cpu_memory_used_bytes", "Resident memory of the server", {}, resident_bytes());
+  scrape.gauge("nv_cpu_memory_total_bytes", "The memory limit", {}, memory_limit());
+  scrape.gauge("cameo_memory_in_use_bytes", "Memory that counts against the limit", {}, memory_in_use());
+  scrape.counter("process_cpu_seconds_total", "CPU time of the server", {}, cpu_seconds());
+  return scrape.text();
+}
+
+}  // namespace cameo::server

@@ -1,0 +1,12 @@
+#pragma once
+
+#include <string>
+
+#include "server/models/servable.h"
+
+namespace cameo::server {
+
+// The figures of these models and of the process, in Prometheus's text format.
+std::string prometheus_text(const std::vector<ServablePtr>& models, int threads);
+
+}  // namespace cameo::server

@@ -1,0 +1,48 @@
+#include "server/models/classification.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <tuple>
+
+namespace cameo::server {
+namespace {
+
+template <typename T>
+Tensor classify_as(const Tensor& scores, uint64_t count, bool by_row, const std::vector<std::string>& labels) {
+  const int64_t rows = by_row ? scores.shape()[0] : 1;
+  const int64_t width = rows > 0 ? scores.size() / rows : 0;
+  const int64_t kept = std::min<uint64_t>(count, width);
+  Tensor classes(DType::kString, by_row ? std::vector{rows, kept} : std::vector{kept});
+  auto text = classes.values<std::string>().begin();
+
+  const Tensor wide = scores.cast(dtype_of<T>());
+  Tensor indices(DType::kInt64, {width});
+  const std::span order = indices.values<int64_t>();
+  for (int64_t row = 0; row < rows && kept > 0; ++row) {
+    const std::span values = wide.values<T>().subspan(row * width, width);
+    // NaN comes last, and the lower index wins a tie.
+    const auto rank = [&](int64_t i) {
+      const bool is_number = !std::isnan(values[i]);
+      return std::tuple(is_number, is_number ? values[i] : T{}, -i);
+    };
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::partial_sort(order, order.begin() + kept, std::greater(), rank);
+    for (const int64_t i : order.first(kept)) {
+      *text = std::to_string(values[i]) + ":" + std::to_string(i);
+      if (i < std::ssize(labels) && !labels[i].empty()) *text += ":" + labels[i];
+      ++text;
+    }
+  }
+  return classes;
+}
+
+}  // namespace
+
+Tensor classify(const Tensor& scores, uint64_t count, bool by_row, const std::vector<std::string>& labels) {
+  if (is_float(scores.dtype())) return classify_as<double>(scores, count, by_row, labels);
+  if (is_signed(scores.dtype())) return classify_as<int64_t>(scores, count, by_row, labels);
+  return classify_as<uint64_t>(scores, count, by_row, labels);
+}
+
+}  // namespace cameo::server

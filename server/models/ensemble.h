@@ -1,0 +1,29 @@
+#pragma once
+
+#include <functional>
+
+#include "server/models/servable.h"
+
+namespace cameo::server {
+
+// Sends an inference to the model that it names.
+using Dispatch = std::function<void(const InferencePtr&, Done)>;
+
+// A graph of other models. Each step starts as soon as its inputs exist, and finds its model anew for every request,
+// so that the members can be replaced one by one.
+class Ensemble : public Servable {
+ public:
+  // Throws unless the steps lead from the inputs to the outputs.
+  Ensemble(ModelSpec spec, std::shared_ptr<Statistics> statistics, Dispatch dispatch);
+
+  // Throws unless `member` has the tensors that `step` maps.
+  static void check_member(const EnsembleStep& step, const Signature& member);
+
+ private:
+  class Run;
+  void execute(const InferencePtr& inference, Done done) override;
+
+  const Dispatch dispatch_;
+};
+
+}  // namespace cameo::server

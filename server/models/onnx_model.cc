@@ -1,0 +1,102 @@
+#include "server/models/onnx_model.h"
+
+#include <algorithm>
+
+#include "server/core/fail.h"
+
+namespace cameo::server {
+namespace {
+
+const NamedTensor* find_input(const Inference& inference, const std::string& name) {
+  const auto found = std::ranges::find(inference.inputs, name, &NamedTensor::name);
+  return found == inference.inputs.end() ? nullptr : &*found;
+}
+
+Tensor id_tensor(const ControlInput& control, const SequenceId& id) {
+  if (control.dtype == DType::kString) return Tensor::of<std::string>(control.shape, {to_string(id)});
+  if (!std::holds_alternative<uint64_t>(id)) reject("sequence_id must be an integer, for input '{}'", control.name);
+
+  const uint64_t number = std::get<uint64_t>(id);
+  Tensor tensor = Tensor::of<uint64_t>(control.shape, {number}).cast(control.dtype);
+  if (tensor.cast(DType::kUint64).values<uint64_t>()[0] != number) {
+    reject("sequence_id {} is too large for input '{}'", number, control.name);
+  }
+  return tensor;
+}
+
+Tensor control_tensor(const ControlInput& control, const SequenceStep& step) {
+  switch (control.kind) {
+    case ControlInput::Kind::kStart: return step.start ? control.if_true : control.if_false;
+    case ControlInput::Kind::kEnd: return step.end ? control.if_true : control.if_false;
+    case ControlInput::Kind::kId: return id_tensor(control, step.id);
+    default: return control.if_true;
+  }
+}
+
+}  // namespace
+
+OnnxModel::OnnxModel(ModelSpec spec, std::shared_ptr<Statistics> statistics, std::shared_ptr<const Model> model,
+                     Scheduler& scheduler)
+    : Servable(std::move(spec), std::move(statistics)),
+      model_(std::move(model)),
+      scheduler_(scheduler),
+      lane_([this](auto requests, const auto& pause) { run_batch(requests, pause); }, this->spec().queue,
+            model_->info().weight_bytes) {}
+
+void OnnxModel::execute(const InferencePtr& inference, Done done) {
+  const int64_t work = work_of(*inference);
+  prepare_step(*inference);
+  Done finish = [this, inference, done = std::move(done)] {
+    if (!inference->error) collect_outputs(*inference);
+    done();
+  };
+  scheduler_.submit(std::shared_ptr<Lane>(shared_from_this(), &lane_), {inference, std::move(finish), work});
+}
+
+void OnnxModel::prepare_step(Inference& inference) const {
+  const std::vector<StatePair>& state = model_->state_pairs();
+  if (state.empty() && !spec().wants_sequences) inference.sequence.reset();
+
+  if (!inference.sequence) {
+    const auto is_given = [&](const StatePair& pair) { return find_input(inference, pair.input) != nullptr; };
+    if (spec().wants_sequences && (state.empty() || !std::ranges::all_of(state, is_given))) {
+      reject("a request to this model must specify a non-zero or non-empty correlation ID (sequence_id)");
+    }
+    return;
+  }
+  if (inference.rows != 1) reject("a step of a sequence must have a batch size of 1, not {}", inference.rows);
+  for (const ControlInput& control : spec().controls) {
+    if (find_input(inference, control.name)) reject("input '{}' is set by the server", control.name);
+    inference.inputs.push_back({control.name, control_tensor(control, *inference.sequence)});
+  }
+}
+
+// By convention a model's first input is its main one: the tokens or the image, not a mask or a cache.
+int64_t OnnxModel::work_of(const Inference& inference) const {
+  for (const Port& port : model_->info().inputs) {
+    if (const NamedTensor* input = find_input(inference, port.name)) return std::max<int64_t>(input->tensor.size(), 1);
+  }
+  return 1;
+}
+
+void OnnxModel::run_batch(std::span<Request* const> requests, const std::function<void()>& pause) const {
+  model_->run(requests, pause);
+  if (requests.size() == 1) return;
+
+  // Company must not cost a request its answer, and memory that its batch-mates held is free now.
+  for (Request* const& request : requests) {
+    if (!request->error || request->error->code() != ErrorCode::kResourceExhausted) continue;
+    request->error.reset();
+    model_->run({&request, 1}, pause);
+  }
+}
+
+void OnnxModel::collect_outputs(Inference& inference) const {
+  const std::vector<Port>& ports = model_->info().outputs;
+  for (RequestedOutput& output : inference.requested) {
+    output.tensor = inference.outputs[std::ranges::find(ports, output.name, &Port::name) - ports.begin()];
+  }
+  inference.outputs.clear();
+}
+
+}  // namespace cameo::server

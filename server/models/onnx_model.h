@@ -1,0 +1,31 @@
+#pragma once
+
+#include <memory>
+
+#include "server/models/servable.h"
+
+namespace cameo::server {
+
+// A model that the engine runs, in the batches that the scheduler forms.
+class OnnxModel : public Servable {
+ public:
+  OnnxModel(ModelSpec spec, std::shared_ptr<Statistics> statistics, std::shared_ptr<const Model> model,
+            Scheduler& scheduler);
+
+  Scheduler::Load load() override { return scheduler_.load_of(lane_); }
+  bool has_sequence(const SequenceId& id) override { return scheduler_.has_sequence(lane_, id); }
+  void end_sequences() override { scheduler_.close(lane_); }
+
+ private:
+  void execute(const InferencePtr& inference, Done done) override;
+  void prepare_step(Inference& inference) const;
+  int64_t work_of(const Inference& inference) const;
+  void run_batch(std::span<Request* const> requests, const std::function<void()>& pause) const;
+  void collect_outputs(Inference& inference) const;
+
+  const std::shared_ptr<const Model> model_;
+  Scheduler& scheduler_;
+  Lane lane_;
+};
+
+}  // namespace cameo::server

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <memory>
+
+#include "server/metrics/statistics.h"
+#include "server/models/spec.h"
+#include "server/scheduler/scheduler.h"
+
+namespace cameo::server {
+
+// One version of a model, ready for requests. Each request keeps it alive, so it can be replaced at any moment.
+class Servable : public std::enable_shared_from_this<Servable> {
+ public:
+  Servable(ModelSpec spec, std::shared_ptr<Statistics> statistics)
+      : spec_(std::move(spec)), statistics_(std::move(statistics)) {}
+  virtual ~Servable() = default;
+
+  const ModelSpec& spec() const { return spec_; }
+  const std::string& name() const { return spec_.name; }
+  int64_t version() const { return spec_.version; }
+  const std::shared_ptr<Statistics>& statistics() const { return statistics_; }
+
+  void infer(const InferencePtr& inference, Done done);
+
+  // Runs a sample and waits for it, leaving no trace in the statistics. Throws if it fails.
+  void warm_up(std::vector<NamedTensor> inputs);
+
+  virtual Scheduler::Load load() { return {}; }
+  virtual bool has_sequence(const SequenceId& /*id*/) { return false; }
+  virtual void end_sequences() {}
+
+ protected:
+  // Gives an accepted inference a tensor for each requested output, or an error. Either throws or calls `done`.
+  virtual void execute(const InferencePtr& inference, Done done) = 0;
+
+ private:
+  void run(const InferencePtr& inference, const Done& done);
+
+  const ModelSpec spec_;
+  const std::shared_ptr<Statistics> statistics_;
+};
+
+using ServablePtr = std::shared_ptr<Servable>;
+
+}  // namespace cameo::server

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "cameo/error.h"
+#include "server/core/access.h"
+
+namespace google::protobuf {
+class Message;
+}
+
+namespace cameo::server {
+
+class Service;
+
+using Message = google::protobuf::Message;
+using MessagePtr = std::shared_ptr<Message>;
+
+// A call of the protocol other than inference. gRPC brings its message as it is, and HTTP builds one from the route.
+struct Operation {
+  enum class Pace { kAtOnce, kReadsDisk, kFindsModel, kLoads };
+  using Respond = std::function<void(const Message& reply, const std::optional<Error>& error)>;
+
+  std::string name;  // of the RPC
+  Permission permission;
+  Pace pace;
+  const Message& request_type;
+  const Message& reply_type;
+  std::function<void(Service&, const Message& request, Message& reply)> answer;
+
+  // Never blocks: slow work goes to other threads.
+  void perform(Service& service, MessagePtr request, Respond respond) const;
+};
+
+const std::vector<Operation>& operations();
+
+}  // namespace cameo::server

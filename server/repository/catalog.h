@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "server/models/servable.h"
+
+namespace cameo::server {
+
+struct LoadedVersion {
+  ServablePtr servable;
+  uint64_t fingerprint = 0;  // of what it was made from
+};
+
+using Versions = std::map<int64_t, LoadedVersion>;
+
+struct IndexRow {
+  std::string name;
+  std::string version;
+  std::string state;
+  std::string reason;
+};
+
+// What is being served, and why the rest is not. No call waits for a disk or a load.
+class Catalog {
+ public:
+  // An empty version is the highest. A step of a live sequence stays with the model that it started on, even one that
+  // has been replaced since. Throws with the reason if there is none.
+  ServablePtr find(const std::string& name, const std::string& version, const SequenceStep* step = nullptr) const;
+
+  Versions versions_of(const std::string& name) const;
+  std::vector<ServablePtr> all() const;
+  std::vector<IndexRow> index() const;
+
+  // Notes that the model has a use now.
+  void touch(const std::string& name);
+
+  // Of the models that nothing is using at the moment.
+  std::optional<std::string> least_recently_used(const std::string& except) const;
+
+  void mark_loading(const std::string& name);
+
+  // What was being served stays. `version` is empty if the fault is no one version's.
+  void mark_failed(const std::string& name, const std::string& version, const std::string& reason);
+
+  // Switches at once. Requests that have found the old versions finish on them.
+  void publish(const std::string& name, Versions versions);
+
+  void withdraw(const std::string& name, const std::string& reason);
+
+ private:
+  struct Entry {
+    Versions versions;
+    std::vector<std::weak_ptr<Servable>> replaced;
+    std::vector<IndexRow> unavailable;  // the versions that failed or were withdrawn
+    bool is_loading = false;
+    bool has_failed = false;
+    Time last_used;
+  };
+
+  ServablePtr find_holder(const std::string& name, const std::string& version, const SequenceId& id) const;
+
+  mutable std::mutex mutex_;
+  std::map<std::string, Entry> entries_;
+};
+
+}  // namespace cameo::server

@@ -1,0 +1,142 @@
+#include "server/repository/config_tensors.h"
+
+#include <algorithm>
+#include <random>
+
+#include "proto/model_config.pb.h"
+#include "proto/tensors.h"
+#include "server/core/fail.h"
+#include "server/core/text.h"
+
+namespace cameo::server {
+namespace {
+
+using Shape = std::vector<int64_t>;
+using Batching = inference::ModelSequenceBatching;
+
+// The shape of `rows` rows, if the model has rows at all.
+Shape shape_of(const Config& config, const google::protobuf::RepeatedField<int64_t>& dims, int64_t rows) {
+  Shape shape(dims.begin(), dims.end());
+  if (config.message().max_batch_size() > 0) shape.insert(shape.begin(), rows);
+  return shape;
+}
+
+Tensor initial_value(const Config& config, const Batching::State& state) {
+  if (state.initial_state().empty()) {
+    const bool is_open = state.dims().empty() || std::count(state.dims().begin(), state.dims().end(), -1) > 0;
+    return is_open ? Tensor() : Tensor::zeros(from_config_type(state.data_type()), shape_of(config, state.dims(), 1));
+  }
+  const Batching::InitialState& initial = state.initial_state(0);
+  const DType dtype = from_config_type(initial.data_type());
+  Shape shape = shape_of(config, initial.dims(), 1);
+  if (!initial.has_data_file()) return Tensor::zeros(dtype, std::move(shape));
+  return proto::from_raw(dtype, std::move(shape),
+                         read_file(config.source().file("initial_state", initial.data_file())));
+}
+
+template <typename T>
+void set_values(ControlInput& input, const google::protobuf::RepeatedField<T>& false_true) {
+  if (false_true.size() != 2) return;
+  input.dtype = dtype_of<T>();
+  input.if_false = Tensor::of<T>(input.shape, {false_true[0]});
+  input.if_true = Tensor::of<T>(input.shape, {false_true[1]});
+}
+
+ControlInput control_input(const Batching::ControlInput& declared, const ModelInfo& info) {
+  const auto port = std::ranges::find(info.inputs, declared.name(), &Port::name);
+  if (port == info.inputs.end()) fail(ErrorCode::kInvalidModel, "the model has no such input");
+  if (declared.control_size() != 1) fail(ErrorCode::kInvalidModel, "it needs exactly one control");
+  const Batching::Control& control = declared.control(0);
+
+  ControlInput input{.name = declared.name(), .shape = Shape(port->shape ? port->shape->size() : 1, 1)};
+  if (control.kind() == Batching::Control::CONTROL_SEQUENCE_READY) input.kind = ControlInput::Kind::kReady;
+  if (control.kind() == Batching::Control::CONTROL_SEQUENCE_END) input.kind = ControlInput::Kind::kEnd;
+  if (control.kind() == Batching::Control::CONTROL_SEQUENCE_CORRID) {
+    input.kind = ControlInput::Kind::kId;
+    input.dtype = from_config_type(control.data_type());
+  } else {
+    set_values(input, control.int32_false_true());
+    set_values(input, control.fp32_false_true());
+    set_values(input, control.bool_false_true());
+    if (!input.if_true) fail(ErrorCode::kInvalidModel, "it needs two values, as in int32_false_true: [0, 1]");
+  }
+  if (input.dtype != port->dtype) {
+    fail(ErrorCode::kInvalidModel, "it is {}, but the model takes {}", name_of(input.dtype), name_of(port->dtype));
+  }
+  return input;
+}
+
+// Random floats lie in [0, 1). Integers are 0, since they are often indices.
+Tensor random_tensor(DType dtype, Shape shape) {
+  if (!is_float(dtype)) return Tensor::zeros(dtype, std::move(shape));
+  Tensor tensor(DType::kFloat32, std::move(shape));
+  std::minstd_rand random;
+  for (float& value : tensor.values<float>()) value = std::uniform_real_distribution<float>()(random);
+  return tensor.cast(dtype);
+}
+
+Tensor warmup_tensor(const Config& config, const inference::ModelWarmup::Input& input, int64_t rows) {
+  const DType dtype = from_config_type(input.data_type());
+  Shape shape = shape_of(config, input.dims(), rows);
+  if (input.random_data()) return random_tensor(dtype, std::move(shape));
+  if (!input.has_input_data_file()) return Tensor::zeros(dtype, std::move(shape));
+
+  const std::string row = read_file(config.source().file("warmup", input.input_data_file()));
+  std::string raw;
+  for (int64_t i = 0; i < rows; ++i) raw += row;
+  return proto::from_raw(dtype, std::move(shape), raw);
+}
+
+}  // namespace
+
+DType from_config_type(int type) {
+  if (type == inference::TYPE_INVALID || !inference::DataType_IsValid(type)) {
+    fail(ErrorCode::kInvalidModel, "it needs a data_type");
+  }
+  if (type == inference::TYPE_STRING) return DType::kString;
+  return proto::parse_datatype(inference::DataType_Name(type).substr(std::size("TYPE")));
+}
+
+int to_config_type(DType dtype) {
+  inference::DataType type = inference::TYPE_STRING;
+  if (dtype != DType::kString) inference::DataType_Parse(fmt::format("TYPE_{}", proto::datatype_name(dtype)), &type);
+  return type;
+}
+
+std::vector<StatePair> state_pairs(const Config& config) {
+  std::vector<StatePair> pairs;
+  for (const Batching::State& state : config.message().sequence_batching().state()) {
+    pairs.push_back({state.input_name(), state.output_name(),
+                     naming("state", state.input_name(), [&] { return initial_value(config, state); })});
+  }
+  return pairs;
+}
+
+std::vector<ControlInput> control_inputs(const Config& config, const ModelInfo& info) {
+  std::vector<ControlInput> controls;
+  for (const Batching::ControlInput& declared : config.message().sequence_batching().control_input()) {
+    controls.push_back(naming("control_input", declared.name(), [&] { return control_input(declared, info); }));
+  }
+  return controls;
+}
+
+std::vector<WarmupSample> warmup_samples(const Config& config) {
+  const auto& controls = config.message().sequence_batching().control_input();
+  std::vector<WarmupSample> samples;
+  for (const inference::ModelWarmup& declared : config.message().model_warmup()) {
+    const int64_t rows = std::clamp<int64_t>(declared.batch_size(), 1, std::max(config.message().max_batch_size(), 1));
+    WarmupSample& sample = samples.emplace_back(WarmupSample{declared.name(), {}, std::max(declared.count(), 1U)});
+    for (const auto& entry : declared.inputs()) {
+      // Triton wants the controls spelt out here; cameo sets them as for any sequence of one step.
+      const auto is_this = [&](const Batching::ControlInput& control) { return control.name() == entry.first; };
+      if (std::any_of(controls.begin(), controls.end(), is_this)) continue;
+      const auto make = [&] {
+        return warmup_tensor(config, entry.second, config.message().has_sequence_batching() ? 1 : rows);
+      };
+      sample.inputs.push_back({entry.first, naming("warm-up input", entry.first, make)});
+    }
+  }
+  return samples;
+}
+
+}  // namespace cameo::server

@@ -1,0 +1,213 @@
+#include "server/repository/describe.h"
+
+#include <algorithm>
+#include <type_traits>
+
+#include "proto/model_config.pb.h"
+#include "proto/tensors.h"
+#include "server/core/fail.h"
+#include "server/core/text.h"
+#include "server/repository/config_tensors.h"
+
+namespace cameo::server {
+namespace {
+
+using inference::ModelConfig;
+using inference::ModelInput;
+using inference::ModelOutput;
+using Origin = TensorSpec::Origin;
+using Shape = std::vector<int64_t>;
+
+Shape shape_of(const Port& port) {
+  if (!port.shape) return {-1};
+  Shape shape;
+  for (const Extent& extent : *port.shape) shape.push_back(extent.size);
+  return shape;
+}
+
+// How many axes are open, and how many elements the others make.
+std::pair<int64_t, int64_t> capacity_of(Shape shape) {
+  const int64_t open = std::erase(shape, -1);
+  return {open, element_count(shape)};
+}
+
+// What the config says of a tensor, taking what it leaves out from `port`, which an ensemble lacks.
+template <typename Declared>
+TensorSpec describe_tensor(const Config& config, const Declared& declared, const Port* port) {
+  const bool has_rows = config.message().max_batch_size() > 0;
+  const auto with_rows = [&](const auto& dims) {
+    Shape shape(has_rows, -1);
+    shape.insert(shape.end(), dims.begin(), dims.end());
+    return shape;
+  };
+
+  TensorSpec spec{.name = declared.name(), .origin = Origin::kConfig, .shape = with_rows(declared.dims())};
+  spec.dtype =
+      port && declared.data_type() == inference::TYPE_INVALID ? port->dtype : from_config_type(declared.data_type());
+  if (declared.has_reshape()) {
+    spec.model_shape = with_rows(declared.reshape().shape());
+    if (capacity_of(spec.shape) != capacity_of(*spec.model_shape)) {
+      fail(ErrorCode::kInvalidModel, "dims and reshape must have as many elements, and as many open axes");
+    }
+  } else if (port && declared.dims().empty()) {
+    spec.origin = Origin::kFile;
+    spec.shape = shape_of(*port);
+  } else if (port && port->shape && port->shape->empty() && spec.shape == Shape{1}) {
+    spec.model_shape = Shape();  // dims may not be empty, so this is how a scalar is written
+  }
+
+  if constexpr (std::is_same_v<Declared, ModelInput>) {
+    spec.optional = declared.optional();
+  } else if (!declared.label_filename().empty()) {
+    spec.labels = read_lines(config.source().file("", declared.label_filename()));
+  } else if (port) {
+    spec.labels = port->labels;
+  }
+  return spec;
+}
+
+// Only an input's shape is held against the file, whose word on outputs is a hint.
+void check_against_file(const TensorSpec& spec, const Port& port, bool is_input, bool has_rows) {
+  if (spec.dtype != port.dtype) {
+    fail(ErrorCode::kInvalidModel, "the config says {}, but the model has {}", name_of(spec.dtype),
+         name_of(port.dtype));
+  }
+  proto::datatype_name(spec.dtype);
+  if (!is_input || !port.shape) return;
+
+  const Shape wanted = shape_of(port);
+  const Shape given = spec.model_shape.value_or(spec.shape);
+  const auto agree = [](int64_t a, int64_t b) { return a < 0 || b < 0 || a == b; };
+  if (!std::ranges::equal(given, wanted, agree) || (has_rows && wanted.empty())) {
+    fail(ErrorCode::kInvalidModel, "the config gives it shape {}{}, but the model takes {}", cameo::to_string(given),
+         has_rows ? " (max_batch_size adds the first axis)" : "", cameo::to_string(wanted));
+  }
+}
+
+// Describes each declared tensor, and writes back what the file had to supply.
+template <typename Declared>
+std::vector<TensorSpec> describe_tensors(const Config& config, google::protobuf::RepeatedPtrField<Declared>& list,
+                                         const std::vector<Port>* ports) {
+  constexpr bool kIsInput = std::is_same_v<Declared, ModelInput>;
+  const bool has_rows = config.message().max_batch_size() > 0;
+  std::vector<TensorSpec> specs;
+  for (Declared& declared : list) {
+    naming(kIsInput ? "input" : "output", declared.name(), [&] {
+      if (std::ranges::count(specs, declared.name(), &TensorSpec::name) > 0) {
+        fail(ErrorCode::kInvalidModel, "the config lists it twice");
+      }
+      if (!ports) return specs.push_back(describe_tensor(config, declared, nullptr));
+
+      const auto port = std::ranges::find(*ports, declared.name(), &Port::name);
+      if (port == ports->end()) fail(ErrorCode::kInvalidModel, "the config lists it, but the model does not have it");
+      const TensorSpec& spec = specs.emplace_back(describe_tensor(config, declared, &*port));
+      check_against_file(spec, *port, kIsInput, has_rows);
+      declared.set_data_type(static_cast<inference::DataType>(to_config_type(spec.dtype)));
+      declared.mutable_dims()->Assign(spec.shape.begin() + (has_rows && !spec.shape.empty()), spec.shape.end());
+    });
+  }
+  return specs;
+}
+
+template <typename List>
+bool lists(const List& list, const std::string& name) {
+  return std::any_of(list.begin(), list.end(), [&](const auto& declared) { return declared.name() == name; });
+}
+
+// Adds by name the tensors that clients must know of, and returns the other inputs that the config leaves out.
+std::vector<const Port*> complete(ModelConfig& config, const ModelInfo& info, const std::vector<StatePair>& state) {
+  const auto& batching = config.sequence_batching();
+  const bool lists_inputs = !config.input().empty();
+  std::vector<const Port*> hidden;
+  for (const Port& port : info.inputs) {
+    if (lists(config.input(), port.name)) continue;
+    const bool is_state = std::ranges::count(state, port.name, &StatePair::input) > 0;
+    if (port.has_default || lists(batching.control_input(), port.name) ||
+        (is_state && (lists_inputs || config.has_sequence_batching()))) {
+      hidden.push_back(&port);
+    } else {
+      config.add_input()->set_name(port.name);
+    }
+  }
+  for (ModelInput& input : *config.mutable_input()) {
+    if (std::ranges::count(state, input.name(), &StatePair::input) > 0) input.set_optional(true);
+  }
+
+  if (!config.output().empty()) return hidden;
+  for (const Port& port : info.outputs) {
+    const bool is_state = std::ranges::count(state, port.name, &StatePair::output) > 0;
+    if (!(is_state && config.has_sequence_batching())) config.add_output()->set_name(port.name);
+  }
+  return hidden;
+}
+
+void link_state(std::vector<TensorSpec>& outputs, const ModelInfo& info, const std::vector<StatePair>& state) {
+  for (const StatePair& pair : state) {
+    auto spec = std::ranges::find(outputs, pair.output, &TensorSpec::name);
+    if (spec == outputs.end()) {
+      const Port& port = *std::ranges::find(info.outputs, pair.output, &Port::name);
+      spec = outputs.insert(spec, {port.name, port.dtype, Origin::kHidden, shape_of(port)});
+    }
+    spec->feeds = pair.input;
+  }
+}
+
+LevelPolicy level_policy(const inference::ModelQueuePolicy& policy) {
+  return {.max_size = policy.max_queue_size(),
+          .timeout = std::chrono::duration<double, std::micro>(policy.default_timeout_microseconds()),
+          .request_may_shorten = policy.allow_timeout_override(),
+          .delay_when_late = policy.timeout_action() == inference::ModelQueuePolicy::DELAY};
+}
+
+QueuePolicy queue_policy(const ModelConfig& config, const ModelDefaults& defaults) {
+  const inference::ModelDynamicBatching& batching = config.dynamic_batching();
+  QueuePolicy policy{.max_size = defaults.max_queue_size,
+                     .levels = batching.priority_levels(),
+                     .default_level = batching.default_priority_level(),
+                     .usual = level_policy(batching.default_queue_policy()),
+                     .sequence_idle = defaults.sequence_idle};
+  if (policy.default_level > policy.levels || (policy.levels > 0 && policy.default_level == 0)) {
+    fail(ErrorCode::kInvalidModel, "default_priority_level must be from 1 to priority_levels");
+  }
+  for (const auto& [level, special] : batching.priority_queue_policy()) policy.special[level] = level_policy(special);
+  if (config.has_sequence_batching()) {
+    const uint64_t idle = config.sequence_batching().max_sequence_idle_microseconds();
+    policy.sequence_idle = idle > 0 ? std::chrono::duration<double, std::micro>(idle) : Seconds(1);  // as in Triton
+  }
+  return policy;
+}
+
+}  // namespace
+
+ModelSpec describe_model(const Config& config, int64_t version, const ModelInfo& info,
+                         const std::vector<StatePair>& state, const ModelDefaults& defaults) {
+  const auto message = std::make_shared<ModelConfig>(config.message());
+  const std::vector<const Port*> hidden = complete(*message, info, state);
+  Signature signature{message->max_batch_size(), describe_tensors(config, *message->mutable_input(), &info.inputs),
+                      describe_tensors(config, *message->mutable_output(), &info.outputs)};
+  for (const Port* port : hidden) {
+    signature.inputs.push_back({.name = port->name, .dtype = port->dtype, .origin = Origin::kHidden, .optional = true});
+  }
+  link_state(signature.outputs, info, state);
+  return {.name = message->name(),
+          .version = version,
+          .config = message,
+          .signature = std::move(signature),
+          .queue = queue_policy(*message, defaults),
+          .wants_sequences = message->has_sequence_batching(),
+          .controls = control_inputs(config, info)};
+}
+
+ModelSpec describe_ensemble(const Config& config, int64_t version) {
+  const auto message = std::make_shared<ModelConfig>(config.message());
+  if (message->output().empty())
+    fail(ErrorCode::kInvalidModel, "an ensemble's config must list its inputs and outputs");
+  return {.name = message->name(),
+          .version = version,
+          .config = message,
+          .signature = {message->max_batch_size(), describe_tensors(config, *message->mutable_input(), nullptr),
+                        describe_tensors(config, *message->mutable_output(), nullptr)},
+          .steps = config.steps()};
+}
+
+}  // namespace cameo::server

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "server/models/spec.h"
+#include "server/repository/config.h"
+
+namespace cameo::server {
+
+// Completes a config from what the model declares, and throws where the two disagree.
+ModelSpec describe_model(const Config& config, int64_t version, const ModelInfo& info,
+                         const std::vector<StatePair>& state, const ModelDefaults& defaults);
+
+ModelSpec describe_ensemble(const Config& config, int64_t version);
+
+}  // namespace cameo::server

@@ -1,0 +1,184 @@
+#include "server/repository/layout.h"
+
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstdlib>
+#include <cstring>
+#include <filesystem>
+#include <fstream>
+
+#include "server/core/fail.h"
+#include "server/core/text.h"
+
+namespace cameo::server {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kConfigName = "config.pbtxt";
+constexpr std::string_view kOnnxName = "model.onnx";
+
+bool is_folder(const fs::path& path) {
+  std::error_code unreadable;
+  return fs::is_directory(path, unreadable);
+}
+
+bool is_file(const fs::path& path) {
+  std::error_code unreadable;
+  return fs::is_regular_file(path, unreadable);
+}
+
+// Without the hidden ones, which belong to editors, rsync and Kubernetes. A folder that cannot be read has none.
+std::vector<fs::path> children(const fs::path& folder) {
+  std::vector<fs::path> found;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error); entry != fs::directory_iterator(); entry.increment(error)) {
+    if (!entry->path().filename().string().starts_with('.')) found.push_back(entry->path());
+  }
+  return found;
+}
+
+std::optional<int64_t> version_of(const fs::path& path) {
+  const std::string name = path.filename();
+  const bool padded = name.size() > 1 && name.starts_with('0');
+  return is_folder(path) && !padded ? parse_count(name) : std::nullopt;
+}
+
+bool is_model_folder(const fs::path& folder) {
+  const auto holds_a_version = [](const fs::path& child) {
+    return version_of(child) && (is_file(child / kOnnxName) || is_folder(child / kOnnxName));
+  };
+  return is_file(folder / kConfigName) || std::ranges::any_of(children(folder), holds_a_version);
+}
+
+void add(ModelSources& sources, const fs::path& path, bool is_bare) {
+  const std::string name = !is_bare                       ? path.filename()
+                           : path.filename() == kOnnxName ? path.parent_path().filename()
+                                                          : path.stem();
+  if (!is_utf8(name)) return;  // no client could name it
+  ModelSource& source = sources.try_emplace(name, ModelSource{name, path, is_bare}).first->second;
+  if (source.path != path) source.rival = path;
+}
+
+// A copy may keep the size and the time of modification, but not the time of change. The sum ignores the order.
+uint64_t fingerprint_of(const fs::path& path, int depth = 0) {
+  constexpr int kMaxDepth = 4;  // links may form a loop
+  struct stat status {};
+  if (stat(path.c_str(), &status) != 0 || depth > kMaxDepth) return 0;
+  if (!S_ISDIR(status.st_mode)) {
+    return std::hash<std::string>()(fmt::format("{} {} {} {}.{}", path.string(), status.st_ino, status.st_size,
+                                                status.st_ctim.tv_sec, status.st_ctim.tv_nsec));
+  }
+  uint64_t sum = hash_value(path);
+  for (const fs::path& child : children(path)) sum += fingerprint_of(child, depth + 1);
+  return sum;
+}
+
+}  // namespace
+
+std::map<int64_t, std::string> ModelSource::versions() const {
+  if (is_bare) return {{1, path}};
+  std::map<int64_t, std::string> found;
+  for (const fs::path& child : children(path)) {
+    if (const auto version = version_of(child)) found[*version] = child;
+  }
+  return found;
+}
+
+uint64_t ModelSource::fingerprint(std::optional<int64_t> version) const {
+  uint64_t sum = std::hash<std::string>()(rival);
+  if (is_bare) {
+    // Exporters name the weights after the file: model.onnx_data, model.onnx.data.
+    for (const char* suffix : {"", "_data", ".data"}) sum += fingerprint_of(path + suffix);
+    return sum;
+  }
+  for (const fs::path& child : children(path)) {
+    const std::optional<int64_t> own = version_of(child);
+    if (!version || !own || own == version) sum += fingerprint_of(child);
+  }
+  return sum;
+}
+
+std::string ModelSource::file(const std::string& subfolder, const std::string& relative) const {
+  const fs::path inner(relative);
+  if (inner.empty() || inner.is_absolute() || std::count(inner.begin(), inner.end(), "..") > 0 ||
+      relative.find('\0') != std::string::npos) {
+    reject("'{}' is not a path inside the model's folder", relative);
+  }
+  if (is_bare) reject("'{}' needs the model to have a folder of its own", relative);
+  return fs::path(path) / subfolder / inner;
+}
+
+std::string ModelSource::config_file() const {
+  const fs::path config = fs::path(path) / kConfigName;
+  return is_file(config) ? config : "";
+}
+
+std::string ModelSource::onnx_file(int64_t version, const std::string& filename) const {
+  if (is_bare) return path;
+  const fs::path found = file(std::to_string(version), filename.empty() ? std::string(kOnnxName) : filename);
+  return is_folder(found) ? found / kOnnxName : found;
+}
+
+ModelSources find_models(const std::vector<std::string>& paths) {
+  ModelSources sources;
+  for (const std::string& given : paths) {
+    fs::path path = fs::absolute(given).lexically_normal();
+    if (!path.has_filename()) path = path.parent_path();
+    if (access(path.c_str(), R_OK) != 0) fail(ErrorCode::kNotFound, "cannot read {}: {}", given, std::strerror(errno));
+
+    if (!is_folder(path) || is_model_folder(path)) {
+      add(sources, path, !is_folder(path));
+      continue;
+    }
+    for (const fs::path& child : children(path)) {
+      if (is_model_folder(child)) {
+        add(sources, child, false);
+      } else if (is_file(child / kOnnxName)) {
+        add(sources, child / kOnnxName, true);
+      } else if (is_file(child) && child.extension() == ".onnx") {
+        add(sources, child, true);
+      } else if (std::ranges::any_of(children(child),
+                                     [](const fs::path& inner) { return version_of(inner).has_value(); })) {
+        add(sources, child, false);  // for another backend, or still being copied: loading will say so
+      }
+    }
+  }
+  return sources;
+}
+
+void check_model_name(const std::string& name) {
+  using namespace std::string_view_literals;
+  if (name.empty() || name == "." || name == ".." || name.find_first_of("/\0"sv) != std::string::npos ||
+      !is_utf8(name)) {
+    reject("'{}' is not a model's name: that is the name of one folder or file in the repository", printable(name));
+  }
+}
+
+Upload::Upload(const std::string& model) : source_{model, fs::temp_directory_path() / "cameo-XXXXXX"} {
+  if (!mkdtemp(source_.path.data())) {
+    fail(ErrorCode::kInternal, "cannot make a folder for the upload, {}: {}", source_.path, std::strerror(errno));
+  }
+}
+
+// Delegating completes the object, so the destructor cleans up after a failure here.
+Upload::Upload(const std::string& model, const std::map<std::string, std::string_view>& files) : Upload(model) {
+  for (const auto& [relative, contents] : files) {
+    const fs::path path = source_.file("", relative);
+    std::error_code reported_below;
+    fs::create_directories(path.parent_path(), reported_below);
+    if (!(std::ofstream(path, std::ios::binary) << contents << std::flush)) {
+      reject("cannot store the file '{}': {}", relative, std::strerror(errno));
+    }
+  }
+}
+
+Upload::~Upload() {
+  std::error_code ignored;
+  fs::remove_all(source_.path, ignored);
+}
+
+}  // namespace cameo::server

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace cameo::server {
+
+// Where a model lies: in a folder of Triton's layout, or else in a bare file, which is version 1.
+struct ModelSource {
+  std::string name;
+  std::string path;
+  bool is_bare = false;
+  std::string rival;  // another path that gives the same name
+
+  // The folder of each version, or the bare file.
+  std::map<int64_t, std::string> versions() const;
+
+  // Changes whenever a file does, even one that keeps its size and date: over the whole model, or for one version.
+  uint64_t fingerprint(std::optional<int64_t> version = {}) const;
+
+  // A path that a config gives, below the model's folder. Throws if it would lead out.
+  std::string file(const std::string& subfolder, const std::string& relative) const;
+
+  // Empty if it has none.
+  std::string config_file() const;
+
+  // `filename` is a file in the version's folder, or a folder there that holds a model.onnx and its weights.
+  std::string onnx_file(int64_t version, const std::string& filename) const;
+};
+
+using ModelSources = std::map<std::string, ModelSource>;
+
+// Each path is an .onnx file, a model's folder, or a folder of either. Throws if one cannot be read.
+ModelSources find_models(const std::vector<std::string>& paths);
+
+// Throws for a name that could not be that of one folder.
+void check_model_name(const std::string& name);
+
+// Files from a request, laid out as a model in a private folder that lasts as long as this does.
+class Upload {
+ public:
+  Upload(const std::string& model, const std::map<std::string, std::string_view>& files);
+  Upload(const Upload&) = delete;
+  ~Upload();
+
+  const ModelSource& source() const { return source_; }
+
+ private:
+  explicit Upload(const std::string& model);
+
+  ModelSource source_;
+};
+
+}  // namespace cameo::server

@@ -1,0 +1,41 @@
+#include "server/repository/loader.h"
+
+#include <malloc.h>
+
+#include "server/core/fail.h"
+#include "server/models/onnx_model.h"
+#include "server/repository/config_tensors.h"
+#include "server/repository/describe.h"
+
+namespace cameo::server {
+namespace {
+
+// Left alone, malloc keeps what a model frees.
+void destroy_and_trim(const Model* model) {
+  delete model;
+  malloc_trim(0);
+}
+
+}  // namespace
+
+ServablePtr Loader::load(const Config& config, int64_t version, const std::shared_ptr<Statistics>& statistics) const {
+  if (!config.steps().empty()) {
+    return std::make_shared<Ensemble>(describe_ensemble(config, version), statistics, dispatch);
+  }
+  const Time start = Clock::now();
+  ModelOptions options = config.engine_options(defaults.engine);
+  options.state = state_pairs(config);
+  const std::shared_ptr<const Model> model(new Model(engine, config.onnx_file(version), options), destroy_and_trim);
+  auto servable = std::make_shared<OnnxModel>(
+      describe_model(config, version, model->info(), model->state_pairs(), defaults), statistics, model, scheduler);
+
+  for (const WarmupSample& sample : warmup_samples(config)) {
+    for (uint32_t i = 0; i < sample.count; ++i)
+      naming("warm-up", sample.name, [&] { servable->warm_up(sample.inputs); });
+  }
+  malloc_trim(0);
+  statistics->record_load(Clock::now() - start);
+  return servable;
+}
+
+}  // namespace cameo::server

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "server/models/ensemble.h"
+#include "server/models/servable.h"
+#include "server/repository/config.h"
+
+namespace cameo::server {
+
+// Makes one version of a model from its files, and warms it up.
+struct Loader {
+  Engine& engine;
+  Scheduler& scheduler;
+  const ModelDefaults& defaults;
+  Dispatch dispatch;  // for ensembles
+
+  ServablePtr load(const Config& config, int64_t version, const std::shared_ptr<Statistics>& statistics) const;
+};
+
+}  // namespace cameo::server

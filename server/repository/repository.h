@@ -1,0 +1,104 @@
+#pragma once
+
+#include <atomic>
+#include <deque>
+#include <functional>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "server/core/workers.h"
+#include "server/repository/catalog.h"
+#include "server/repository/loader.h"
+
+namespace cameo::server {
+
+// What a client may send in place of the model's own config and files.
+struct LoadOverrides {
+  std::string config;  // JSON
+  std::map<std::string, std::string_view> files;
+};
+
+// Keeps the catalog in step with the files: loads, reloads, unloads and evicts.
+class Repository {
+ public:
+  // Throws if a path cannot be read. Loads nothing yet.
+  Repository(RepositoryOptions options, Engine& engine, Scheduler& scheduler);
+
+  const RepositoryOptions& options() const { return options_; }
+  const Catalog& catalog() const { return catalog_; }
+
+  // The threads for whatever may load a model.
+  Workers& loaders() { return loaders_; }
+
+  // Calls `listener` whenever is_complete() may have changed. Set it before start().
+  void on_change(std::function<void()> listener) { on_change_ = std::move(listener); }
+
+  // Loads in the background what the options ask for at the start, then calls `done` with the errors.
+  void start(std::function<void(std::vector<Error>)> done);
+
+  // Whether every model that was asked for at the start, and still is, is being served.
+  bool is_complete() const;
+
+  // Loads that have not begun will fail.
+  void stop() { stopping_ = true; }
+
+  // Sends an inference to its model. Never blocks: those that wait for a load on demand keep their order.
+  void dispatch(const InferencePtr& inference, const Done& done);
+
+  // As the catalog's, but waits for a load on demand.
+  ServablePtr find(const std::string& name, const std::string& version);
+
+  // Whether a request would be served, if need be after a load on demand.
+  bool is_ready(const std::string& name, const std::string& version) const;
+
+  // The rest block. If a load fails, what was being served stays. It returns the fields of the config that it ignored.
+  std::vector<std::string> load(const std::string& name, const LoadOverrides& overrides = {});
+  void unload(const std::string& name, bool with_dependents);
+  void poll();
+  std::vector<IndexRow> index() const;
+
+ private:
+  // What the repository remembers of a model, loaded or not.
+  struct Record {
+    std::mutex loading;  // held for a whole load or unload; it guards `ignored`
+    std::vector<std::string> ignored;
+    std::atomic<uint64_t> tried = 0;             // the fingerprint at the last load, good or bad
+    std::atomic<bool> is_only_a_member = false;  // loaded for an ensemble, and not for itself
+  };
+  using Ancestors = std::vector<std::string>;  // the ensembles that are waiting for a load
+
+  Record& record_of(const std::string& name);
+  ModelSource source_of(const std::string& name) const;
+  ModelSources replace_sources(ModelSources scan);
+  bool is_cold(const std::string& name) const;
+
+  std::vector<std::string> load_source(const ModelSource& source, const std::string& json, const Ancestors& ancestors);
+  void load_members(const std::string& name, const std::vector<EnsembleStep>& steps, Ancestors ancestors);
+  Versions load_versions(const Config& config, uint64_t salt, std::string& current);
+  bool evict_one(const std::string& except);
+  void withdraw(const std::string& name, const std::string& reason);
+  void stop_missing(const std::string& name);
+
+  void route(const InferencePtr& inference, const Done& done, std::optional<Error> error);
+  void load_for_waiting(const std::string& name);
+
+  const RepositoryOptions options_;
+  const Loader loader_;
+  Catalog catalog_;
+  std::atomic<bool> stopping_ = false;
+  std::function<void()> on_change_ = [] {};
+
+  mutable std::mutex mutex_;
+  ModelSources sources_;  // at the last scan
+  std::map<std::string, Record> records_;
+  std::set<std::string> missing_;  // asked for at the start, and not being served
+  std::map<std::string, std::deque<std::pair<InferencePtr, Done>>> waiting_;
+
+  Workers loaders_;  // last, so that its tasks end first
+};
+
+}  // namespace cameo::server

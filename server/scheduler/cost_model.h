@@ -1,0 +1,38 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "server/options.h"
+
+namespace cameo::server {
+
+// What a batch of one model costs, in time on one core: a pass over the weights, which its members share, and a part
+// in proportion to their work. It steers scheduling alone, so it need only be about right.
+class CostModel {
+ public:
+  explicit CostModel(int64_t weight_bytes) : pass_(weight_bytes / kBytesPerSecond) {}
+
+  bool is_known() const { return work_ > 0; }
+  Seconds pass() const { return pass_; }
+  Seconds of_work(int64_t work) const { return is_known() ? spent_ * (work / work_) : Seconds(0); }
+  Seconds of_batch(int64_t work) const { return pass_ + of_work(work); }
+
+  void learn(int64_t work, Seconds cost) {
+    // A model that only looks things up in its weights runs in less time than reading them all would take.
+    pass_ = std::min(pass_, cost);
+    spent_ = spent_ * kMemory + std::max(cost - pass_, cost * kLeastShareOfWork);
+    work_ = work_ * kMemory + work;
+  }
+
+ private:
+  static constexpr double kBytesPerSecond = 20e9;  // from memory to one core, measured on Zen 5
+  static constexpr double kMemory = 0.9;           // so about the last ten batches count
+  static constexpr double kLeastShareOfWork = 0.1;
+
+  Seconds pass_;
+  Seconds spent_{0};
+  double work_ = 0;
+};
+
+}  // namespace cameo::server

@@ -1,0 +1,139 @@
+#include "server/scheduler/lane.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include "server/core/fail.h"
+
+namespace cameo::server {
+namespace {
+
+using namespace std::chrono_literals;
+
+// With work worth eight passes over the weights, the pass is a ninth of a batch. More would add only waiting.
+constexpr double kPassesOfWork = 8;
+constexpr Seconds kLeastBatchWork = 1ms;  // which shares the cost of a dispatch among tiny requests
+constexpr size_t kMaxBatchJobs = 64;
+
+// How long to wait for the sequences of a batch to come back. Left alone they settle into two alternating halves.
+constexpr double kLingerShare = 0.5;
+constexpr Seconds kMaxLinger = 20ms;
+
+}  // namespace
+
+Time Lane::push(Job& job, Time now) {
+  const Inference& inference = *job.inference;
+  // The steps of a sequence keep their order, so they have no say in it.
+  job.level = policy_.level_for(inference.sequence ? 0 : inference.priority);
+  const LevelPolicy& rules = policy_.at(job.level);
+
+  if (is_full()) fail(ErrorCode::kUnavailable, "Exceeds maximum queue size: --max-queue-size is {}", policy_.max_size);
+  if (rules.max_size > 0 && std::ranges::count(queue_, job.level, &Job::level) >= rules.max_size) {
+    fail(ErrorCode::kUnavailable, "Exceeds maximum queue size: the config's max_queue_size is {}", rules.max_size);
+  }
+  if (rules.timeout > 0s && !(inference.sequence && rules.delay_when_late)) {
+    const bool shortened = rules.request_may_shorten && inference.timeout > 0s;
+    job.expires = after(now, shortened ? std::min(rules.timeout, inference.timeout) : rules.timeout);
+  }
+  if (inference.sequence) {
+    sequences_.enqueue(job);
+    const bool awaited = awaited_ > 0 && std::exchange(job.sequence->last_batch, 0) == batches_finished_;
+    if (awaited && --awaited_ == 0 && running_ == 0) gather_until_ = now;
+  }
+  const auto place = place_for(job);
+  return queue_.insert(place, std::move(job))->expires;
+}
+
+Jobs::iterator Lane::place_for(const Job& job) {
+  const auto is_ahead = [&](const Job& other) {
+    return std::tie(other.level, other.late) <= std::tie(job.level, job.late);
+  };
+  return std::find_if(queue_.rbegin(), queue_.rend(), is_ahead).base();
+}
+
+std::optional<Error> Lane::reason_to_drop(const Job& job, Time now) const {
+  const Inference& inference = *job.inference;
+  if (now >= inference.deadline) return Error(ErrorCode::kDeadlineExceeded, "the deadline passed in the queue");
+  if (inference.cancelled) return Error(ErrorCode::kCancelled, "the request was cancelled");
+  if (now >= job.expires) return Error(ErrorCode::kUnavailable, "Request timeout expired in the queue");
+  return std::nullopt;
+}
+
+Time Lane::sweep(Time now, Jobs& dropped) {
+  Time next = kNever;
+  Jobs delayed;
+  for (auto cursor = queue_.begin(); cursor != queue_.end();) {
+    const auto job = cursor++;
+    if (!Sequences::has_turn(*job)) continue;
+    if (now >= job->expires && policy_.at(job->level).delay_when_late) {
+      job->late = true;
+      job->expires = kNever;
+      delayed.splice(delayed.end(), queue_, job);
+      continue;
+    }
+    job->inference->error = reason_to_drop(*job, now);
+    if (job->sequence && !job->inference->error) sequences_.bind(*job);
+    if (job->inference->error) {
+      if (job->sequence) sequences_.finish(*job, now);
+      dropped.splice(dropped.end(), queue_, job);
+    } else {
+      next = std::min(next, job->expires);
+    }
+  }
+  while (!delayed.empty()) queue_.splice(place_for(delayed.front()), delayed, delayed.begin());
+  return std::min(next, sequences_.expire(now));
+}
+
+bool Lane::can_start(const Job& job, Seconds limit) const {
+  return Sequences::has_turn(job) && cost_.of_batch(job.work) <= limit;
+}
+
+Time Lane::ready_at(Time now, Seconds limit) const {
+  int64_t work = 0;
+  for (const Job& job : queue_) {
+    if (!can_start(job, limit)) continue;
+    work += job.work;
+    if (now >= gather_until_ || cost_.of_work(work) >= cost_.pass()) return now;
+  }
+  return work > 0 ? gather_until_ : kNever;
+}
+
+Batch Lane::take(Time now, Seconds limit) {
+  const Seconds full = std::min(limit, cost_.pass() + std::max(cost_.pass() * kPassesOfWork, kLeastBatchWork));
+  Batch batch;
+  for (auto cursor = queue_.begin(); cursor != queue_.end() && batch.jobs.size() < kMaxBatchJobs;) {
+    const auto job = cursor++;
+    if (!can_start(*job, limit)) continue;
+    if (!batch.jobs.empty() && !(cost_.is_known() && cost_.of_batch(batch.work + job->work) <= full)) continue;
+    batch.work += job->work;
+    batch.jobs.splice(batch.jobs.end(), queue_, job);
+  }
+  if (batch.jobs.empty()) return batch;
+
+  batch.estimate = cost_.of_batch(batch.work);
+  used += batch.estimate;
+  ++running_;
+  // A batch that is mostly its pass over the weights will soon be over, and is worth waiting for.
+  if (batch.estimate <= 3 * cost_.pass()) gather_until_ = after(now, 2 * batch.estimate);
+  return batch;
+}
+
+void Lane::finish(Batch& batch, Time now, Seconds cost, Seconds duration) {
+  --running_;
+  used += cost - batch.estimate;
+  const auto failed = [](const Job& job) { return job.inference->error.has_value(); };
+  if (std::ranges::none_of(batch.jobs, failed)) cost_.learn(batch.work, cost);
+
+  ++batches_finished_;
+  awaited_ = 0;
+  for (Job& job : batch.jobs) {
+    if (Sequence* live = job.sequence ? sequences_.finish(job, now) : nullptr) {
+      live->last_batch = batches_finished_;
+      ++awaited_;
+    }
+  }
+  const bool has_company = batch.jobs.size() > 1 || !queue_.empty() || running_ > 0;
+  gather_until_ = awaited_ > 0 && has_company ? after(now, std::min(duration * kLingerShare, kMaxLinger)) : now;
+}
+
+}  // namespace cameo::server

@@ -1,0 +1,229 @@
+#include "server/scheduler/scheduler.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "server/core/fail.h"
+
+namespace cameo::server {
+namespace {
+
+using namespace std::chrono_literals;
+
+// A batch is interrupted only for one that is this much shorter than what is left of it. The ratio exceeds that of a
+// full batch to its pass over the weights, so ordinary batches of one model do not break each other up.
+constexpr double kInterruptRatio = 10;
+constexpr Seconds kLeastWorthInterrupting = 2ms;
+constexpr Seconds kLookInterval = 500us;
+constexpr int kMaxDepth = 2;  // an interruption may itself turn out to be long
+
+}  // namespace
+
+// A hold on the lock. What must not happen under it, answering a job or destroying a model, happens after its release.
+class Scheduler::Turn {
+ public:
+  explicit Turn(Scheduler& scheduler) : scheduler_(scheduler), lock_(scheduler.mutex_) {}
+
+  ~Turn() {
+    auto& lanes = scheduler_.lanes_;
+    const auto idle = std::partition(lanes.begin(), lanes.end(), [](const auto& lane) { return !lane->is_idle(); });
+    const std::vector<std::shared_ptr<Lane>> released(idle, lanes.end());
+    lanes.erase(idle, lanes.end());
+    scheduler_.has_waiting_ = std::ranges::any_of(lanes, [](const auto& lane) { return lane->size() > 0; });
+    lock_.unlock();
+
+    for (Job& job : over) {
+      job.state.reset();
+      job.done();
+    }
+  }
+
+  void sweep(Lane& lane) { scheduler_.set_alarm(lane.sweep(now, over)); }
+
+ private:
+  Scheduler& scheduler_;
+  std::unique_lock<std::mutex> lock_;
+
+ public:
+  const Time now = Clock::now();
+  Jobs over;
+};
+
+struct Scheduler::Started {
+  std::shared_ptr<Lane> lane;  // none if nothing was ready
+  Batch batch;
+  Time time;
+  Seconds core_time{0};
+};
+
+Scheduler::Scheduler(Engine& engine) : engine_(engine), timekeeper_([this] { keep_time(); }) {}
+
+Scheduler::~Scheduler() {
+  {
+    std::unique_lock lock(mutex_);
+    stopping_ = true;
+    changed_.wait(lock, [this] { return workers_ == 0 && !has_waiting_; });
+    changed_.notify_all();
+  }
+  timekeeper_.join();
+}
+
+void Scheduler::submit(const std::shared_ptr<Lane>& lane, Job job) {
+  Turn turn(*this);
+  Inference& inference = *job.inference;
+  inference.queued = turn.now;
+  if (lane->is_idle()) lanes_.push_back(lane);
+  if (lane->size() == 0) lane->used = std::max(lane->used, least_used_);
+  if (lane->is_full()) turn.sweep(*lane);
+
+  if (auto refusal = attempt([&] { set_alarm(lane->push(job, turn.now)); })) {
+    inference.error = std::move(refusal);
+    turn.over.push_back(std::move(job));
+  }
+  call_worker(turn.now);
+}
+
+bool Scheduler::has_sequence(Lane& lane, const SequenceId& id) {
+  const std::lock_guard lock(mutex_);
+  return lane.sequences().contains(id);
+}
+
+Scheduler::Load Scheduler::load_of(Lane& lane) {
+  const std::lock_guard lock(mutex_);
+  return {lane.size(), lane.sequences().size()};
+}
+
+void Scheduler::close(Lane& lane) {
+  Turn turn(*this);
+  lane.sequences().close();
+  turn.sweep(lane);
+}
+
+std::shared_ptr<Lane> Scheduler::neediest_lane(Time now, Seconds limit) {
+  std::shared_ptr<Lane> best;
+  for (const auto& lane : lanes_) {
+    const Time ready = lane->ready_at(now, limit);
+    if (ready > now) {
+      set_alarm(ready);
+    } else if (!best || lane->used < best->used) {
+      best = lane;
+    }
+  }
+  return best;
+}
+
+// One worker wakes at a time, and calls the next if it leaves work behind. Jobs that arrive meanwhile join its batch.
+void Scheduler::call_worker(Time now) {
+  if (worker_is_waking_ || workers_ == engine_.threads() || !neediest_lane(now, Lane::kAnyCost)) return;
+  worker_is_waking_ = true;
+  ++workers_;
+  engine_.submit([this] { work(); });
+}
+
+void Scheduler::work() {
+  for (bool woken = true;; woken = false) {
+    Started started;
+    {
+      Turn turn(*this);
+      if (woken) worker_is_waking_ = false;
+      started = start_batch(turn, Lane::kAnyCost);
+      if (started.lane) {
+        ++running_;
+        call_worker(turn.now);
+      } else if (turn.over.empty()) {
+        --workers_;
+        if (stopping_) changed_.notify_all();
+        return;
+      }
+    }
+    if (started.lane) run(std::move(started), 0);
+  }
+}
+
+Scheduler::Started Scheduler::start_batch(Turn& turn, Seconds limit) {
+  while (const std::shared_ptr<Lane> lane = neediest_lane(turn.now, limit)) {
+    least_used_ = std::max(least_used_, lane->used);
+    turn.sweep(*lane);
+    Batch batch = lane->take(turn.now, limit);
+    if (!batch.jobs.empty()) return {lane, std::move(batch), turn.now, core_clock(turn.now)};
+  }
+  return {};
+}
+
+// Runs a batch to its end, and returns how long that held the thread.
+Seconds Scheduler::run(Started started, int depth) {
+  Batch& batch = started.batch;
+  std::vector<Request*> requests;
+  for (Job& job : batch.jobs) {
+    job.inference->started = started.time;
+    batch.jobs.front().inference->batch_rows += job.inference->rows;
+    requests.push_back(job.inference.get());
+  }
+
+  Seconds lent{0};
+  Time next_look = started.time;
+  const auto pause = [&] {
+    if (!has_waiting_ || depth == kMaxDepth) return;
+    const Time now = Clock::now();
+    if (now < next_look) return;
+    next_look = after(now, kLookInterval);
+
+    // A batch that has outlived its estimate is likely to go on for as long again.
+    const Seconds own = now - started.time - lent;
+    const Seconds left = std::max(batch.estimate - own, own > batch.estimate ? own : 0s);
+    if (left < kLeastWorthInterrupting || lent > own) return;
+    Started guest;
+    {
+      Turn turn(*this);
+      if (workers_ == engine_.threads()) guest = start_batch(turn, left / kInterruptRatio);
+    }
+    if (guest.lane) lent += run(std::move(guest), depth + 1);
+  };
+  if (const auto error = attempt([&] { started.lane->runner()(requests, pause); })) {
+    for (Request* request : requests) request->error = error;
+  }
+
+  {
+    Turn turn(*this);
+    const Seconds duration = turn.now - started.time;
+    const Seconds cost = (core_clock(turn.now) - started.core_time) * (1 - lent / std::max(duration, Seconds(1ns)));
+    if (depth == 0) --running_;
+    for (Job& job : batch.jobs) job.inference->finished = turn.now;
+    started.lane->finish(batch, turn.now, cost, duration - lent);
+    turn.over.splice(turn.over.end(), batch.jobs);
+    turn.sweep(*started.lane);
+    if (depth > 0) call_worker(turn.now);
+  }
+  return Clock::now() - started.time;
+}
+
+// Advances by the cores that each running batch has, so that a cost is the same alone and under load.
+Seconds Scheduler::core_clock(Time now) {
+  if (running_ > 0) core_clock_ += Seconds(now - core_clock_read_) * engine_.threads() / running_;
+  core_clock_read_ = now;
+  return core_clock_;
+}
+
+void Scheduler::set_alarm(Time time) {
+  if (time >= alarm_) return;
+  alarm_ = time;
+  changed_.notify_all();
+}
+
+void Scheduler::keep_time() {
+  while (true) {
+    {
+      std::unique_lock lock(mutex_);
+      while (Clock::now() < alarm_) {
+        if (stopping_ && workers_ == 0 && !has_waiting_) return changed_.notify_all();
+        changed_.wait_until(lock, Time(alarm_));
+      }
+      alarm_ = kNever;
+    }
+    Turn turn(*this);
+    for (const auto& lane : lanes_) turn.sweep(*lane);
+    call_worker(turn.now);
+  }
+}
+
+}  // namespace cameo::server

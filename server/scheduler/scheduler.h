@@ -1,0 +1,71 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <memory>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "cameo/engine.h"
+#include "server/scheduler/lane.h"
+
+namespace cameo::server {
+
+// Runs the batches of every model on the engine's threads, at most one batch for each thread.
+//
+// A free thread takes its batch from the lane that has had the least time. When none is free, a long batch lends its
+// thread to much shorter ones, for up to half of its time.
+class Scheduler {
+ public:
+  struct Load {
+    size_t queued = 0;
+    size_t sequences = 0;
+  };
+
+  explicit Scheduler(Engine& engine);
+
+  // Waits for the jobs that were submitted.
+  ~Scheduler();
+
+  // Keeps `lane` alive while it has jobs or sequences. A job that is refused is done at once, with its error.
+  void submit(const std::shared_ptr<Lane>& lane, Job job);
+
+  bool has_sequence(Lane& lane, const SequenceId& id);
+  Load load_of(Lane& lane);
+
+  // Ends each sequence of the lane once it has no steps left to run.
+  void close(Lane& lane);
+
+ private:
+  class Turn;
+  struct Started;
+
+  void work();
+  Started start_batch(Turn& turn, Seconds limit);
+  Seconds run(Started started, int depth);
+  std::shared_ptr<Lane> neediest_lane(Time now, Seconds limit);
+  void call_worker(Time now);
+  Seconds core_clock(Time now);
+  void set_alarm(Time time);
+  void keep_time();
+
+  Engine& engine_;
+  std::mutex mutex_;
+  std::vector<std::shared_ptr<Lane>> lanes_;  // those that are not idle
+  std::atomic<bool> has_waiting_ = false;     // read without the lock, between steps
+  Seconds least_used_{0};                     // where a lane that was idle joins in
+
+  int workers_ = 0;
+  bool worker_is_waking_ = false;
+  int running_ = 0;  // batches on threads of their own
+  Seconds core_clock_{0};
+  Time core_clock_read_;
+
+  std::condition_variable changed_;
+  Time alarm_ = kNever;
+  bool stopping_ = false;
+  std::thread timekeeper_;
+};
+
+}  // namespace cameo::server

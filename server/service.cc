@@ -1,0 +1,67 @@
+#include "server/service.h"
+
+#include "server/core/fail.h"
+#include "server/core/log.h"
+
+namespace cameo::server {
+namespace {
+
+// About a millisecond of JSON.
+constexpr size_t kFewBytes = 128 << 10;
+
+void log_outcome(const Inference& inference) {
+  const Level level = inference.error ? Level::kWarning : Level::kVerbose;
+  if (!logs(level)) return;
+  log(level, inference.error ? "inference failed" : "inference",
+      {{"model", inference.model},
+       {"version", inference.version},
+       {"id", inference.id},
+       {"traceparent", inference.traceparent},
+       {"ms", fmt::format("{:.3f}", Seconds(Clock::now() - inference.received).count() * 1000)},
+       {"error", inference.error ? inference.error->what() : ""}});
+}
+
+}  // namespace
+
+Service::Service(const ServerOptions& options)
+    : options_(options),
+      access_(options.key_file),
+      shared_memory_(options.allow_shared_memory),
+      engine_(options.threads),
+      helpers_(engine_.threads()),
+      scheduler_(engine_),
+      repository_(options.repository, engine_, scheduler_) {}
+
+bool Service::is_ready() const {
+  return started_ && admission_.is_open() && (!options_.strict_readiness || repository_.is_complete());
+}
+
+void Service::convert(size_t bytes, std::function<void()> task) {
+  if (bytes <= kFewBytes) return task();
+  helpers_.post(std::move(task));
+}
+
+void Service::infer(const InferencePtr& inference, const std::function<void()>& decode, Done done) {
+  const Done finish = [this, inference, done = std::move(done)] {
+    if (!inference->error) inference->error = attempt([&] { write_shared_outputs(*inference); });
+    log_outcome(*inference);
+    done();
+  };
+  inference->error = attempt([&] {
+    decode();
+    for (const RequestedOutput& output : inference->requested) {
+      if (output.shared) naming("output", output.name, [&] { shared_memory_.check(*output.shared); });
+    }
+    admission_.admit(*inference);
+  });
+  if (inference->error) return finish();
+  repository_.dispatch(inference, finish);
+}
+
+void Service::write_shared_outputs(const Inference& inference) const {
+  for (const RequestedOutput& output : inference.requested) {
+    if (output.shared) naming("output", output.name, [&] { shared_memory_.write(*output.shared, output.tensor); });
+  }
+}
+
+}  // namespace cameo::server

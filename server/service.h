@@ -1,0 +1,54 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+#include "cameo/engine.h"
+#include "server/core/access.h"
+#include "server/core/admission.h"
+#include "server/core/shared_memory.h"
+#include "server/core/workers.h"
+#include "server/repository/repository.h"
+
+namespace cameo::server {
+
+// The server without its sockets: all that the front ends share.
+class Service {
+ public:
+  explicit Service(const ServerOptions& options);
+
+  const ServerOptions& options() const { return options_; }
+  int threads() const { return engine_.threads(); }
+  const Access& access() const { return access_; }
+  Admission& admission() { return admission_; }
+  SharedMemory& shared_memory() { return shared_memory_; }
+  Repository& repository() { return repository_; }
+  Workers& helpers() { return helpers_; }
+
+  void mark_started() { started_ = true; }
+  bool has_started() const { return started_; }
+  bool is_ready() const;
+
+  // Runs `task` at once if it has few bytes to convert, or else on a helper, so that no network thread is held up.
+  void convert(size_t bytes, std::function<void()> task);
+
+  // Has `decode` fill the inference in, admits it, and sends it to its model. Any failure becomes its error.
+  void infer(const InferencePtr& inference, const std::function<void()>& decode, Done done);
+
+ private:
+  void write_shared_outputs(const Inference& inference) const;
+
+  const ServerOptions& options_;
+  const Access access_;
+  std::atomic<bool> started_ = false;
+  SharedMemory shared_memory_;
+
+  // Each may use those above it until it is destroyed.
+  Engine engine_;
+  Admission admission_;
+  Workers helpers_;
+  Scheduler scheduler_;
+  Repository repository_;
+};
+
+}  // namespace cameo::server
