@@ -18,7 +18,7 @@ namespace cameo {
 
 class Engine;
 
-enum class Precision { kF32, kBf16, kInt8 };
+enum class Precision { kF32, kBf16, kInt8, kTf32 };
 
 // An input that is fed from an output of the step before.
 struct StatePair {
@@ -28,7 +28,7 @@ struct StatePair {
 };
 
 struct ModelOptions {
-  std::string device = "cpu";  // the preferred executor; `reference` runs what it declines
+  std::string device = "cpu";  // the preferred executors, between commas; `cpu`, then `reference`, run the rest
   Precision precision = Precision::kF32;
   bool optimize = true;
   int max_threads = 0;           // for one run; 0: all of the engine's

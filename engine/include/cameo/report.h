@@ -16,6 +16,15 @@ struct StepReport {
   int64_t flops = 0;
   int64_t bytes = 0;  // read and written
   double ms = 0;      // only in a profile
+
+  std::string declined;  // why it is not on a device that was asked for
+};
+
+// A device's share of a plan.
+struct DeviceReport {
+  std::string name;
+  std::string description;
+  int64_t arena_bytes = 0;
 };
 
 struct PlanReport {
@@ -23,6 +32,7 @@ struct PlanReport {
   int64_t arena_bytes = 0;
   int64_t lower_bound_bytes = 0;         // the most bytes live at one step
   std::vector<std::string> near_misses;  // fusions that nearly matched, each with its reason
+  std::vector<DeviceReport> devices;
 };
 
 // What the machine can do at best, for judging a profile.
