@@ -172,7 +172,7 @@ QueuePolicy queue_policy(const ModelConfig& config, const ModelDefaults& default
   for (const auto& [level, special] : batching.priority_queue_policy()) policy.special[level] = level_policy(special);
   if (config.has_sequence_batching()) {
     const uint64_t idle = config.sequence_batching().max_sequence_idle_microseconds();
-    policy.sequence_idle = idle > 0 ? std::chrono::duration<double, std::micro>(idle) : Seconds(1);  // as in Triton
+    policy.sequence_idle = Seconds(idle > 0 ? 1e-6 * static_cast<double>(idle) : 1);  // as in Triton
   }
   return policy;
 }

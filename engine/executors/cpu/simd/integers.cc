@@ -26,7 +26,9 @@ HWY_INLINE IntVec load_words(const void* from) { return hn::LoadU(kInts, static_
 // In each lane, adds the products of a's four unsigned bytes and b's four signed ones.
 HWY_INLINE IntVec add_dot_product(IntVec sum, IntVec a, IntVec b) {
 #if HWY_TARGET == HWY_AVX3_DL
-  return {_mm512_dpbusd_epi32(sum.raw, a.raw, b.raw)};
+  // Highway 1.0.3 detects VNNI for this target, but does not allow its intrinsics.
+  asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+  return sum;
 #elif HWY_TARGET == HWY_SCALAR
   for (int shift = 0; shift < 32; shift += 8) {
     sum = sum + hn::Set(kInts, static_cast<uint8_t>(a.raw >> shift) * static_cast<int8_t>(b.raw >> shift));
