@@ -16,6 +16,7 @@ std::vector<std::string> run_passes(Graph& graph, const Executors& executors, bo
     rewrite(graph, {canonical_rules(), layout_rules()}, near_misses);
     // Before quantized weights are folded into floats.
     rewrite(graph, {quantization_rules()}, near_misses);
+    narrow_to_slices(graph);
     rewrite(graph, {folding_rules(), layer_rules()}, near_misses);
   }
   expand_declined(graph, executors);

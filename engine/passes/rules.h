@@ -25,6 +25,9 @@ Rules layer_rules();
 
 Rules chain_rules();
 
+// Where only one entry of an axis is read, such as the class token, computes only that.
+void narrow_to_slices(Graph& graph);
+
 // Merges equal constants and equal nodes.
 void merge_duplicates(Graph& graph);
 

@@ -24,12 +24,16 @@ using namespace std::chrono_literals;
 constexpr auto kPatienceInRun = 1ms;
 constexpr auto kPatienceBetweenRuns = 50us;
 
+// oneTBB's limit is the lowest that any pool of the process asks for, so a small pool asks for more than it will use.
+constexpr int kAmpleThreads = 255;
+
 thread_local bool this_thread_is_busy = false;
 
 // The tiles of one step, cut into a stretch for each thread. A thread that has done its own takes from the others.
 class Job {
  public:
-  Job(int64_t tiles, int threads, TileWork work) : threads_(threads), count_(std::min(threads, kMaxStretches)), work_(work) {
+  Job(int64_t tiles, int threads, TileWork work)
+      : threads_(threads), count_(std::min(threads, kMaxStretches)), work_(work) {
     for (int i = 0; i < count_; ++i) stretches_[i] = {tiles * i / count_, tiles * (i + 1) / count_};
   }
 
@@ -44,7 +48,8 @@ class Job {
   bool work(int worker, CarryOn carry_on) {
     for (int i = 0; i < count_; ++i) {
       Stretch& stretch = stretches_[(worker + i) % count_];
-      for (int64_t tile; (tile = std::atomic_ref(stretch.next).fetch_add(1, std::memory_order_relaxed)) < stretch.end;) {
+      for (int64_t tile;
+           (tile = std::atomic_ref(stretch.next).fetch_add(1, std::memory_order_relaxed)) < stretch.end;) {
         work_(tile, worker);
         if (!carry_on()) return false;
       }
@@ -89,8 +94,7 @@ class ThreadPool::State {
   explicit State(int count)
       : threads(count),
         boards_(2 * count),
-        parallelism_(tbb::global_control::max_allowed_parallelism,
-                     std::max<size_t>(count, std::thread::hardware_concurrency()) + 1),
+        parallelism_(tbb::global_control::max_allowed_parallelism, std::max(count, kAmpleThreads) + 1),
         arena_(count, 0) {}
 
   ~State() {

@@ -112,7 +112,7 @@ class AttentionKernel final : public Kernel {
                 .columns = columns};
       tile.ahead = static_cast<const std::byte*>(tile.b);
       for (int done = 0, left = static_cast<int>(ceil_div(count, kTileRows)); left > 0; done += tile.rows, --left) {
-        tile.rows = static_cast<int>(ceil_div(count - done, left));
+        tile.rows = tile_height(count - done, left);
         tile.a = a + done;
         tile.c = c + done;
         tiles_.multiply(tile);

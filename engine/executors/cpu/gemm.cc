@@ -1,16 +1,20 @@
 #include "engine/executors/cpu/gemm.h"
 
+#include <unistd.h>
+
 namespace cameo::cpu {
 namespace {
 
-// A slab of a panel is at most 144 KB. Two of them (one being prefetched) and a block of rows fit an L2 of 1 MB.
-constexpr int64_t kSlabDepth = 576;
+// A tile's rows of a slab stay in L1 while they meet a group of panels. The group's weights for that slab, and those
+// for the next as they are prefetched, stay in L2 while they meet a block of rows.
+constexpr int64_t kSlabDepth = 384;
 constexpr int kSlabTaps = 32;
-constexpr int64_t kMaxBlockRows = 216;
+constexpr int64_t kMaxBlockRows = 240;
 
-// Weights up to this size stay in L2 whole, so a few rows at a time can take them all and write their results in order.
-constexpr int64_t kResidentBytes = 320 << 10;
-constexpr int64_t kResidentBlockRows = 24;
+int64_t group_bytes() {
+  static const int64_t bytes = std::clamp<int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE) / 4, 128 << 10, 256 << 10);
+  return bytes;
+}
 
 // Multiply-adds for about 2 us: less is not worth handing to another thread.
 constexpr int64_t kLeastWork = 1 << 17;
@@ -26,9 +30,10 @@ GemmKernel::GemmKernel(const Node& node, const WeightLayout& layout, std::vector
       weights_(pack_weights(*node.inputs[kLayerWeights]->constant, layout, simd_, store)),
       taps_(std::move(taps)),
       terms_per_tap_(layout.depth() / static_cast<int64_t>(taps_.size())),
-      zeros_(std::min(terms_per_tap_, kSlabDepth)) {
+      zeros_(terms_per_tap_ * layout.groups) {
   const int count = static_cast<int>(taps_.size());
-  const int most_taps = static_cast<int>(std::clamp<int64_t>(kSlabDepth / terms_per_tap_, 1, kSlabTaps));
+  const int64_t fitting_taps = std::clamp<int64_t>(kSlabDepth / terms_per_tap_, 1, kSlabTaps);
+  const int most_taps = static_cast<int>(ceil_div(count, ceil_div(count, fitting_taps)));
   const int64_t most_terms = round_up(ceil_div(terms_per_tap_, ceil_div(terms_per_tap_, kSlabDepth)), kMaxLanes);
   for (int tap = 0; tap < count; tap += most_taps) {
     for (int64_t term = 0; term < terms_per_tap_; term += most_terms) {
@@ -46,16 +51,15 @@ void GemmKernel::run(std::span<const Call> calls, std::span<std::exception_ptr>,
 
   // A piece of work is a block of rows times a group of panels. There should be a few for each thread.
   const int64_t wanted = team.size() > 1 ? 4 * team.size() : 1;
-  const bool is_resident = weights_->bytes() <= kResidentBytes;
-  const int64_t most_rows = is_resident
-                                ? std::clamp(kLeastWork / (panel_work * panel_count), kResidentBlockRows, kMaxBlockRows)
-                                : kMaxBlockRows;
   const int64_t tiles = ceil_div(rows, kTileRows);
-  int64_t blocks = std::max(ceil_div(tiles, most_rows / kTileRows), std::min(ceil_div(wanted, panel_count), tiles / 4));
+  const int64_t slab_bytes = slabs_[0].taps * slabs_[0].terms * panels[0].pitch * weights_->element_size();
+  int64_t groups = ceil_div(panel_count, std::max<int64_t>(1, group_bytes() / slab_bytes));
+  int64_t blocks = std::max(ceil_div(rows, kMaxBlockRows), std::min(ceil_div(wanted, groups), tiles / 4));
   if (blocks > 1) blocks = std::min(tiles, round_up(blocks, std::min<int64_t>(team.size(), 4)));
   const int64_t least_panels = ceil_div(kLeastWork, panel_work * std::max<int64_t>(kTileRows, rows / blocks));
-  const int64_t groups =
-      std::min(ceil_div(panel_count, least_panels), is_resident ? ceil_div(wanted, blocks) : panel_count);
+  groups = std::max(groups, ceil_div(wanted, blocks));
+  if (blocks == 1) groups = round_up(groups, team.size());
+  groups = std::min(groups, ceil_div(panel_count, least_panels));
 
   team.parallel_for(blocks * groups, [&](int64_t piece, int) {
     const int64_t block = piece / groups, group = piece % groups;
@@ -80,46 +84,46 @@ void GemmKernel::multiply_block(std::span<const Row> rows, std::span<const Packe
   const float* a[kSlabTaps * kTileRows];
   float* c[kTileRows];
   const float* residual[kTileRows];
-  const auto count = static_cast<int64_t>(rows.size());
-  const int64_t tiles = ceil_div(count, kTileRows), element_size = weights_->element_size();
+  const int64_t count = std::ssize(rows), tiles = ceil_div(count, kTileRows), element_size = weights_->element_size();
+  const int64_t first_column = panels[0].column, columns = panels.back().column + panels.back().columns - first_column;
+  const int64_t to_next_group =
+      panels.back().offset + panels.back().pitch * weights_->layout.depth() - panels[0].offset;
+  const int64_t ahead_step = ceil_div(panels[0].pitch * element_size, tiles);
   Tile tile{.a = a, .b_is_bfloat16 = weights_->is_bfloat16, .c = c, .residual = residual};
+  tile.ahead_step = std::min(kCacheLine, ahead_step);
 
-  for (const PackedWeights::Panel& panel : panels) {
-    tile.b_pitch = panel.pitch;
-    tile.column = panel.column;
-    tile.columns = panel.columns;
-    const int64_t row_bytes = panel.pitch * element_size;
-    const std::byte* b = weights_->data.get() + panel.offset * element_size;
-    for (const Slab& slab : slabs_) {
-      tile.runs = slab.taps;
-      tile.depth = slab.terms;
-      tile.b = b;
-      tile.resumes = &slab != &slabs_.front();
-      tile.finish = &slab == &slabs_.back() ? &finish() : nullptr;
-      // Each tile fetches its share of the next slab, which follows this one in memory.
-      b += slab.taps * slab.terms * row_bytes;
-      tile.ahead = b;
-      tile.ahead_step = std::min(kCacheLine, ceil_div(row_bytes, tiles));
-
-      // Tiles of nearly equal height, since a very short one would wait for its weights.
-      for (int64_t done = 0, left = tiles; left > 0; done += tile.rows, --left) {
-        tile.rows = count - done > left * (kTileRows - 1) ? kTileRows : static_cast<int>(ceil_div(count - done, left));
-        for (int i = 0; i < tile.rows; ++i) {
-          const Row& row = rows[done + i];
-          c[i] = row.out;
-          residual[i] = row.residual;
-          const float* terms = row.corner + panel.first_channel + slab.first_term;
-          for (int run = 0; run < slab.taps; ++run) {
-            const Tap& tap = taps_[slab.first_tap + run];
-            const bool inside =
-                static_cast<uint64_t>(row.y + tap.y) < row.height && static_cast<uint64_t>(row.x + tap.x) < row.width;
-            a[run * kTileRows + i] = inside ? terms + (tap.y * row.width + tap.x) * row.pixel_pitch : zeros_.data();
-          }
-        }
-        simd_.multiply(tile);
-        tile.ahead += tile.ahead_step * slab.taps * slab.terms;
+  int64_t k = 0;
+  for (const Slab& slab : slabs_) {
+    const bool is_last = &slab == &slabs_.back();
+    const int64_t depth = slab.taps * slab.terms;
+    tile.runs = slab.taps;
+    tile.depth = slab.terms;
+    tile.resumes = k > 0;
+    tile.finish = is_last ? &finish() : nullptr;
+    for (int64_t done = 0, number = 0; number < tiles; done += tile.rows, ++number) {
+      tile.rows = tile_height(count - done, tiles - number);
+      for (int i = 0; i < tile.rows; ++i) {
+        const Row& row = rows[done + i];
+        c[i] = row.out;
+        residual[i] = row.residual;
+        for (int run = 0; run < slab.taps; ++run) a[run * kTileRows + i] = terms_at(row, taps_[slab.first_tap + run]);
       }
+      for (const PackedWeights::Panel& panel : panels) {
+        const std::byte* weights = weights_->data.get() + panel.offset * element_size;
+        tile.a_offset = panel.first_channel + slab.first_term;
+        tile.b = weights + k * panel.pitch * element_size;
+        tile.b_pitch = panel.pitch;
+        tile.column = panel.column;
+        tile.columns = panel.columns;
+        // Each tile fetches its share of the panel's next slab, or else of the next group's first.
+        tile.ahead = weights + (is_last ? to_next_group : (k + depth) * panel.pitch) * element_size +
+                     number * depth * ahead_step;
+        simd_.multiply(tile);
+      }
+      if (is_last && finish().has_second_part())
+        simd_.finish_rows(c, residual, tile.rows, finish(), first_column, columns);
     }
+    k += depth;
   }
 }
 

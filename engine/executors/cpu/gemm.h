@@ -47,6 +47,12 @@ class GemmKernel : public LayerKernel {
     int64_t terms;
   };
 
+  const float* terms_at(const Row& row, const Tap& tap) const {
+    const bool inside =
+        static_cast<uint64_t>(row.y + tap.y) < row.height && static_cast<uint64_t>(row.x + tap.x) < row.width;
+    return inside ? row.corner + (tap.y * row.width + tap.x) * row.pixel_pitch : zeros_.data();
+  }
+
   void multiply_block(std::span<const Row> rows, std::span<const PackedWeights::Panel> panels) const;
 
   const TileKernels& simd_ = tile_kernels();

@@ -18,6 +18,7 @@ struct KernelFamily {
 extern const KernelFamily kLinear;
 extern const KernelFamily kMatMul;
 extern const KernelFamily kDepthwise;
+extern const KernelFamily kWinograd;
 extern const KernelFamily kConvolution;
 extern const KernelFamily kPooling;
 extern const KernelFamily kAttention;

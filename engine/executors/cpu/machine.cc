@@ -1,9 +1,8 @@
-#include <hwy/highway.h>
-
 #include <chrono>
 #include <cstring>
 
 #include "cameo/report.h"
+#include "engine/executors/cpu/instruction_sets.h"
 #include "engine/executors/cpu/simd/rows.h"
 #include "engine/executors/cpu/simd/tiles.h"
 #include "ops/allocate.h"
@@ -34,8 +33,7 @@ MachineLimits measure_machine() {
                                   kBeyondCaches / sizeof(float));
     return kBeyondCaches;
   };
-  const int64_t targets = hwy::SupportedTargets() & HWY_TARGETS;  // the best has the lowest bit
-  return {hwy::TargetName(targets & -targets), best_rate([] { return cpu::tile_kernels().spin(1 << 21); }),
+  return {cpu::instruction_set_in_use(), best_rate([] { return cpu::tile_kernels().spin(1 << 21); }),
           best_rate(read_memory)};
 }
 

@@ -62,6 +62,9 @@ struct PackedWeights {
   int64_t bytes() const { return (panels.back().offset + panels.back().pitch * layout.depth()) * element_size(); }
 };
 
+PackedWeights empty_panels(const WeightLayout& layout, const TileKernels& simd, WeightStore& store,
+                           bool is_bfloat16 = false);
+
 // Packs a constant, unless an earlier plan has.
 std::shared_ptr<const PackedWeights> pack_weights(Constant& weights, const WeightLayout& layout,
                                                   const TileKernels& simd, WeightStore& store);

@@ -10,6 +10,9 @@ class ThreadPool;
 
 std::string_view version();
 
+// Models that are loaded after this use no better instruction set than "avx512", "avx2", "neon" or "scalar".
+void limit_simd(std::string_view name);
+
 // The threads that models run on. One engine serves any number of models, and must outlive them.
 class Engine {
  public:

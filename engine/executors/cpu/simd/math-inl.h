@@ -82,8 +82,15 @@ HWY_INLINE float sum_of(Vec values) { return hn::GetLane(hn::SumOfLanes(kFloats,
 // The processors' own maxima and minima lose NaN.
 HWY_INLINE Vec max_or_nan(Vec a, Vec b) { return hn::IfThenElse(hn::Or(hn::Gt(a, b), hn::IsNaN(a)), a, b); }
 HWY_INLINE Vec min_or_nan(Vec a, Vec b) { return hn::IfThenElse(hn::Or(hn::Lt(a, b), hn::IsNaN(a)), a, b); }
+
+// Both pass on a NaN in `x`, as x86 does for its second operand.
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+HWY_INLINE Vec at_least(Vec x, Vec low) { return hn::Max(low, x); }
+HWY_INLINE Vec at_most(Vec x, Vec high) { return hn::Min(high, x); }
+#else
 HWY_INLINE Vec at_least(Vec x, Vec low) { return hn::IfThenElse(hn::Lt(x, low), low, x); }
 HWY_INLINE Vec at_most(Vec x, Vec high) { return hn::IfThenElse(hn::Gt(x, high), high, x); }
+#endif
 
 // The coefficients run from the constant term up. Those below are minimax fits, with the error that each states.
 template <typename... Rest>
@@ -98,7 +105,7 @@ HWY_INLINE Vec polynomial(Vec x, float constant, Rest... rest) {
 // Adding this rounds a small float to an integer, and leaves that integer in the low bits.
 constexpr float kRounder = 0x1.8p23f;
 
-// 2^n, for `rounded` = n + kRounder with n in [-126, 127].
+// 2^n, for `rounded` = n + kRounder with n in [-126, 127]. For -127 it is 0.
 HWY_INLINE Vec power_of_two(Vec rounded) {
   return hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::Add(hn::BitCast(kInts, rounded), hn::Set(kInts, 127))));
 }
@@ -126,15 +133,20 @@ HWY_INLINE Vec exp_of_negative(Vec x) {
   return hn::IfThenZeroElse(vanishes, exp_fraction(x, rounded - splat(kRounder)) * power_of_two(rounded));
 }
 
+// 2^x for x up to 127; 2e-7 relative. Below -126.5 it is 0.
+HWY_INLINE Vec exp2(Vec x) {
+  x = at_least(x, splat(-127));
+  const Vec rounded = x + splat(kRounder);
+  return power_of_two(rounded) * polynomial(x - (rounded - splat(kRounder)), 1.0f, 0.693146978f, 0.24022242f,
+                                            0.0555073377f, 0.00967152039f, 0.00132647461f);
+}
+
 // The normal distribution's tail beyond |x|, as 2 to the power of a polynomial; 9e-8 absolute.
 HWY_INLINE Vec normal_tail(Vec x) {
-  const Vec a = at_most(hn::Abs(x), splat(6));
+  const Vec a = hn::Abs(x);
   const Vec power = polynomial(a, -1.0f, -1.15110733f, -0.459182714f, -0.0525939299f, 0.00723242663f, -0.00028590068f,
                                -0.000117256744f, 2.35685002e-05f, -1.4289435e-06f);
-  const Vec rounded = power + splat(kRounder);
-  const Vec fraction = polynomial(power - (rounded - splat(kRounder)), 1.0f, 0.693146978f, 0.24022242f, 0.0555073377f,
-                                  0.00967152039f, 0.00132647461f);
-  return hn::IfThenZeroElse(hn::Ge(a, splat(6)), fraction * power_of_two(rounded));
+  return hn::IfThenZeroElse(hn::Ge(a, splat(6)), exp2(power));
 }
 
 HWY_INLINE Vec erf(Vec x) {
@@ -155,14 +167,27 @@ HWY_INLINE Vec tanh(Vec x) {
                         hn::CopySign((splat(1) - small) / (splat(1) + small), x));
 }
 
-HWY_INLINE Vec activate(ActivationFn fn, Vec x) {
-  if (fn == ActivationFn::kGelu) {
+template <ActivationFn kFn>
+HWY_INLINE Vec activate(Vec x) {
+  if constexpr (kFn == ActivationFn::kGelu) {
     const Vec tail = normal_tail(x);
     return x * hn::IfThenElse(hn::Lt(x, splat(0)), tail, splat(1) - tail);
   }
-  // (1 + tanh(y)) / 2 is sigmoid(2y).
-  constexpr auto kSlope = static_cast<float>(2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi);
-  return x * sigmoid(fn == ActivationFn::kSilu ? x : x * polynomial(x * x, kSlope, kSlope * 0.044715f));
+  // x / (1 + e^-y), since (1 + tanh(y / 2)) / 2 is the sigmoid of y. At 128, the power is infinite.
+  constexpr float kToPower = -std::numbers::log2e_v<float>;
+  constexpr auto kSlope = static_cast<float>(2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi * kToPower);
+  const Vec power = x * (kFn == ActivationFn::kSilu ? splat(kToPower) : polynomial(x * x, kSlope, kSlope * 0.044715f));
+  return x / (splat(1) + exp2(at_most(power, splat(128))));
+}
+
+// Calls f(activate) with the function for `fn`, so that the choice is made outside f's loops.
+template <typename F>
+HWY_INLINE void with_activation(ActivationFn fn, F f) {
+  switch (fn) {
+    case ActivationFn::kGelu: return f([](Vec x) CAMEO_INLINED { return activate<ActivationFn::kGelu>(x); });
+    case ActivationFn::kGeluTanh: return f([](Vec x) CAMEO_INLINED { return activate<ActivationFn::kGeluTanh>(x); });
+    case ActivationFn::kSilu: return f([](Vec x) CAMEO_INLINED { return activate<ActivationFn::kSilu>(x); });
+  }
 }
 
 // A layer's epilogue is in two parts. The first is cheap, and is applied to sums that are still in registers.
@@ -173,17 +198,22 @@ HWY_INLINE Vec finish_sum(Vec sum, const Finish& finish, const float* residual, 
   return finish.clamps ? at_most(at_least(y, splat(finish.low)), splat(finish.high)) : y;
 }
 
-// The second needs all the registers, and is applied to the stored results while they are still in the cache.
-inline void finish_row(float* row, const Finish& finish, const float* residual, int64_t column, int64_t count) {
-  if (finish.activation) {
-    for_each_vector(count, [&, fn = *finish.activation](int64_t i, int64_t n)
-                               HWY_ATTR { store(activate(fn, load(row + column + i, n)), row + column + i, n); });
-  }
-  if (finish.adds_last) {
-    for_each_vector(count, [&](int64_t i, int64_t n) HWY_ATTR {
-      store(load(row + column + i, n) + load(residual + column + i, n), row + column + i, n);
-    });
-  }
+// The second needs all the registers, and is applied to the stored results while they are still in the cache. Null rows
+// are skipped.
+inline void finish_rows(float* const* rows, const float* const* residuals, int count, const Finish& finish,
+                        int64_t column, int64_t columns) {
+  const auto apply = [&, adds = finish.adds_last](auto function) CAMEO_INLINED {
+    for (int row = 0; row < count; ++row) {
+      if (!rows[row]) continue;
+      float* values = rows[row] + column;
+      for_each_vector(columns, [&](int64_t i, int64_t n) CAMEO_INLINED {
+        const Vec y = function(load(values + i, n));
+        store(adds ? y + load(residuals[row] + column + i, n) : y, values + i, n);
+      });
+    }
+  };
+  if (finish.activation) return with_activation(*finish.activation, apply);
+  if (finish.adds_last) apply([](Vec x) CAMEO_INLINED { return x; });
 }
 
 }  // namespace cameo::cpu::HWY_NAMESPACE

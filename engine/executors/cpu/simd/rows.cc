@@ -96,40 +96,12 @@ void binary(BinaryFn fn, const Block& block) {
 }
 
 void activation(ActivationFn fn, const Block& block) {
-  map<0>(block, [fn](Vec x) CAMEO_INLINED { return activate(fn, x); });
+  with_activation(fn, [&](auto function) CAMEO_INLINED { map<0>(block, function); });
 }
 
 void select(const Block& block) {
   map<0, 1, 2>(block, [](Vec condition, Vec a, Vec b)
                           CAMEO_INLINED { return hn::IfThenElse(hn::Eq(condition, splat(0)), b, a); });
-}
-
-float exponentiate(const float* x, float scale, const float* mask, float* y, int64_t length, BadRow bad_row) {
-  const auto score = [&](int64_t i, int64_t n) CAMEO_INLINED {
-    const Vec scaled = load(x + i, n) * splat(scale);
-    return padded(mask ? scaled + load(mask + i, n) : scaled, n, splat(-kInfinity));
-  };
-  // This maximum may lose a NaN. The sum does not.
-  Vec largest = splat(-kInfinity);
-  for_each_vector(length, [&](int64_t i, int64_t n) CAMEO_INLINED { largest = hn::Max(score(i, n), largest); });
-  largest = hn::MaxOfLanes(kFloats, largest);
-  const bool all_masked = hn::GetLane(largest) == -kInfinity;
-  if (all_masked && bad_row == BadRow::kZeroMasked) largest = splat(0);
-
-  Vec sums = splat(0);
-  for_each_vector(length, [&](int64_t i, int64_t n) CAMEO_INLINED {
-    const Vec weight = exp_of_negative(score(i, n) - largest);
-    store(weight, y + i, n);
-    sums = sums + weight;
-  });
-  const float sum = sum_of(sums);
-  if (sum != 0 && !(std::isnan(sum) && bad_row == BadRow::kZeroNan)) return 1 / sum;
-  std::fill_n(y, length, 0.0f);
-  return 1;
-}
-
-void scale(float* x, float factor, int64_t length) {
-  for_each_vector(length, [&](int64_t i, int64_t n) CAMEO_INLINED { store(load(x + i, n) * splat(factor), x + i, n); });
 }
 
 // Combines term(first, count) over a row, in four chains so as not to wait on each addition.
@@ -143,6 +115,36 @@ HWY_INLINE Vec accumulate(int64_t length, Vec identity, Term term, Combine combi
   }
   for (; i < length; i += kLanes) chains[0] = combine(chains[0], padded(term(i, length - i), length - i, identity));
   return combine(combine(chains[0], chains[1]), combine(chains[2], chains[3]));
+}
+
+float exponentiate(const float* x, float scale, const float* mask, float* y, int64_t length, BadRow bad_row) {
+  // This maximum may lose a NaN. The sum does not.
+  Vec largest = accumulate(
+      length, splat(-kInfinity),
+      [&](int64_t i, int64_t n) CAMEO_INLINED {
+        const Vec scaled = load(x + i, n) * splat(scale), score = mask ? scaled + load(mask + i, n) : scaled;
+        store(score, y + i, n);
+        return score;
+      },
+      [](Vec most, Vec score) CAMEO_INLINED { return hn::Max(score, most); });
+  largest = hn::MaxOfLanes(kFloats, largest);
+  const bool all_masked = hn::GetLane(largest) == -kInfinity;
+  if (all_masked && bad_row == BadRow::kZeroMasked) largest = splat(0);
+
+  Vec sums = splat(0);
+  for_each_vector(length, [&](int64_t i, int64_t n) CAMEO_INLINED {
+    const Vec weight = exp2((load(y + i, n) - largest) * splat(std::numbers::log2e_v<float>));
+    store(weight, y + i, n);
+    sums = sums + padded(weight, n, splat(0));
+  });
+  const float sum = sum_of(sums);
+  if (sum != 0 && !(std::isnan(sum) && bad_row == BadRow::kZeroNan)) return 1 / sum;
+  std::fill_n(y, length, 0.0f);
+  return 1;
+}
+
+void scale(float* x, float factor, int64_t length) {
+  for_each_vector(length, [&](int64_t i, int64_t n) CAMEO_INLINED { store(load(x + i, n) * splat(factor), x + i, n); });
 }
 
 template <typename Term>

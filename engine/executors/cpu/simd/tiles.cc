@@ -42,7 +42,7 @@ void multiply_tile(const Tile& tile) {
   const int64_t depth = tile.depth, b_pitch = tile.b_pitch, ahead_step = tile.ahead_step;
   for (int run = 0; run < tile.runs; ++run) {
     const float* a[kRows];
-    unrolled<kRows>([&](int row) CAMEO_INLINED { a[row] = tile.a[run * kTileRows + row]; });
+    unrolled<kRows>([&](int row) CAMEO_INLINED { a[row] = tile.a[run * kTileRows + row] + tile.a_offset; });
     for (int64_t k = 0; k < depth; ++k, b += b_pitch, ahead += ahead_step) {
       __builtin_prefetch(ahead, 0, 2);
       Vec weights[kVectors];
@@ -74,9 +74,6 @@ void multiply(const Tile& tile) {
   static constexpr auto kForFloat = tiles_of_each_shape<float>(kShapes);
   static constexpr auto kForBfloat16 = tiles_of_each_shape<hwy::bfloat16_t>(kShapes);
   (tile.b_is_bfloat16 ? kForBfloat16 : kForFloat)[(tile.rows - 1) * kTileVectors + (tile.columns - 1) / kLanes](tile);
-  if (!tile.finish || !tile.finish->has_second_part()) return;
-  for (int row = 0; row < tile.rows; ++row)
-    finish_row(tile.c[row], *tile.finish, tile.residual[row], tile.column, tile.columns);
 }
 
 void transpose_4x4(const float* from, int64_t from_pitch, float* to, int64_t to_pitch) {
@@ -126,7 +123,8 @@ double spin(int64_t rounds) {
 }  // namespace
 
 const TileKernels* kernels_for_tiles() {
-  static constexpr TileKernels kKernels{kLanes, kTileVectors * kLanes, multiply, transpose, spin};
+  static constexpr TileKernels kKernels{HWY_TARGET, kLanes, kTileVectors * kLanes, multiply, finish_rows,
+                                        transpose,  spin};
   return &kKernels;
 }
 

@@ -10,12 +10,19 @@ namespace cameo::cpu {
 // With 4 vectors on AVX-512 that is 24 sums in 32 registers; with 2 on AVX2, 12 in 16.
 inline constexpr int kTileRows = 6;
 
+// The height of the next of `tiles` tiles that cover `rows` rows. They are nearly equal, since a very short one would
+// wait for its weights.
+inline int tile_height(int64_t rows, int64_t tiles) {
+  return rows > tiles * (kTileRows - 1) ? kTileRows : static_cast<int>((rows + tiles - 1) / tiles);
+}
+
 // A few rows of A times one panel of B: the inner kernel of every matrix product and convolution.
 //
 // A is never packed. Each of its rows is a few runs of `depth` floats, one for each tap of a convolution. Every sum is
 // taken in the order of its terms, so a result does not depend on the tile that it falls in.
 struct Tile {
   const float* const* a = nullptr;  // [runs][kTileRows]
+  int64_t a_offset = 0;
   int runs = 1;
   int64_t depth = 0;
 
@@ -28,8 +35,8 @@ struct Tile {
   int64_t column = 0;
   int columns = 0;
 
-  bool resumes = false;  // C holds the sums so far
-  const Finish* finish = nullptr;
+  bool resumes = false;            // C holds the sums so far
+  const Finish* finish = nullptr;  // its first part
   const float* const* residual = nullptr;
 
   // Weights that will be wanted next. They are fetched into L2, this many bytes for each row of B.
@@ -38,9 +45,14 @@ struct Tile {
 };
 
 struct TileKernels {
+  int64_t target;  // Highway's
   int lanes;
   int panel_width;
   void (*multiply)(const Tile& tile);
+
+  // The second part of an epilogue.
+  void (*finish_rows)(float* const* rows, const float* const* residuals, int count, const Finish& finish,
+                      int64_t column, int64_t columns);
 
   // to[i * to_pitch + j] = from[j * from_pitch + i]
   void (*transpose)(const float* from, int64_t from_pitch, float* to, int64_t to_pitch, int64_t rows, int64_t columns);

@@ -64,7 +64,9 @@ void depthwise(const WindowRow& shared_row, const float* weights, const Finish& 
       [&](Vec sum, int64_t position, int64_t channel, int64_t n)
           CAMEO_INLINED { return finish_sum(sum, finish, row.residual + position * row.residual_pitch, channel, n); });
   for (int64_t i = 0; finish.has_second_part() && i < row.images.x.positions; ++i) {
-    finish_row(row.out + i * row.out_pitch, finish, row.residual + i * row.residual_pitch, 0, row.channels);
+    float* out = row.out + i * row.out_pitch;
+    const float* residual = row.residual + i * row.residual_pitch;
+    finish_rows(&out, &residual, 1, finish, 0, row.channels);
   }
 }
 

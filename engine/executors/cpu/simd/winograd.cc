@@ -1,0 +1,123 @@
+#include "engine/executors/cpu/simd/winograd.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "engine/executors/cpu/simd/winograd.cc"
+#include <hwy/foreach_target.h>
+
+#include "engine/executors/cpu/simd/math-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace cameo::cpu::HWY_NAMESPACE {
+namespace {
+
+// The polynomials are evaluated at 0, a, -a, b, -b and infinity. These a and b, whose product is 1, round less than the
+// textbook's 1 and 2. Each transform below is of one axis: it reads in(i), and calls out(i, value).
+constexpr float kB = std::numbers::sqrt2_v<float>, kA = kB / 2;
+
+template <typename In, typename Out>
+HWY_INLINE void weights_to_points(In in, Out out) {
+  const auto at_pair = [&](int first, float point, float square, float divisor) CAMEO_INLINED {
+    const Vec even = hn::MulAdd(in(2), splat(square), in(0));
+    out(first, hn::MulAdd(in(1), splat(point), even) * splat(1 / divisor));
+    out(first + 1, hn::NegMulAdd(in(1), splat(point), even) * splat(1 / divisor));
+  };
+  out(0, in(0));
+  at_pair(1, kA, 0.5f, -1.5f);
+  at_pair(3, kB, 2, 6);
+  out(5, in(2));
+}
+
+template <typename In, typename Out>
+HWY_INLINE void pixels_to_points(In in, Out out) {
+  const Vec x0 = in(0), x1 = in(1), x2 = in(2), x3 = in(3), x4 = in(4), x5 = in(5);
+  const auto at_pair = [&](int first, float point, float other_square) CAMEO_INLINED {
+    const Vec even = hn::NegMulAdd(x2, splat(other_square), x4), odd = hn::NegMulAdd(x1, splat(other_square), x3);
+    out(first, hn::MulAdd(odd, splat(point), even));
+    out(first + 1, hn::NegMulAdd(odd, splat(point), even));
+  };
+  out(0, hn::NegMulAdd(x2, splat(2.5f), x0 + x4));
+  at_pair(1, kA, 2);
+  at_pair(3, kB, 0.5f);
+  out(5, hn::NegMulAdd(x3, splat(2.5f), x1 + x5));
+}
+
+template <typename In, typename Out>
+HWY_INLINE void points_to_results(In in, Out out) {
+  const Vec even_a = in(1) + in(2), odd_a = (in(1) - in(2)) * splat(kA), even_b = in(3) + in(4), odd_b = in(3) - in(4);
+  out(0, in(0) + even_a + even_b);
+  out(1, hn::MulAdd(odd_b, splat(kB), odd_a));
+  out(2, hn::MulAdd(even_a, splat(0.5f), even_b + even_b));
+  out(3, hn::MulAdd(odd_b, splat(2 * kB), hn::MulAdd(odd_a, splat(0.5f), in(5))));
+}
+
+// Applies a transform from kFrom values to kTo down the columns of a square, and then along its rows.
+template <int kFrom, int kTo, typename Transform, typename In, typename Out>
+HWY_INLINE void on_both_axes(Transform transform, In in, Out out) {
+  Vec between[kTo][kFrom];
+  unrolled<kFrom>([&](int x) CAMEO_INLINED {
+    transform([&](int y) CAMEO_INLINED { return in(y * kFrom + x); },
+              [&](int y, Vec value) CAMEO_INLINED { between[y][x] = value; });
+  });
+  unrolled<kTo>([&](int y) CAMEO_INLINED {
+    transform([&](int x) CAMEO_INLINED { return between[y][x]; },
+              [&](int x, Vec value) CAMEO_INLINED { out(y * kTo + x, value); });
+  });
+}
+
+void transform_weights(const float* taps, float* points, int64_t count) {
+  for (int64_t i = 0; i < count; i += kLanes) {
+    on_both_axes<3, kPatchSide>([](auto in, auto out) CAMEO_INLINED { weights_to_points(in, out); },
+                                [&](int tap) CAMEO_INLINED { return load(taps + tap * count + i); },
+                                [&](int point, Vec value) CAMEO_INLINED { store(value, points + point * count + i); });
+  }
+}
+
+void transform_patch(const float* const* pixels, int64_t channels, float* points, int64_t pitch) {
+  for_each_vector(channels, [&](int64_t i, int64_t n) CAMEO_INLINED {
+    float* to = points + i;
+    on_both_axes<kPatchSide, kPatchSide>([](auto in, auto out) CAMEO_INLINED { pixels_to_points(in, out); },
+                                         [&](int pixel) CAMEO_INLINED { return load(pixels[pixel] + i, n); },
+                                         [&](int point, Vec value) CAMEO_INLINED { store(value, to + point * pitch); });
+  });
+}
+
+bool finish_patch(const float* points, int64_t pitch, const PatchResults& results, const Finish& shared_finish,
+                  int64_t column, int64_t columns) {
+  constexpr int kResults = kPatchStep * kPatchStep;
+  const Finish finish = shared_finish;  // a copy cannot alias the stores
+  Vec total = splat(0);
+  for (int64_t i = 0; i < columns; i += kLanes) {
+    Vec sums[kResults];
+    on_both_axes<kPatchSide, kPatchStep>([](auto in, auto out) CAMEO_INLINED { points_to_results(in, out); },
+                                         [&](int point) CAMEO_INLINED { return load(points + point * pitch + i); },
+                                         [&](int pixel, Vec value) CAMEO_INLINED { sums[pixel] = value; });
+    for (int pixel = 0; pixel < kResults; ++pixel) {
+      if (!results.out[pixel]) continue;
+      total = total + sums[pixel];
+      store(finish_sum(sums[pixel], finish, results.residual[pixel], column + i, columns - i),
+            results.out[pixel] + column + i, columns - i);
+    }
+  }
+  finish_rows(results.out, results.residual, kResults, finish, column, columns);
+  return hn::AllTrue(kFloats, hn::IsFinite(total));
+}
+
+}  // namespace
+
+const WinogradKernels* kernels_for_winograd() {
+  static constexpr WinogradKernels kKernels{transform_weights, transform_patch, finish_patch};
+  return &kKernels;
+}
+
+}  // namespace cameo::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace cameo::cpu {
+
+HWY_EXPORT(kernels_for_winograd);
+
+const WinogradKernels& winograd_kernels() { return *HWY_DYNAMIC_DISPATCH(kernels_for_winograd)(); }
+
+}  // namespace cameo::cpu
+#endif

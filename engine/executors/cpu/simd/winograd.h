@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+
+#include "engine/executors/cpu/simd/finish.h"
+
+namespace cameo::cpu {
+
+// Winograd's F(4x4, 3x3): a patch of 6 x 6 pixels gives 4 x 4 results for 36 multiplications, where 144 are usual.
+inline constexpr int kPatchSide = 6;
+inline constexpr int kPatchPoints = kPatchSide * kPatchSide;
+inline constexpr int kPatchStep = 4;
+
+// The results of one patch. The pointers are null for those past the edge of the image.
+struct PatchResults {
+  float* out[kPatchStep * kPatchStep];
+  const float* residual[kPatchStep * kPatchStep];
+};
+
+struct WinogradKernels {
+  // From [9][count] to [36][count], for whole vectors.
+  void (*transform_weights)(const float* taps, float* points, int64_t count);
+
+  // From the patch's pixels to its points, which lie `pitch` apart and are written up to a whole vector.
+  void (*transform_patch)(const float* const* pixels, int64_t channels, float* points, int64_t pitch);
+
+  // From the products at each point to the results' channels [column, column + columns). Returns whether all the sums
+  // were finite.
+  bool (*finish_patch)(const float* points, int64_t pitch, const PatchResults& results, const Finish& finish,
+                       int64_t column, int64_t columns);
+};
+
+const WinogradKernels& winograd_kernels();
+
+}  // namespace cameo::cpu

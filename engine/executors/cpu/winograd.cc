@@ -1,0 +1,183 @@
+#include "engine/executors/cpu/simd/winograd.h"
+
+#include <atomic>
+
+#include "engine/executors/cpu/layer.h"
+#include "engine/executors/cpu/panels.h"
+
+namespace cameo::cpu {
+namespace {
+
+// Patches that are transformed and multiplied together: enough to hide the reading of the weights, which are four times
+// the usual size.
+constexpr int kBlockPatches = 4 * kTileRows;
+constexpr int64_t kLeastPatches = 9;
+
+int64_t patches_in(int64_t height, int64_t width) { return ceil_div(height, kPatchStep) * ceil_div(width, kPatchStep); }
+
+// Patches that overhang a narrow image waste more than they save.
+bool repays_patches(int64_t height, int64_t width) {
+  return patches_in(height, width) >= kLeastPatches && 8 * patches_in(height, width) <= height * width;
+}
+
+// Panels with a tap for each point.
+PackedWeights transformed(const Tensor& weights, const TileKernels& tiles, WeightStore& store) {
+  const int64_t columns = weights.shape()[0], channels = weights.shape()[1];
+  PackedWeights packed = empty_panels({.taps = kPatchPoints, .channels = channels, .columns = columns}, tiles, store);
+  std::vector<float> taps(9 * channels * tiles.panel_width);
+  for (const PackedWeights::Panel& panel : packed.panels) {
+    for (int tap = 0; tap < 9; ++tap) {
+      const Matrix matrix{reinterpret_cast<float*>(const_cast<std::byte*>(weights.data())) + tap, channels, columns, 9,
+                          9 * channels};
+      pack_panel(tiles, matrix, panel.column, panel.columns, &taps[tap * channels * panel.pitch], panel.pitch);
+    }
+    winograd_kernels().transform_weights(taps.data(), reinterpret_cast<float*>(packed.data.get()) + panel.offset,
+                                         channels * panel.pitch);
+  }
+  return packed;
+}
+
+// 3 x 3 convolutions at stride 1. Each piece of work transforms a block of patches, multiplies each of their points by
+// that point's weights, and transforms the products back, all within the cache.
+class WinogradKernel final : public LayerKernel {
+ public:
+  WinogradKernel(const Node& node, WeightStore& store)
+      : LayerKernel(node),
+        window_(conv_of(node).window),
+        weights_(node.inputs[kLayerWeights]->constant->packed<PackedWeights>(
+            "winograd " + describe(tiles_.panel_width),
+            [&](const Tensor& weights) { return transformed(weights, tiles_, store); })),
+        direct_(kConvolution.compile(node, store)),
+        zeros_(weights_->layout.channels),
+        patch_pitch_(round_up(weights_->layout.channels, kMaxLanes)),
+        point_pitch_(kBlockPatches * patch_pitch_ + kMaxLanes),
+        product_pitch_(kBlockPatches * tiles_.panel_width + kMaxLanes) {}
+
+  std::string name() const override { return "winograd conv" + epilogue_name(); }
+  Dim scratch_bytes(int threads) const override { return threads * scratch_size() * sizeof(float); }
+
+ private:
+  int64_t scratch_size() const { return kPatchPoints * (point_pitch_ + product_pitch_); }
+
+  void run_one(const Call& call, Team& team) const override {
+    // The transforms would spread an infinity or a NaN over its whole patch, so such an image is done again directly.
+    const Images images(window_, call);
+    if (repays_patches(images.y.positions, images.x.positions) && run_in_patches(call, images, team)) return;
+    direct_->run({&call, 1}, {}, team);
+  }
+
+  bool run_in_patches(const Call& call, const Images& images, Team& team) const {
+    const int64_t patches = images.count * patches_in(images.y.positions, images.x.positions);
+    const int64_t panels = std::ssize(weights_->panels), blocks = ceil_div(patches, kBlockPatches);
+    // Each group of panels transforms its block again, so there are only enough to keep the threads evenly busy.
+    const bool is_even = blocks % team.size() == 0 || blocks >= 8 * team.size();
+    const int64_t groups = is_even ? 1 : std::min<int64_t>(panels, team.size());
+    std::atomic<bool> all_finite = true;
+    team.parallel_for(blocks * groups, [&](int64_t piece, int worker) {
+      const int64_t block = piece % blocks, group = piece / blocks, first = patches * block / blocks;
+      const int count = static_cast<int>(patches * (block + 1) / blocks - first);
+      float* points = reinterpret_cast<float*>(call.scratch) + worker * scratch_size();
+      float* products = points + kPatchPoints * point_pitch_;
+      PatchResults results[kBlockPatches];
+      for (int i = 0; i < count; ++i) results[i] = transform(call, images, first + i, points + i * patch_pitch_);
+      for (int64_t number = panels * group / groups; number < panels * (group + 1) / groups; ++number) {
+        const PackedWeights::Panel& panel = weights_->panels[number];
+        multiply(points, panel, products, count);
+        for (int i = 0; i < count; ++i) {
+          if (!simd_.finish_patch(products + i * panel.pitch, product_pitch_, results[i], finish(), panel.column,
+                                  panel.columns)) {
+            all_finite = false;
+          }
+        }
+      }
+    });
+    return all_finite;
+  }
+
+  // Also says where the patch's results go.
+  PatchResults transform(const Call& call, const Images& images, int64_t patch, float* points) const {
+    const Sweep &y = images.y, &x = images.x;
+    const int64_t across = ceil_div(x.positions, kPatchStep), down = ceil_div(y.positions, kPatchStep);
+    const int64_t left = patch % across * kPatchStep, top = patch / across % down * kPatchStep;
+    const int64_t image = patch / across / down, pitch = row_pitch(call.in[0]);
+
+    const float* pixels[kPatchPoints];
+    for (int i = 0; i < kPatchSide; ++i) {
+      for (int j = 0; j < kPatchSide; ++j) {
+        const int64_t row = top + i - y.pad_before, column = left + j - x.pad_before;
+        const bool inside = static_cast<uint64_t>(row) < y.size && static_cast<uint64_t>(column) < x.size;
+        pixels[i * kPatchSide + j] =
+            inside ? call.in[0].as<float>() + ((image * y.size + row) * x.size + column) * pitch : zeros_.data();
+      }
+    }
+    simd_.transform_patch(pixels, weights_->layout.channels, points, point_pitch_);
+
+    const Results rows(call);
+    PatchResults results{};
+    for (int i = 0; i < kPatchStep && top + i < y.positions; ++i) {
+      for (int j = 0; j < kPatchStep && left + j < x.positions; ++j) {
+        const int64_t row = (image * y.positions + top + i) * x.positions + left + j;
+        results.out[i * kPatchStep + j] = rows.out(row);
+        results.residual[i * kPatchStep + j] = rows.residual(row);
+      }
+    }
+    return results;
+  }
+
+  void multiply(const float* points, const PackedWeights::Panel& panel, float* products, int patches) const {
+    const int64_t channels = weights_->layout.channels, tiles = ceil_div(patches, kTileRows);
+    const float* a[kTileRows];
+    float* c[kTileRows];
+    Tile tile{.a = a, .depth = channels, .b_pitch = panel.pitch, .c = c, .columns = static_cast<int>(panel.pitch)};
+    tile.ahead_step = ceil_div(panel.pitch * static_cast<int64_t>(sizeof(float)), tiles);
+    const float* b = reinterpret_cast<const float*>(weights_->data.get()) + panel.offset;
+    for (int point = 0; point < kPatchPoints; ++point) {
+      tile.b = b;
+      b += channels * panel.pitch;
+      tile.ahead = reinterpret_cast<const std::byte*>(b);
+      for (int64_t done = 0, left = tiles; left > 0; done += tile.rows, --left) {
+        tile.rows = tile_height(patches - done, left);
+        for (int i = 0; i < kTileRows; ++i) {
+          a[i] = points + point * point_pitch_ + (done + i) * patch_pitch_;
+          c[i] = products + point * product_pitch_ + (done + i) * panel.pitch;
+        }
+        tiles_.multiply(tile);
+        tile.ahead += tile.ahead_step * channels;
+      }
+    }
+  }
+
+  const TileKernels& tiles_ = tile_kernels();
+  const WinogradKernels& simd_ = winograd_kernels();
+  Window window_;
+  std::shared_ptr<const PackedWeights> weights_;
+  std::unique_ptr<Kernel> direct_;
+  std::vector<float> zeros_;  // what a pixel outside the image reads
+
+  // In scratch. Points lie an odd number of cache lines apart, so that a patch's do not compete for one set.
+  int64_t patch_pitch_;
+  int64_t point_pitch_;
+  int64_t product_pitch_;
+};
+
+bool suits_winograd(const Node& node) {
+  if (!is_convolution(node)) return false;
+  const Conv& conv = conv_of(node);
+  const std::vector<int64_t> ones{1, 1}, &shape = node.inputs[kLayerWeights]->constant->shape();
+  if (conv.window.kernel != std::vector<int64_t>{3, 3} || conv.window.strides != ones ||
+      conv.window.dilations != ones || conv.groups != 1 || shape[1] < kMaxLanes) {
+    return false;
+  }
+  // Wide layers usually see small images, which do not repay the memory.
+  const bool is_narrow = shape[0] * shape[1] <= 256 * 256;
+  const Shape& result = node.outputs[0]->type.shape;
+  const std::optional<int64_t> height = result[1].constant(), width = result[2].constant();
+  if (!height || !width) return is_narrow;
+  return repays_patches(*height, *width) && (is_narrow || patches_in(*height, *width) > kBlockPatches);
+}
+
+}  // namespace
+
+const KernelFamily kWinograd{suits_winograd, compile_with_weights<WinogradKernel>};
+
+}  // namespace cameo::cpu

@@ -1,0 +1,1 @@
+cameo_test_suite(engine_test cameo_engine cameo_engine_internals cameo_ops_internals)

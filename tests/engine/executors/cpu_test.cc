@@ -1,0 +1,241 @@
+// The cpu kernels against the reference, on seeded random shapes and every instruction set that this machine runs.
+#include <cmath>
+
+#include "cameo/engine.h"
+#include "engine/executors/cpu/instruction_sets.h"
+#include "ops/composites/activation.h"
+#include "ops/composites/attention.h"
+#include "tests/engine/networks.h"
+
+namespace cameo::tests {
+namespace {
+
+class Cpu : public testing::TestWithParam<std::string> {
+ protected:
+  void SetUp() override {
+    limit_simd(GetParam());
+    ASSERT_EQ(cpu::instruction_set_in_use(), GetParam());
+  }
+  void TearDown() override { limit_simd(cpu::instruction_sets().front()); }
+
+  // So that no case passes by running on the reference itself.
+  static void expect_kernel(const std::string& prefix, const Tensors& inputs, const Formula& formula,
+                            double tolerance = 1e-5) {
+    const Names kernels = expect_right(inputs, formula, tolerance);
+    EXPECT_EQ(std::ranges::count(kernels, "reference"), 0);
+    EXPECT_TRUE(std::ranges::any_of(kernels, [&](const std::string& name) { return name.starts_with(prefix); }))
+        << prefix << " is not among " << testing::PrintToString(kernels);
+  }
+
+  // `layer`, followed by one of the epilogues that layers take.
+  static Expr with_epilogue(int number, Expr layer, Expr residual) {
+    switch (number % 6) {
+      case 0: return layer;
+      case 1: return minimum(maximum(layer, 0), 0.7);
+      case 2: return maximum(layer + residual, 0);
+      case 3: return emit(Activation{ActivationFn::kGelu}, {layer});
+      case 4: return emit(Activation{ActivationFn::kSilu}, {layer}) + residual;
+      default: return emit(Activation{ActivationFn::kGeluTanh}, {layer * 3 + residual});
+    }
+  }
+
+  void expect_conv(const std::string& kernel, int number, const Sizes& image, int64_t channels, const Conv& conv) {
+    Symbols symbols;
+    Sizes result = *constant_shape(conv.window.slide_over(to_shape(image), symbols));
+    result.back() = channels;
+    expect_kernel(kernel, {random_.floats(image), random_.floats(result)}, [=](Builder& b, const Exprs& in) {
+      Random weights(number);
+      return with_epilogue(number, channels_last(conv_layer(b, weights, channels_first(in[0]), channels, conv)), in[1]);
+    });
+  }
+
+  Window random_window(int rank) {
+    Window window;
+    for (int axis = 0; axis < rank; ++axis) {
+      window.kernel.push_back(random_.between(1, 5));
+      window.strides.push_back(random_.between(1, 3));
+      window.dilations.push_back(random_.between(1, 2));
+      window.pads_before.emplace_back(random_.between(0, window.kernel.back() / 2));
+      window.pads_after.emplace_back(random_.between(0, window.kernel.back() / 2));
+    }
+    return window;
+  }
+
+  Sizes random_images(int rank, int64_t channels) {
+    Sizes shape{random_.between(1, 2)};
+    for (int axis = 0; axis < rank; ++axis) shape.push_back(random_.between(9, 19));
+    shape.push_back(channels);
+    return shape;
+  }
+
+  Random random_{1};
+};
+
+TEST_P(Cpu, Linear) {
+  for (int number = 0; number < 48; ++number) {
+    const int64_t rows = random_.between(1, number % 8 == 0 ? 500 : 14), columns = random_.between(2, 150);
+    const int64_t depth = random_.between(1, number % 8 == 1 ? 2500 : 40);
+    expect_kernel("linear", {random_.floats({rows, depth}), random_.floats({rows, columns})},
+                  [=](Builder& b, const Exprs& in) {
+                    Random weights(number);
+                    return with_epilogue(number, dense_layer(b, weights, in[0], columns), in[1]);
+                  });
+  }
+}
+
+TEST_P(Cpu, LinearWithTransposedWeightsThatFitSixteenBits) {
+  const Tensor weights = random_.floats({133, 701}).cast(DType::kBfloat16).cast(DType::kFloat32);
+  for (const int64_t rows : {1, 2, 5, 19}) {
+    expect_kernel("linear (16-bit", {random_.floats({rows, 701})},
+                  [&](Builder& b, const Exprs& in) { return matmul(in[0], swap_axes(b.constant(weights), 0, 1)); });
+  }
+}
+
+TEST_P(Cpu, MatMul) {
+  for (int number = 0; number < 20; ++number) {
+    const int64_t m = random_.between(1, number == 0 ? 600 : 20), n = random_.between(1, 90);
+    const int64_t k = random_.between(1, number % 4 == 1 ? 700 : 30);
+    const bool transposed = random_.coin();
+    expect_kernel(
+        "matmul", {random_.floats({2, 1, m, k}), random_.floats(transposed ? Sizes{3, n, k} : Sizes{3, k, n})},
+        [=](Builder&, const Exprs& in) { return matmul(in[0], transposed ? swap_axes(in[1], 1, 2) : in[1]); });
+  }
+}
+
+TEST_P(Cpu, Convolution) {
+  for (int number = 0; number < 30; ++number) {
+    const int rank = 1 + number % 2;
+    const int64_t groups = random_.between(1, 3);
+    const Sizes images = random_images(rank, groups * random_.between(2, 24));
+    expect_conv("", number / 2, images, groups * random_.between(2, 30), {random_window(rank), groups});
+  }
+  expect_conv("shallow conv", 1, {1, 23, 21, 3}, 70, {square_window(7, 2)});
+  expect_conv("conv", 2, {1, 5, 6, 700}, 70, {square_window(3, 2)});
+}
+
+TEST_P(Cpu, WinogradConvolution) {
+  for (int number = 0; number < 6; ++number) {
+    Window window = square_window(3);
+    for (Shape* pads : {&window.pads_before, &window.pads_after})
+      *pads = {random_.between(0, 2), random_.between(0, 2)};
+    const Sizes images{1 + number % 2, random_.between(14, 22), random_.between(14, 22), random_.between(16, 35)};
+    expect_conv("winograd", number, images, random_.between(16, number == 0 ? 90 : 35), {window});
+  }
+}
+
+TEST_P(Cpu, AnInfinitePixelReachesOnlyItsOwnWindows) {
+  Tensor image = random_.floats({1, 16, 16, 16});
+  image.values<float>()[100] = INFINITY;
+  image.values<float>()[1000] = NAN;
+  expect_kernel("winograd", {image}, [](Builder& b, const Exprs& in) {
+    Random weights(1);
+    return maximum(conv_layer(b, weights, in[0], 16, {square_window(3)}), 0);
+  });
+}
+
+TEST_P(Cpu, Depthwise) {
+  for (int number = 0; number < 48; ++number) {
+    const int64_t channels = random_.between(2, 50);
+    const int rank = number % 8 == 0 ? 1 : 2;
+    const Window window =
+        number % 2 == 0 ? random_window(rank) : square_window(2 * random_.between(1, 3) + 1, random_.between(1, 2));
+    expect_conv("depthwise", number / 2, random_images(rank, channels), channels, {window, channels});
+  }
+}
+
+TEST_P(Cpu, Pooling) {
+  for (int number = 0; number < 36; ++number) {
+    Pool pool{static_cast<PoolFn>(number % 3), random_window(1 + number % 2)};
+    pool.window.ceil_mode = random_.coin();
+    expect_kernel(pool.fn == PoolFn::kMax ? "max pool" : "mean pool",
+                  {random_.floats(random_images(pool.window.rank(), random_.between(1, 40)))},
+                  [=](Builder&, const Exprs& in) { return emit(pool, in); });
+  }
+}
+
+TEST_P(Cpu, Attention) {
+  for (int number = 0; number < 30; ++number) {
+    const int64_t groups = random_.between(1, 2), heads = groups * random_.between(1, 3);
+    const int64_t queries = number % 3 == 0 ? 1 : random_.between(2, number == 1 ? 300 : 40);
+    const int64_t keys = random_.between(1, number == 2 ? 900 : 70), depth = random_.between(1, 40);
+    Tensors inputs{random_.floats({2, heads, queries, depth}), random_.floats({2, groups, keys, depth}),
+                   random_.floats({2, groups, keys, random_.coin() ? 32 : random_.between(1, 80)})};
+    if (random_.coin()) {
+      inputs.push_back(random_.floats({random_.between(1, 2), 1, random_.coin() ? queries : 1, keys}, 5));
+      for (float& entry : inputs[3].values<float>()) entry = entry < -3 ? -INFINITY : entry;
+    }
+    const Attention attention{0.4, static_cast<BadRow>(random_.between(0, 2))};
+    expect_kernel("attention", inputs, [=](Builder&, const Exprs& in) { return emit(attention, in); });
+  }
+}
+
+TEST_P(Cpu, SoftmaxAndNorms) {
+  for (int number = 0; number < 20; ++number) {
+    const int64_t length = random_.between(2, 200);
+    const Tensors inputs{random_.floats({random_.between(1, 9), length}, 30), random_.floats({length}),
+                         random_.floats({length})};
+    expect_kernel("softmax", inputs, [](Builder&, const Exprs& in) { return emit(Softmax{1}, {in[0]}); });
+    expect_kernel("layer norm", inputs, [](Builder&, const Exprs& in) { return emit(Norm{true, 1e-5}, in); });
+    expect_kernel("rms norm", inputs, [](Builder&, const Exprs& in) { return emit(Norm{false, 1e-5}, in); });
+  }
+}
+
+TEST_P(Cpu, Reductions) {
+  for (int number = 0; number < 30; ++number) {
+    const auto fn = static_cast<ReduceFn>(number % 5);
+    const std::vector<int> axes = std::vector<std::vector<int>>{{2}, {1}, {0, 1}}[number % 3];
+    expect_kernel(
+        std::string(name_of(fn)), {random_.floats({3, random_.between(2, 90), random_.between(2, 300)})},
+        [=](Builder&, const Exprs& in) { return reduce(fn, in[0] * 0.1 + 1, axes); }, 2e-5);
+  }
+}
+
+TEST_P(Cpu, EachFunctionIsAccurateForEachValue) {
+  std::vector<float> values{0.0f, -0.0f, INFINITY, -INFINITY, NAN, 1e-30f, 3e38f, -3e38f, 88.7f, -80, 0.5f, -1};
+  for (int i = 0; i < 501; ++i) values.push_back(std::ldexp(random_.floats({}).values<float>()[0], i % 16 - 10));
+  const Tensors inputs{Tensor::of({std::ssize(values)}, values)};
+  for (int fn = 0; fn < static_cast<int>(UnaryFn::kNot); ++fn) {
+    const Formula formula = [fn](Builder&, const Exprs& in) { return unary(static_cast<UnaryFn>(fn), in[0]); };
+    const Tensor ours = Compiled(fixed_types(inputs), formula).run(inputs);
+    for (size_t i = 0; i < values.size(); ++i) {
+      const auto exact = static_cast<float>(apply_to_float(static_cast<UnaryFn>(fn), values[i]));
+      ASSERT_TRUE(is_close(Tensor::of<float>({}, {ours.values<float>()[i]}), Tensor::of<float>({}, {exact}), 1e-6))
+          << name_of(static_cast<UnaryFn>(fn)) << " of " << values[i];
+    }
+  }
+}
+
+TEST_P(Cpu, ChainsOverBroadcastAndStridedInputs) {
+  for (int number = 0; number < 20; ++number) {
+    const int64_t rows = random_.between(2, 70), columns = random_.between(2, number % 4 == 0 ? 2500 : 40);
+    const Tensors inputs{random_.floats({rows, columns}), random_.floats({rows, 1}), random_.floats({columns, rows})};
+    expect_kernel("", inputs, [](Builder&, const Exprs& in) {
+      const Expr x = in[0] * in[1] - swap_axes(in[2], 0, 1);
+      return select(less(in[0], 0.1) & ~equal(x, in[1]), minimum(x, 0.5), tanh(x) / (abs(in[0]) + 1));
+    });
+  }
+}
+
+TEST_P(Cpu, CopiesAndGathers) {
+  for (int number = 0; number < 20; ++number) {
+    const Tensor data = random_.floats({3, random_.between(3, 150), random_.between(3, 150)});
+    const int axis = number % 3;
+    expect_kernel(
+        "copy", {data}, [=](Builder&, const Exprs& in) { return swap_axes(in[0], axis, (axis + 1) % 3); }, 0);
+    expect_kernel(
+        "concat", {data},
+        [=](Builder&, const Exprs& in) {
+          return concat({in[0], in[0]}, axis);
+        },
+        0);
+    expect_kernel(
+        "gather", {data, Tensor::of<int64_t>({2, 2}, {2, -1, 0, 2})},
+        [=](Builder&, const Exprs& in) { return gather(in[0], in[1], axis); }, 0);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(On, Cpu, testing::ValuesIn(cpu::instruction_sets()),
+                         [](const auto& instance) { return instance.param; });
+
+}  // namespace
+}  // namespace cameo::tests

@@ -1,0 +1,1 @@
+cameo_test_suite(ops_test cameo_ops cameo_ops_internals)
