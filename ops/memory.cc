@@ -54,11 +54,11 @@ MemoryReservation::~MemoryReservation() { bytes_in_use -= bytes_; }
 
 std::shared_ptr<std::byte> allocate(size_t bytes) {
   MemoryReservation reservation(bytes);
-  void* data = ::operator new(bytes, std::align_val_t{kAlignment}, std::nothrow);
-  if (!data) refused_by_system(bytes);
-  return {static_cast<std::byte*>(data), [reservation = std::move(reservation)](std::byte* freed) {
-            ::operator delete(freed, std::align_val_t{kAlignment});
-          }};
+  // Aligned by hand: before glibc 2.38 an aligned allocation cannot reuse a freed one of its size, and the heap grows.
+  void* block = ::operator new(bytes + kAlignment, std::nothrow);
+  if (!block) refused_by_system(bytes);
+  return {static_cast<std::byte*>(block) + kAlignment - reinterpret_cast<uintptr_t>(block) % kAlignment,
+          [block, reservation = std::move(reservation)](std::byte*) { ::operator delete(block); }};
 }
 
 std::shared_ptr<std::byte> allocate_pages(size_t bytes) {

@@ -1,12 +1,15 @@
 #include "server/server.h"
 
+#include <malloc.h>
 #include <pthread.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include <csignal>
+#include <cstdlib>
 #include <memory>
 #include <mutex>
+#include <thread>
 #include <vector>
 
 #include "server/core/fail.h"
@@ -51,10 +54,45 @@ void allow_many_files() {
   setrlimit(RLIMIT_NOFILE, &files);
 }
 
+void limit_memory(size_t bytes) {
+  // Past the container's own limit the process is killed, so that one must leave room for what nobody counts: code,
+  // stacks and the buffers of sockets.
+  constexpr size_t kProgramBytes = 32 << 20;
+  const size_t whole = memory_limit();
+  set_memory_limit(bytes > 0 ? bytes : whole - std::min(kProgramBytes + whole / 16, whole / 2));
+
+  // Left to adapt, malloc comes to keep up to 64 MiB of freed tensors for each thread.
+  constexpr int kLargeBytes = 4 << 20;
+  mallopt(M_MMAP_THRESHOLD, kLargeBytes);
+  mallopt(M_TRIM_THRESHOLD, 2 * kLargeBytes);
+}
+
+// Closing waits for a load that is under way, and for gRPC's write to a client that has stopped reading. Neither is
+// worth it.
+void exit_soon(int status) {
+  std::thread([status] {
+    std::this_thread::sleep_for(std::chrono::seconds(2));
+    std::_Exit(status);
+  }).detach();
+}
+
+ServedModel summary_of(const Servable& model) {
+  ServedModel summary{model.name(), model.version()};
+  for (const TensorSpec& input : model.spec().signature.inputs) {
+    if (input.optional) continue;
+    std::vector<Extent> shape;
+    shape.reserve(input.shape.size());
+    for (const int64_t size : input.shape) shape.push_back({size});
+    summary.inputs.push_back({.name = input.name, .dtype = input.dtype, .shape = std::move(shape)});
+  }
+  return summary;
+}
+
 // The service and its ports, from the first load to the last reply.
 class Server {
  public:
-  explicit Server(const ServerOptions& options) : options_(options), service_(options) {}
+  Server(const ServerOptions& options, const std::function<void(const Offer&)>& on_started)
+      : options_(options), on_started_(on_started), service_(options) {}
 
   ~Server() {
     service_.repository().stop();
@@ -99,16 +137,19 @@ class Server {
 
     const std::lock_guard lock(mutex_);
     if (failure_) throw Error(*failure_);
-    if (!is_empty) fail(ErrorCode::kDeadlineExceeded, "requests still open after --exit-timeout-secs were cancelled");
+    if (is_empty) return;
+    log(Level::kError, "cancelling the open requests");
+    fail(ErrorCode::kDeadlineExceeded, "requests still open after --exit-timeout-secs were cancelled");
   }
 
  private:
   template <typename Listen>
-  void listen(std::string_view protocol, Endpoint endpoint, const Listen& open) {
+  void listen(std::string_view protocol, Endpoint& endpoint, const Listen& open) {
     if (!endpoint.enabled) return;
     if (endpoint.threads == 0) endpoint.threads = (service_.threads() + 3) / 4;
-    const int port = front_ends_.emplace_back(open(endpoint))->port();
-    log(Level::kInfo, "listening", {{"protocol", protocol}, {"host", endpoint.host}, {"port", std::to_string(port)}});
+    endpoint.port = front_ends_.emplace_back(open(endpoint))->port();
+    log(Level::kInfo, "listening",
+        {{"protocol", protocol}, {"host", endpoint.host}, {"port", std::to_string(endpoint.port)}});
   }
 
   void on_loaded(const std::vector<Error>& errors) {
@@ -122,6 +163,9 @@ class Server {
     service_.mark_started();
     show_readiness();
     log(Level::kInfo, "started");
+    Offer offer{options_};
+    for (const ServablePtr& model : service_.repository().catalog().all()) offer.models.push_back(summary_of(*model));
+    attempt([&] { on_started_(offer); });  // a closed pipe is no reason to stop serving
   }
 
   void show_readiness() {
@@ -130,7 +174,8 @@ class Server {
     for (const auto& front_end : front_ends_) front_end->show_ready(service_.is_ready());
   }
 
-  const ServerOptions& options_;
+  ServerOptions options_;
+  const std::function<void(const Offer&)>& on_started_;
   std::atomic<bool> polling_ = false;
   std::mutex mutex_;
   bool stopping_ = false;
@@ -141,16 +186,18 @@ class Server {
 
 }  // namespace
 
-void serve(const ServerOptions& options) {
+void serve(const ServerOptions& options, const std::function<void(const Offer&)>& on_started) {
   const StopSignal stop;
   start_logging(options.log);
   allow_many_files();
-  if (options.memory_limit > 0) set_memory_limit(options.memory_limit);
+  limit_memory(options.memory_limit);
 
-  Server server(options);
+  Server server(options, on_started);
   server.start();
   while (!stop.wait(options.repository.poll_interval)) server.poll();
-  server.drain();
+  const std::optional<Error> failure = attempt([&] { server.drain(); });
+  exit_soon(failure ? EXIT_FAILURE : EXIT_SUCCESS);
+  if (failure) throw Error(*failure);
 }
 
 }  // namespace cameo::server

@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "clients/cli/engine_flags.h"
+#include "clients/cli/offer.h"
 #include "clients/cli/terminal.h"
 #include "server/server.h"
 
@@ -29,14 +30,21 @@ constexpr const char* kIgnoredFlags[] = {
     "--cache-config",
     "--cuda-memory-pool-byte-size",
     "--disable-auto-complete-config",
+    "--grpc-http2-max-ping-strikes",
+    "--grpc-http2-max-pings-without-data",
+    "--grpc-http2-min-recv-ping-interval-without-data",
     "--grpc-infer-allocation-pool-size",
     "--grpc-infer-response-compression-level",
+    "--grpc-keepalive-permit-without-calls",
     "--grpc-keepalive-time",
     "--grpc-keepalive-timeout",
+    "--id",
     "--metrics-config",
     "--metrics-interval-ms",
+    "--min-supported-compute-capability",
     "--pinned-memory-pool-byte-size",
     "--rate-limit",
+    "--repoagent-directory",
     "--strict-model-config",
     "--trace-config",
 };
@@ -48,6 +56,7 @@ struct Flags {
   std::string host = options.http.host;
   server::TlsFiles tls;
   server::TlsFiles grpc_tls;
+  bool json = false;
   bool grpc_uses_tls = false;
   bool grpc_tls_is_mutual = false;
 };
@@ -76,11 +85,11 @@ class Section {
         ->group(heading_);
   }
 
-  void seconds(const std::string& name, Seconds& value, const std::string& help) {
+  void seconds(const std::string& name, Seconds& value, const std::string& help, double least = 0.001) {
     command_
         .add_option_function<double>(
             name, [&value](double given) { value = Seconds(given); }, help)
-        ->check(CLI::Range(0.001, 1e9))
+        ->check(CLI::Range(least, 1e9))
         ->option_text("S")
         ->group(heading_);
   }
@@ -163,7 +172,7 @@ void add_limit_flags(Section section, server::ServerOptions& options) {
   section.number("--max-queue-size", defaults.max_queue_size, 1, kMost, "Waiting for each model; default 1024");
   section.seconds("--client-timeout-secs", limits.client_timeout, "For a client that stalls; default 60");
   section.seconds("--sequence-idle-secs", defaults.sequence_idle, "Unless a config says; default 60");
-  section.seconds("--exit-timeout-secs", options.exit_timeout, "For open requests after SIGTERM; default 30");
+  section.seconds("--exit-timeout-secs", options.exit_timeout, "For open requests after SIGTERM; default 30", 0);
 }
 
 void add_security_flags(Section section, Flags& flags) {
@@ -229,9 +238,12 @@ void add_serve_command(CLI::App& app) {
   const auto flags = std::make_shared<Flags>();
   server::ServerOptions& options = flags->options;
   CLI::App& command = *app.add_subcommand("serve", "Serve models over gRPC and HTTP");
-  command.footer("Example:\n  cameo serve model.onnx")->callback([flags] { server::serve(settle(*flags)); });
+  command.footer("Example:\n  cameo serve model.onnx")->callback([flags] {
+    server::serve(settle(*flags), [&](const server::Offer& offer) { print_offer(offer, flags->json); });
+  });
   command.add_option("PATH", options.repository.paths, "An .onnx file, a folder of them, or a Triton model repository")
       ->type_name("");
+  command.add_flag("--json", flags->json, "Once started, print the ports and models as JSON");
   add_engine_flags(command, options.threads, options.repository.defaults.engine);
   add_model_flags({command, "Models"}, *flags);
   add_port_flags({command, "Ports"}, *flags);

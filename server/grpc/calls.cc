@@ -6,6 +6,7 @@
 #include <deque>
 #include <mutex>
 
+#include "server/core/deflate.h"
 #include "server/core/fail.h"
 #include "server/core/log.h"
 #include "server/core/text.h"
@@ -19,6 +20,9 @@ constexpr double kSlowestBytesPerSecond = 1 << 20;
 
 // Raw contents are only copied, which is some ten times faster than the conversions that Service has in mind.
 constexpr size_t kCopySpeedup = 10;
+
+// A small message is not counted, because health must answer even when the memory has run out.
+constexpr size_t kUncountedBytes = 1 << 16;
 
 // Past this many unanswered requests a stream is not read, and flow control holds its client back.
 constexpr size_t kMaxInFlight = 128;
@@ -50,6 +54,37 @@ grpc::ByteBuffer buffer_of(const Rope& rope) {
   return {slices.data(), slices.size()};
 }
 
+// The server turns off gRPC's own decompression, which has no bound. A compressed message is known by its first byte:
+// gzip's is no tag at all, and zlib's is that of a field which no request has.
+std::optional<Wrapper> wrapper_of(grpc::ByteBuffer& message) {
+  const void* data = nullptr;
+  int size = 0;
+  grpc::ProtoBufferReader reader(&message);
+  while (size == 0) {
+    if (!reader.Next(&data, &size)) return std::nullopt;
+  }
+  switch (*static_cast<const uint8_t*>(data)) {
+    case 0x1f: return Wrapper::kGzip;
+    case 0x78: return Wrapper::kZlib;
+    default: return std::nullopt;
+  }
+}
+
+void inflate_message(grpc::ByteBuffer& message, size_t max_bytes) {
+  const std::optional<Wrapper> wrapper = wrapper_of(message);
+  if (!wrapper) return;
+  Rope packed;
+  grpc::ProtoBufferReader reader(&message);
+  const void* data = nullptr;
+  for (int size = 0; reader.Next(&data, &size);) {
+    packed.append(Rope::Piece{{static_cast<const char*>(data), static_cast<size_t>(size)}});
+  }
+  const std::optional<Rope> plain = inflated(packed, *wrapper, max_bytes);
+  if (!plain)
+    fail(ErrorCode::kResourceExhausted, "the message inflates past --grpc-max-input-size, {} bytes", max_bytes);
+  message = buffer_of(*plain);
+}
+
 class UnaryCall : public Call {
  public:
   using Call::Call;
@@ -63,8 +98,6 @@ class UnaryCall : public Call {
   }
 
   void refuse(const Error& error) { stream.Finish(status_of(error), then()); }
-
-  grpc::ByteBuffer message_;
 
  private:
   void serve() override {
@@ -83,7 +116,7 @@ class OperationCall : public UnaryCall {
 
  private:
   void on_message() override {
-    service_.convert(message_.Length() / kCopySpeedup, [this, self = shared_from_this()] {
+    digest([this, self = shared_from_this()] {
       const MessagePtr request(operation_.request_type.New());
       if (const auto error = attempt([&] { parse(*request); })) return refuse(*error);
       operation_.perform(service_, request, [this, self](const Message& answer, const std::optional<Error>& error) {
@@ -93,15 +126,20 @@ class OperationCall : public UnaryCall {
   }
 
   void parse(Message& request) {
-    // Health must answer even when the memory has run out.
-    constexpr size_t kUncountedBytes = 1 << 16;
-    if (message_.Length() > kUncountedBytes) memory_ = MemoryReservation(2 * message_.Length());
+    inflate_message(message_, max_bytes());
+    message_memory_ = {};
+    if (message_.Length() > kUncountedBytes) message_memory_ = MemoryReservation(2 * message_.Length());
     grpc::ProtoBufferReader wire(&message_);
     if (!request.ParseFromZeroCopyStream(&wire)) reject("the message is not a {}Request", operation_.name);
   }
 
+  // Anyone may make a health call, and it has nothing to say.
+  size_t max_bytes() const {
+    return operation_.permission == Permission::kHealth ? kUncountedBytes
+                                                        : service_.options().limits.grpc_message_bytes;
+  }
+
   const Operation& operation_;
-  MemoryReservation memory_;
 };
 
 class InferenceCall : public UnaryCall {
@@ -117,8 +155,8 @@ class InferenceCall : public UnaryCall {
   void on_message() override {
     inference_ = new_inference();
     inference_->cancelled = cancelled_;
-    service_.convert(message_.Length() / kCopySpeedup, [this, self = shared_from_this()] {
-      infer(inference_, message_, [this, self] {
+    digest([this, self = shared_from_this()] {
+      infer(inference_, [this, self] {
         Rope rope;
         if (!inference_->error) inference_->error = attempt([&] { rope = grpc_codec::encode(*inference_); });
         inference_->error ? refuse(*inference_->error) : reply(rope);
@@ -179,8 +217,8 @@ class StreamCall : public Call {
       exchange = &exchanges_.emplace_back(Exchange{new_inference()});
       exchange->inference->cancelled = cancelled_ || finished_;
     });
-    service_.convert(message_.Length() / kCopySpeedup, [this, self = shared_from_this(), exchange] {
-      infer(InferencePtr(exchange->inference), message_, [this, self, exchange] { on_answer(*exchange); });
+    digest([this, self = shared_from_this(), exchange] {
+      infer(InferencePtr(exchange->inference), [this, self, exchange] { on_answer(*exchange); });
       update([this] { reading_ = false; });
     });
   }
@@ -214,7 +252,6 @@ class StreamCall : public Call {
     stream.Finish(status, then());
   }
 
-  grpc::ByteBuffer message_;
   bool errors_end_it_ = false;
 
   std::mutex mutex_;
@@ -264,10 +301,20 @@ InferencePtr Call::new_inference() const {
   return inference;
 }
 
-void Call::infer(const InferencePtr& inference, grpc::ByteBuffer& message, Done done) {
+void Call::digest(std::function<void()> task) {
+  const size_t bytes = message_.Length();
+  // A message that has no room to wait has none for its tensors either, and is soon refused.
+  if (bytes > kUncountedBytes && attempt([&] { message_memory_ = MemoryReservation(bytes); })) return task();
+  // A few compressed bytes may be very many.
+  service_.convert(wrapper_of(message_) ? SIZE_MAX : bytes / kCopySpeedup, std::move(task));
+}
+
+void Call::infer(const InferencePtr& inference, Done done) {
   const auto decode = [&] {
+    const MemoryReservation memory = std::move(message_memory_);
     grpc::ByteBuffer taken;
-    taken.Swap(&message);
+    taken.Swap(&message_);
+    inflate_message(taken, service_.options().limits.grpc_message_bytes);
     grpc::ProtoBufferReader wire(&taken);
     grpc_codec::decode(wire, taken.Length(), service_.shared_memory(), *inference);
   };

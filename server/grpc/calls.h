@@ -52,10 +52,15 @@ class Call : public std::enable_shared_from_this<Call> {
 
   InferencePtr new_inference() const;
 
-  // Runs the request that `message` holds, and empties it.
-  void infer(const InferencePtr& inference, grpc::ByteBuffer& message, Done done);
+  // Runs `task`, which is to read the message that has just come: on a helper if that will take long.
+  void digest(std::function<void()> task);
+
+  // Runs the request that the message holds, and empties it.
+  void infer(const InferencePtr& inference, Done done);
 
   Service& service_;
+  grpc::ByteBuffer message_;
+  MemoryReservation message_memory_;
 
  private:
   const Permission permission_;

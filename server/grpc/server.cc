@@ -3,6 +3,7 @@
 #include <grpc/support/log.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/health_check_service_interface.h>
+#include <grpcpp/resource_quota.h>
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
@@ -136,8 +137,15 @@ std::shared_ptr<grpc::ServerCredentials> credentials_for(const TlsFiles& tls) {
 void set_limits(grpc::ServerBuilder& builder, const Limits& limits) {
   const int timeout_ms = std::min(limits.client_timeout, Seconds(24h)) / 1ms;
   builder.SetMaxReceiveMessageSize(std::min(limits.grpc_message_bytes, memory_limit()));
+  builder.AddChannelArgument(GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION, 0);
+  // Messages on their way in are gRPC's to count. Past its quota it ends calls with RESOURCE_EXHAUSTED.
+  builder.SetResourceQuota(grpc::ResourceQuota().Resize(memory_limit() / 2));
+  // Clients set their own keep-alive, and by default would be cut off for it.
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
   builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, kMaxCallsPerConnection);
   builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, timeout_ms);
+  // This is also how long a write may block, which no cancellation interrupts.
+  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, timeout_ms);
   // Otherwise a second server would quietly share the port.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
 }

@@ -2,18 +2,16 @@
 
 #include <cstddef>
 #include <optional>
-#include <string_view>
 
+#include "server/core/deflate.h"
 #include "server/http/message.h"
 
 namespace cameo::server {
 
-// Inflates the body if Content-Encoding says so. Returns the refusal of one that is damaged, too large or unknown.
+// Inflates the body if Content-Encoding says so. Returns the refusal of one that is too large or of an unknown kind.
 std::optional<HttpResponse> decompress(HttpRequest& request, size_t max_bytes);
 
-enum class Encoding { kIdentity, kGzip, kDeflate };
-
-Encoding accepted_encoding(const HttpRequest& request);
-void compress(HttpResponse& response, Encoding encoding);
+std::optional<Wrapper> accepted_encoding(const HttpRequest& request);
+void compress(HttpResponse& response, Wrapper encoding);
 
 }  // namespace cameo::server

@@ -30,8 +30,8 @@ struct Exchange {
 };
 
 struct Route {
-  std::string_view method;
-  std::string path;  // a part such as ":name" matches anything, and becomes that field
+  std::string_view method;  // empty: any
+  std::string path;         // a part such as ":name" matches anything, and becomes that field
   Permission permission;
   std::function<void(const Exchange&)> serve;
 };
@@ -82,7 +82,7 @@ class Router : public HttpHandler {
     }
     if (malformed) return HttpResponse::error(*malformed);
     if (!found) return HttpResponse::error(404, fmt::format("no route is at {}", path_of(head)));
-    if (found->route->method == head.method) return std::nullopt;
+    if (found->route->method.empty() || found->route->method == head.method) return std::nullopt;
 
     HttpResponse response = HttpResponse::error(405, fmt::format("this route takes {}", found->route->method));
     response.headers.emplace_back("Allow", found->route->method);
@@ -123,6 +123,11 @@ class Router : public HttpHandler {
     for (const Route& route : routes_) {
       if (std::optional<Fields> fields = match(route, parts)) return Found{&route, std::move(*fields)};
     }
+    // Triton's clients leave the slashes of a name as they are.
+    const std::string_view path = path_of(request);
+    if (path.find("/../") != std::string_view::npos || path.find("/models//") != std::string_view::npos) {
+      reject("{} does not name a model: that is the name of one folder or file in the repository", path);
+    }
     return std::nullopt;
   }
 
@@ -130,12 +135,12 @@ class Router : public HttpHandler {
   const std::vector<Route> routes_;
 };
 
-void send_answer(const InferencePtr& inference, Encoding encoding, const Respond& respond) {
+void send_answer(const InferencePtr& inference, std::optional<Wrapper> encoding, const Respond& respond) {
   HttpResponse response;
   if (!inference->error) {
     inference->error = attempt([&] {
       response = http_codec::encode(*inference);
-      compress(response, encoding);
+      if (encoding) compress(response, *encoding);
     });
   }
   if (inference->error) response = HttpResponse::error(*inference->error);
@@ -153,10 +158,10 @@ void infer(const Exchange& exchange) {
   const auto decode = [&] {
     http_codec::decode(exchange.request, service.options().limits.json_depth, service.shared_memory(), *inference);
   };
-  const Encoding encoding = accepted_encoding(*exchange.request);
+  const std::optional<Wrapper> encoding = accepted_encoding(*exchange.request);
   service.infer(inference, decode, [&service, inference, encoding, respond = exchange.respond] {
     size_t bytes = inference->error ? 0 : http_codec::bytes_as_text(*inference);
-    if (!inference->error && encoding != Encoding::kIdentity) {
+    if (!inference->error && encoding) {
       for (const RequestedOutput& output : inference->requested) bytes += output.tensor.byte_size();
     }
     service.convert(bytes, [=] { send_answer(inference, encoding, respond); });
@@ -177,8 +182,8 @@ Route operation_route(std::string_view method, std::string path, std::string_vie
   return {method, std::move(path), operation.permission, serve};
 }
 
-Route absent_route(std::string_view method, std::string path, std::string_view feature) {
-  return {method, std::move(path), Permission::kInfer,
+Route absent_route(std::string path, std::string_view feature) {
+  return {"", std::move(path), Permission::kInfer,
           [feature](const Exchange&) { fail(ErrorCode::kUnsupported, "cameo has no {}", feature); }};
 }
 
@@ -211,7 +216,10 @@ std::unique_ptr<HttpHandler> inference_routes(Service& service) {
     routes.push_back(operation_route("POST", cuda + region + "/unregister", "CudaSharedMemoryUnregister"));
   }
   routes.push_back(operation_route("POST", system + "/region/:name/register", "SystemSharedMemoryRegister"));
-  routes.push_back(absent_route("POST", cuda + "/region/:name/register", "CUDA shared memory"));
+  routes.push_back(absent_route(cuda + "/region/:name/register", "CUDA shared memory"));
+  routes.push_back(absent_route("/v2/trace/setting", "tracing"));
+  routes.push_back(absent_route("/v2/models/:name/trace/setting", "tracing"));
+  routes.push_back(absent_route("/v2/logging", "log settings but its flags"));
   return std::make_unique<Router>(service, std::move(routes));
 }
 

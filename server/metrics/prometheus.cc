@@ -92,6 +92,7 @@ void add_model(Scrape& scrape, Servable& model) {
   scrape.gauge("nv_inference_pending_request_count", "Requests in the queue", labels, load.queued);
   scrape.gauge("nv_model_load_duration_secs", "Time that the last load took", labels, totals.load_time.count());
 
+  scrape.gauge("cameo_running_batches", "Batches that are running", labels, load.running);
   scrape.gauge("cameo_sequences", "Live sequences", labels, load.sequences);
   scrape.histogram("cameo_request_duration_seconds", "Time of each request that succeeded", labels,
                    LatencyHistogram::kUpperSeconds, totals.latency.counts, Seconds(totals.success.time).count());

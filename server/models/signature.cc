@@ -74,10 +74,9 @@ bool has_input(const Inference& inference, const std::string& name) {
   return std::ranges::count(inference.inputs, name, &NamedTensor::name) > 0;
 }
 
-// State stays with the server unless the client carries it, or the config lists it as an output too.
+// State stays with the server unless the client carries it.
 bool is_sent_by_default(const TensorSpec& output, const Inference& inference) {
-  if (output.feeds.empty() || output.origin == Origin::kConfig) return true;
-  return !inference.sequence || has_input(inference, output.feeds);
+  return output.feeds.empty() || !inference.sequence || has_input(inference, output.feeds);
 }
 
 }  // namespace

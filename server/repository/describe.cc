@@ -141,13 +141,18 @@ std::vector<const Port*> complete(ModelConfig& config, const ModelInfo& info, co
   return hidden;
 }
 
-void link_state(std::vector<TensorSpec>& outputs, const ModelInfo& info, const std::vector<StatePair>& state) {
+void link_state(const ModelConfig& written, std::vector<TensorSpec>& outputs, const ModelInfo& info,
+                const std::vector<StatePair>& state) {
   for (const StatePair& pair : state) {
     auto spec = std::ranges::find(outputs, pair.output, &TensorSpec::name);
     if (spec == outputs.end()) {
       const Port& port = *std::ranges::find(info.outputs, pair.output, &Port::name);
       spec = outputs.insert(spec, {port.name, port.dtype, Origin::kHidden, shape_of(port)});
     }
+    // As in Triton, state that the config declares is an ordinary output too if it is listed as one.
+    const auto& declared = written.sequence_batching().state();
+    const auto is_this = [&](const auto& entry) { return entry.output_name() == pair.output; };
+    if (lists(written.output(), pair.output) && std::any_of(declared.begin(), declared.end(), is_this)) continue;
     spec->feeds = pair.input;
   }
 }
@@ -188,7 +193,7 @@ ModelSpec describe_model(const Config& config, int64_t version, const ModelInfo&
   for (const Port* port : hidden) {
     signature.inputs.push_back({.name = port->name, .dtype = port->dtype, .origin = Origin::kHidden, .optional = true});
   }
-  link_state(signature.outputs, info, state);
+  link_state(config.message(), signature.outputs, info, state);
   return {.name = message->name(),
           .version = version,
           .config = message,

@@ -18,11 +18,16 @@ class CostModel {
   Seconds of_work(int64_t work) const { return is_known() ? spent_ * (work / work_) : Seconds(0); }
   Seconds of_batch(int64_t work) const { return pass_ + of_work(work); }
 
+  // At the best rate seen, which is far below the usual one where the cost follows the data.
+  Seconds at_best(int64_t work) const { return is_known() ? pass_ + best_rate_ * work : pass_; }
+
   void learn(int64_t work, Seconds cost) {
     // A model that only looks things up in its weights runs in less time than reading them all would take.
     pass_ = std::min(pass_, cost);
-    spent_ = spent_ * kMemory + std::max(cost - pass_, cost * kLeastShareOfWork);
+    const Seconds working = std::max(cost - pass_, cost * kLeastShareOfWork);
+    spent_ = spent_ * kMemory + working;
     work_ = work_ * kMemory + work;
+    best_rate_ = std::min(best_rate_, working / work);
   }
 
  private:
@@ -33,6 +38,7 @@ class CostModel {
   Seconds pass_;
   Seconds spent_{0};
   double work_ = 0;
+  Seconds best_rate_ = Seconds::max();
 };
 
 }  // namespace cameo::server

@@ -19,6 +19,7 @@ struct Job {
   uint64_t level = 0;     // lower runs first
   Time expires = kNever;  // in the queue
   bool late = false;      // expired, and so waiting behind the rest of its level
+  Seconds outstayed{0};   // how long it had run when it was last sent back to the queue
 
   Sequence* sequence = nullptr;
   uint64_t turn = 0;                     // its place among the steps of the sequence

@@ -19,18 +19,34 @@ constexpr size_t kMaxBatchJobs = 64;
 constexpr double kLingerShare = 0.5;
 constexpr Seconds kMaxLinger = 20ms;
 
+// A job that borrows a thread may overrun its estimate by this much, and always has time to get going.
+constexpr double kPatienceRatio = 3;
+constexpr Seconds kTrial = 10ms;
+
 }  // namespace
+
+// The steps of a sequence keep their order, so they have no say in it.
+uint64_t Lane::level_of(const Inference& inference) const {
+  return policy_.level_for(inference.sequence ? 0 : inference.priority);
+}
+
+std::optional<Error> Lane::lack_of_room(const Inference& inference) const {
+  const auto full = [](std::string_view limit, size_t size) {
+    return Error(ErrorCode::kUnavailable, fmt::format("Exceeds maximum queue size: {} is {}", limit, size));
+  };
+  if (queue_.size() >= policy_.max_size) return full("--max-queue-size", policy_.max_size);
+  const uint64_t level = level_of(inference);
+  const size_t most = policy_.at(level).max_size;
+  if (most > 0 && std::ranges::count(queue_, level, &Job::level) >= most)
+    return full("the config's max_queue_size", most);
+  return std::nullopt;
+}
 
 Time Lane::push(Job& job, Time now) {
   const Inference& inference = *job.inference;
-  // The steps of a sequence keep their order, so they have no say in it.
-  job.level = policy_.level_for(inference.sequence ? 0 : inference.priority);
+  if (const std::optional<Error> refusal = lack_of_room(inference)) throw Error(*refusal);
+  job.level = level_of(inference);
   const LevelPolicy& rules = policy_.at(job.level);
-
-  if (is_full()) fail(ErrorCode::kUnavailable, "Exceeds maximum queue size: --max-queue-size is {}", policy_.max_size);
-  if (rules.max_size > 0 && std::ranges::count(queue_, job.level, &Job::level) >= rules.max_size) {
-    fail(ErrorCode::kUnavailable, "Exceeds maximum queue size: the config's max_queue_size is {}", rules.max_size);
-  }
   if (rules.timeout > 0s && !(inference.sequence && rules.delay_when_late)) {
     const bool shortened = rules.request_may_shorten && inference.timeout > 0s;
     job.expires = after(now, shortened ? std::min(rules.timeout, inference.timeout) : rules.timeout);
@@ -84,8 +100,15 @@ Time Lane::sweep(Time now, Jobs& dropped) {
   return std::min(next, sequences_.expire(now));
 }
 
+// Where the cost follows the data, a job that may be short is worth one short trial.
+Seconds Lane::hoped_cost(const Job& job) const {
+  const Seconds usual = cost_.of_batch(job.work);
+  if (job.outstayed > 0s) return std::max(usual, 2 * job.outstayed);
+  return std::min(usual, std::max(cost_.at_best(job.work), kTrial));
+}
+
 bool Lane::can_start(const Job& job, Seconds limit) const {
-  return Sequences::has_turn(job) && cost_.of_batch(job.work) <= limit;
+  return Sequences::has_turn(job) && hoped_cost(job) <= limit;
 }
 
 Time Lane::ready_at(Time now, Seconds limit) const {
@@ -111,6 +134,8 @@ Batch Lane::take(Time now, Seconds limit) {
   if (batch.jobs.empty()) return batch;
 
   batch.estimate = cost_.of_batch(batch.work);
+  batch.patience =
+      kPatienceRatio * std::max(batch.jobs.size() > 1 ? batch.estimate : hoped_cost(batch.jobs.front()), kTrial);
   used += batch.estimate;
   ++running_;
   // A batch that is mostly its pass over the weights will soon be over, and is worth waiting for.
@@ -118,11 +143,28 @@ Batch Lane::take(Time now, Seconds limit) {
   return batch;
 }
 
+void Lane::put_back(Batch& batch, Time now) {
+  for (auto cursor = batch.jobs.end(); cursor != batch.jobs.begin();) {
+    const auto job = std::prev(cursor);
+    Inference& inference = *job->inference;
+    if (!inference.error || inference.error->code() != ErrorCode::kDeadlineExceeded || now >= inference.deadline) {
+      --cursor;
+      continue;
+    }
+    job->outstayed = now - std::exchange(inference.started, {});
+    inference.error.reset();
+    inference.batch_rows = 0;
+    batch.work -= job->work;
+    const auto is_not_ahead = [&](const Job& other) { return other.level >= job->level; };
+    queue_.splice(std::ranges::find_if(queue_, is_not_ahead), batch.jobs, job);
+  }
+}
+
 void Lane::finish(Batch& batch, Time now, Seconds cost, Seconds duration) {
   --running_;
   used += cost - batch.estimate;
   const auto failed = [](const Job& job) { return job.inference->error.has_value(); };
-  if (std::ranges::none_of(batch.jobs, failed)) cost_.learn(batch.work, cost);
+  if (batch.work > 0 && std::ranges::none_of(batch.jobs, failed)) cost_.learn(batch.work, cost);
 
   ++batches_finished_;
   awaited_ = 0;

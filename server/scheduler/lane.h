@@ -17,6 +17,7 @@ struct Batch {
   Jobs jobs;
   int64_t work = 0;
   Seconds estimate{0};
+  Seconds patience{0};  // how long it may keep a thread that it has borrowed
 };
 
 // The queue of one model, and the choice of its batches. It has no lock and no clock: the scheduler brings both.
@@ -33,8 +34,11 @@ class Lane {
   const Runner& runner() const { return runner_; }
   Sequences& sequences() { return sequences_; }
   size_t size() const { return queue_.size(); }
-  bool is_full() const { return queue_.size() >= policy_.max_size; }
+  int running() const { return running_; }
   bool is_idle() const { return queue_.empty() && running_ == 0 && sequences_.empty(); }
+
+  // The refusal of one more job like this, if the queue is full.
+  std::optional<Error> lack_of_room(const Inference& inference) const;
 
   // Takes the job and returns when it will expire, or throws and leaves it.
   Time push(Job& job, Time now);
@@ -49,6 +53,9 @@ class Lane {
   // The oldest of the most urgent jobs within `limit`, and those that can go with it.
   Batch take(Time now, Seconds limit);
 
+  // Returns to the head of the queue those jobs that were stopped before their own deadlines.
+  void put_back(Batch& batch, Time now);
+
   // `cost` is its time on all cores together; `duration` is by the clock.
   void finish(Batch& batch, Time now, Seconds cost, Seconds duration);
 
@@ -56,6 +63,8 @@ class Lane {
   Seconds used{0};
 
  private:
+  uint64_t level_of(const Inference& inference) const;
+  Seconds hoped_cost(const Job& job) const;
   bool can_start(const Job& job, Seconds limit) const;
   std::optional<Error> reason_to_drop(const Job& job, Time now) const;
   Jobs::iterator place_for(const Job& job);

@@ -15,7 +15,6 @@ using namespace std::chrono_literals;
 constexpr double kInterruptRatio = 10;
 constexpr Seconds kLeastWorthInterrupting = 2ms;
 constexpr Seconds kLookInterval = 500us;
-constexpr int kMaxDepth = 2;  // an interruption may itself turn out to be long
 
 }  // namespace
 
@@ -74,7 +73,7 @@ void Scheduler::submit(const std::shared_ptr<Lane>& lane, Job job) {
   inference.queued = turn.now;
   if (lane->is_idle()) lanes_.push_back(lane);
   if (lane->size() == 0) lane->used = std::max(lane->used, least_used_);
-  if (lane->is_full()) turn.sweep(*lane);
+  if (lane->lack_of_room(inference)) turn.sweep(*lane);
 
   if (auto refusal = attempt([&] { set_alarm(lane->push(job, turn.now)); })) {
     inference.error = std::move(refusal);
@@ -90,7 +89,7 @@ bool Scheduler::has_sequence(Lane& lane, const SequenceId& id) {
 
 Scheduler::Load Scheduler::load_of(Lane& lane) {
   const std::lock_guard lock(mutex_);
-  return {lane.size(), lane.sequences().size()};
+  return {lane.size(), lane.running(), lane.sequences().size()};
 }
 
 void Scheduler::close(Lane& lane) {
@@ -136,7 +135,7 @@ void Scheduler::work() {
         return;
       }
     }
-    if (started.lane) run(std::move(started), 0);
+    if (started.lane) host(std::move(started));
   }
 }
 
@@ -150,51 +149,67 @@ Scheduler::Started Scheduler::start_batch(Turn& turn, Seconds limit) {
   return {};
 }
 
-// Runs a batch to its end, and returns how long that held the thread.
-Seconds Scheduler::run(Started started, int depth) {
-  Batch& batch = started.batch;
-  std::vector<Request*> requests;
-  for (Job& job : batch.jobs) {
-    job.inference->started = started.time;
-    batch.jobs.front().inference->batch_rows += job.inference->rows;
-    requests.push_back(job.inference.get());
-  }
-
+void Scheduler::host(Started started) {
   Seconds lent{0};
   Time next_look = started.time;
-  const auto pause = [&] {
-    if (!has_waiting_ || depth == kMaxDepth) return;
+  run(started, [&] {
+    if (!has_waiting_) return;
     const Time now = Clock::now();
     if (now < next_look) return;
     next_look = after(now, kLookInterval);
 
     // A batch that has outlived its estimate is likely to go on for as long again.
     const Seconds own = now - started.time - lent;
-    const Seconds left = std::max(batch.estimate - own, own > batch.estimate ? own : 0s);
-    if (left < kLeastWorthInterrupting || lent > own) return;
-    Started guest;
-    {
-      Turn turn(*this);
-      if (workers_ == engine_.threads()) guest = start_batch(turn, left / kInterruptRatio);
-    }
-    if (guest.lane) lent += run(std::move(guest), depth + 1);
-  };
+    const Seconds left = own > started.batch.estimate ? own : started.batch.estimate - own;
+    if (left >= kLeastWorthInterrupting && lent <= own) lent += lend(left / kInterruptRatio);
+  });
+  Turn turn(*this);
+  finish(turn, started, lent);
+  --running_;
+}
+
+// Runs a batch that should cost at most `limit`, if one has no other thread, and returns how long that took.
+Seconds Scheduler::lend(Seconds limit) {
+  Started guest;
+  if (Turn turn(*this); workers_ == engine_.threads()) guest = start_batch(turn, limit);
+  if (!guest.lane) return 0s;
+
+  // One that proves long is stopped by an early deadline, and starts again later. A run that fails changes nothing.
+  const Time last_moment = after(guest.time, guest.batch.patience);
+  std::vector<Time> deadlines;
+  for (const Job& job : guest.batch.jobs) {
+    deadlines.push_back(std::exchange(job.inference->deadline, std::min(job.inference->deadline, last_moment)));
+  }
+  run(guest, {});
+  for (auto deadline = deadlines.begin(); const Job& job : guest.batch.jobs) job.inference->deadline = *deadline++;
+  {
+    Turn turn(*this);
+    guest.lane->put_back(guest.batch, turn.now);
+    finish(turn, guest, 0s);
+    call_worker(turn.now);
+  }
+  return Clock::now() - guest.time;
+}
+
+void Scheduler::run(Started& started, const std::function<void()>& pause) {
+  std::vector<Request*> requests;
+  for (const Job& job : started.batch.jobs) {
+    job.inference->started = started.time;
+    started.batch.jobs.front().inference->batch_rows += job.inference->rows;
+    requests.push_back(job.inference.get());
+  }
   if (const auto error = attempt([&] { started.lane->runner()(requests, pause); })) {
     for (Request* request : requests) request->error = error;
   }
+}
 
-  {
-    Turn turn(*this);
-    const Seconds duration = turn.now - started.time;
-    const Seconds cost = (core_clock(turn.now) - started.core_time) * (1 - lent / std::max(duration, Seconds(1ns)));
-    if (depth == 0) --running_;
-    for (Job& job : batch.jobs) job.inference->finished = turn.now;
-    started.lane->finish(batch, turn.now, cost, duration - lent);
-    turn.over.splice(turn.over.end(), batch.jobs);
-    turn.sweep(*started.lane);
-    if (depth > 0) call_worker(turn.now);
-  }
-  return Clock::now() - started.time;
+void Scheduler::finish(Turn& turn, Started& started, Seconds lent) {
+  const Seconds duration = turn.now - started.time;
+  const Seconds cost = (core_clock(turn.now) - started.core_time) * (1 - lent / std::max(duration, Seconds(1ns)));
+  for (const Job& job : started.batch.jobs) job.inference->finished = turn.now;
+  started.lane->finish(started.batch, turn.now, cost, duration - lent);
+  turn.over.splice(turn.over.end(), started.batch.jobs);
+  turn.sweep(*started.lane);
 }
 
 // Advances by the cores that each running batch has, so that a cost is the same alone and under load.

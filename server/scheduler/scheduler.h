@@ -15,11 +15,12 @@ namespace cameo::server {
 // Runs the batches of every model on the engine's threads, at most one batch for each thread.
 //
 // A free thread takes its batch from the lane that has had the least time. When none is free, a long batch lends its
-// thread to much shorter ones, for up to half of its time.
+// thread to much shorter ones, for up to half of its time, and takes it back from one that proves long.
 class Scheduler {
  public:
   struct Load {
     size_t queued = 0;
+    int running = 0;  // batches
     size_t sequences = 0;
   };
 
@@ -43,7 +44,10 @@ class Scheduler {
 
   void work();
   Started start_batch(Turn& turn, Seconds limit);
-  Seconds run(Started started, int depth);
+  void host(Started started);
+  Seconds lend(Seconds limit);
+  static void run(Started& started, const std::function<void()>& pause);
+  void finish(Turn& turn, Started& started, Seconds lent);
   std::shared_ptr<Lane> neediest_lane(Time now, Seconds limit);
   void call_worker(Time now);
   Seconds core_clock(Time now);

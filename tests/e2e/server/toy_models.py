@@ -1,0 +1,117 @@
+"""Small models whose answers are plain, and the repositories that hold them."""
+
+import ml_dtypes
+import numpy as np
+import onnx
+from onnx import numpy_helper
+
+# ONNX's name, the protocol's, and values at the edges of the type.
+DATATYPES = {
+    "bool": ("BOOL", np.array([True, False, True])),
+    **{
+        name: (name.upper(), np.array([np.iinfo(name).min, 1, np.iinfo(name).max], name))
+        for name in ["int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"]
+    },
+    "float16": ("FP16", np.array([-65504, 0.1, 6e-8], np.float16)),
+    "bfloat16": ("BF16", np.array([-3e38, 0.1, 1], ml_dtypes.bfloat16)),
+    "float": ("FP32", np.array([-3.4e38, 0.1, 1e-45], np.float32)),
+    "double": ("FP64", np.array([-1.7e308, 0.1, 5e-324])),
+    "string": ("BYTES", np.array([b"", "é\n".encode(), b"text"], object)),
+}
+
+
+def echo(kind):
+    return f"g ({kind}[n] x) => ({kind}[n] y) {{ y = Identity(x) }}"
+
+
+def times(factor):
+    return f"g (float[n] x) => (float[n] y) <float factor = {{{factor}}}> {{ y = Mul(x, factor) }}"
+
+
+ROWS = "g (float[n, 3] a, float[n, 3] b) => (float[n, 3] sum, float[n, 3] gap) { sum = Add(a, b) gap = Sub(a, b) }"
+
+SCORES = "g (float[n, 3] x) => (float[n, 3] y) { y = Identity(x) }"
+
+LOOKUP = "g (int64[n] x) => (float[n] y) <float[3] table = {10, 20, 30}> { y = Gather(table, x) }"
+
+# Makes as many floats as it is told to.
+FILL = "g (int64[1] x) => (float[n] y) { y = ConstantOfShape<value = float[1] {1}>(x) }"
+
+# Counts to x, one step at a time.
+COUNT = """
+g (int64 x) => (int64 y) <int64 zero = {0}, int64 one = {1}, bool yes = {1}> {
+    y = Loop<body = b (int64 i, bool go, int64 so_far) => (bool again, int64 more) {
+        again = Identity(go)
+        more = Add(so_far, one)
+    }>(x, yes, zero)
+}"""
+FOREVER = {"x": np.array(2**60)}
+
+# A running total, whose state the names give away. An index past the table makes a step fail.
+TOTAL = """
+g (int64[1] x, float[1] state) => (float[1] y, float[1] stateN) <float[3] table = {1, 10, 100}> {
+    step = Gather(table, x)
+    stateN = Add(state, step)
+    y = Identity(stateN)
+}"""
+
+# One layer of attention, with a cache as exporters write it.
+DECODER = """
+g (int64[batch, new] ids, float[batch, 2, past, 16] "past_key_values.0.key",
+   float[batch, 2, past, 16] "past_key_values.0.value")
+  => (float[batch, new, 50] logits, float[batch, 2, all, 16] "present.0.key",
+      float[batch, 2, all, 16] "present.0.value")
+  <int64[4] split = {0, 0, 2, 16}, int64[3] join = {0, 0, 32}> {
+    x = Gather(table, ids)
+    q0 = MatMul(x, wq)  q1 = Reshape(q0, split)  q = Transpose<perm = [0, 2, 1, 3]>(q1)
+    k0 = MatMul(x, wk)  k1 = Reshape(k0, split)  k = Transpose<perm = [0, 2, 1, 3]>(k1)
+    v0 = MatMul(x, wv)  v1 = Reshape(v0, split)  v = Transpose<perm = [0, 2, 1, 3]>(v1)
+    "present.0.key" = Concat<axis = 2>("past_key_values.0.key", k)
+    "present.0.value" = Concat<axis = 2>("past_key_values.0.value", v)
+    keys = Transpose<perm = [0, 1, 3, 2]>("present.0.key")
+    scores = MatMul(q, keys)
+    weights = Softmax(scores)
+    mixed0 = MatMul(weights, "present.0.value")
+    mixed1 = Transpose<perm = [0, 2, 1, 3]>(mixed0)
+    mixed = Reshape(mixed1, join)
+    logits = MatMul(mixed, head)
+}"""
+DECODER_WEIGHTS = {"table": (50, 32), "wq": (32, 32), "wk": (32, 32), "wv": (32, 32), "head": (32, 50)}
+
+
+def heavy(columns):
+    """A graph and its weights, of 4 KiB for each column."""
+    return f"g (float[n, 1024] x) => (float[n, {columns}] y) {{ y = MatMul(x, w) }}", {"w": (1024, columns)}
+
+
+def serialized(graph, weights=None):
+    model = onnx.parser.parse_model('<ir_version: 10, opset_import: ["": 21, "ai.onnx.ml": 3]>' + graph)
+    random = np.random.default_rng(0)
+    for name, shape in (weights or {}).items():
+        model.graph.initializer.append(numpy_helper.from_array(random.random(shape, np.float32) - 0.5, name))
+    return model.SerializeToString()
+
+
+class Repository:
+    def __init__(self, path):
+        self.path = path
+        path.mkdir()
+
+    def __str__(self):
+        return str(self.path)
+
+    def write(self, relative, contents):
+        """Whole or not at all, as a careful deployment does."""
+        path = self.path / relative
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial = path.with_name(".partial")
+        partial.write_bytes(contents.encode() if isinstance(contents, str) else contents)
+        partial.rename(path)
+        return self
+
+    def add(self, name, graph=None, weights=None, *, config=None, version=1):
+        if graph:
+            self.write(f"{name}/{version}/model.onnx", serialized(graph, weights))
+        if config is not None:
+            self.write(f"{name}/config.pbtxt", config)
+        return self

@@ -1,0 +1,1 @@
+cameo_test_suite(server_tests cameo_server)
