@@ -11,7 +11,7 @@ cameo_layer()
 target_link_libraries(
   cameo_server
   PUBLIC cameo_server_internals cameo_engine fmt::fmt
-  PRIVATE cameo_proto absl::strings Boost::headers gRPC::grpc++ gRPC::grpc++_reflection OpenSSL::SSL
+  PRIVATE cameo_proto absl::strings absl::synchronization Boost::headers gRPC::grpc++ gRPC::grpc++_reflection OpenSSL::SSL
           prometheus-cpp::core spdlog::spdlog ZLIB::ZLIB)
 
 # These wait on disks and sockets. Only the path of a request through the rest repays -O2's compile time.

@@ -1,5 +1,6 @@
 #include "server/grpc/server.h"
 
+#include <absl/synchronization/mutex.h>
 #include <grpc/support/log.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/health_check_service_interface.h>
@@ -155,6 +156,8 @@ class GrpcServer : public FrontEnd {
   GrpcServer(Service& service, const Endpoint& endpoint) : methods_(service) {
     gpr_set_log_function([](gpr_log_func_args* entry) { log(Level::kWarning, "gRPC", {{"error", entry->message}}); });
     google::protobuf::SetLogHandler(nullptr);  // it would repeat, outside the log, what clients are told
+    // Debian builds Abseil with this check on, and it taxes each of gRPC's locks.
+    absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
     grpc::EnableDefaultHealthCheckService(true);
     grpc::reflection::InitProtoReflectionServerBuilderPlugin();
     // Reflection describes only what is linked in, and nothing else refers to the service's file.

@@ -18,6 +18,7 @@ constexpr size_t kMaxBatchJobs = 64;
 // How long to wait for the sequences of a batch to come back. Left alone they settle into two alternating halves.
 constexpr double kLingerShare = 0.5;
 constexpr Seconds kMaxLinger = 20ms;
+constexpr double kPassesWithoutLinger = 4;  // with this much work, halves that overlap their clients do better
 
 // A job that borrows a thread may overrun its estimate by this much, and always has time to get going.
 constexpr double kPatienceRatio = 3;
@@ -112,11 +113,12 @@ bool Lane::can_start(const Job& job, Seconds limit) const {
 }
 
 Time Lane::ready_at(Time now, Seconds limit) const {
+  const Seconds enough = cost_.pass() * (awaited_ > 0 ? kPassesWithoutLinger : 1);
   int64_t work = 0;
   for (const Job& job : queue_) {
     if (!can_start(job, limit)) continue;
     work += job.work;
-    if (now >= gather_until_ || cost_.of_work(work) >= cost_.pass()) return now;
+    if (now >= gather_until_ || cost_.of_work(work) >= enough) return now;
   }
   return work > 0 ? gather_until_ : kNever;
 }

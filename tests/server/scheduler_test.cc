@@ -109,6 +109,18 @@ TEST(Lane, ABatchHasOneStepOfEachSequence) {
   EXPECT_EQ(driven.run(), (Names{"1"}));
 }
 
+TEST(Lane, TheSequencesOfABatchAreAwaitedButNotForLong) {
+  DrivenLane driven;
+  for (const uint64_t sequence : {1, 2, 3}) driven.push(step_of(sequence, true));
+  driven.run();
+  driven.push(step_of(1));
+  driven.push(step_of(2));
+  EXPECT_GT(driven.ready_at(), driven.now);
+  EXPECT_LE(driven.ready_at(), driven.now + 2ms);
+  driven.push(step_of(3));
+  EXPECT_EQ(driven.ready_at(), driven.now);
+}
+
 TEST(Lane, AJobThatOutstaysKeepsItsPlaceAndIsNotTriedAgainSoon) {
   DrivenLane driven;
   driven.push(job_named("long"));
