@@ -4,7 +4,9 @@
 #include <map>
 #include <string>
 
+#include "cameo/devices.h"
 #include "cameo/model.h"
+#include "clients/cli/terminal.h"
 
 namespace cameo::cli {
 
@@ -12,17 +14,38 @@ namespace cameo::cli {
 inline void add_engine_flags(CLI::App& command, int& threads, ModelOptions& options) {
   constexpr int kMostThreads = 4096;
   static const std::map<std::string, Precision> kPrecisions = {
-      {"f32", Precision::kF32}, {"bf16", Precision::kBf16}, {"int8", Precision::kInt8}};
+      {"f32", Precision::kF32}, {"tf32", Precision::kTf32}, {"bf16", Precision::kBf16}, {"int8", Precision::kInt8}};
   const auto set_precision = [&options](const std::string& name) { options.precision = kPrecisions.at(name); };
+  const auto load_plugins = [&command](const std::vector<std::string>& paths) {
+    for (const std::string& path : paths) {
+      try {
+        load_plugin(path);
+      } catch (const Error& error) {
+        if (command.get_name() != "serve") throw;
+        print_to_stderr("error", error.what());  // the models that do not need it can still be served
+      }
+    }
+  };
 
   command.add_option("--threads", threads, "Default: the CPUs that this process may use")
       ->check(CLI::Range(1, kMostThreads))
       ->option_text("N");
-  command.add_option("--device", options.device, "The preferred executor: cpu (the default) or reference")
+  command
+      .add_option("--device", options.device,
+                  "cpu (the default), reference, cuda, opencl or a plug-in's; a,b tries both")
       ->option_text("NAME");
+  command
+      .add_option_function<std::vector<std::string>>("--plugin", load_plugins,
+                                                     "Load executors and operators; repeatable")
+      ->allow_extra_args(false)
+      ->option_text("FILE");
+  command.add_option_function<size_t>("--device-memory-limit", set_device_memory_limit, "For each device, as 2GiB")
+      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true))
+      ->check(CLI::PositiveNumber)
+      ->option_text("SIZE");
   command.add_option_function<std::string>("--precision", set_precision, "Default: f32, as the model says")
       ->check(CLI::IsMember(kPrecisions))
-      ->option_text("f32|bf16|int8");
+      ->option_text("f32|tf32|bf16|int8");
   command.add_flag_callback(
       "--no-optimize", [&options] { options.optimize = false; }, "No rewrites beyond what running needs");
 }

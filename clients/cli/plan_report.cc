@@ -48,9 +48,34 @@ std::vector<KernelTotal> totals_by_kernel(const PlanReport& plan) {
 
 std::string percent(double part, double whole) { return fmt::format("{:.1f}%", whole > 0 ? 100 * part / whole : 0); }
 
+// A device's share of the arithmetic.
+double share_of_flops(const PlanReport& plan, const DeviceReport& device) {
+  double there = 0, all = 0;
+  for (const StepReport& step : plan.steps) {
+    all += step.flops;
+    if (step.executor == device.name) there += step.flops;
+  }
+  return all > 0 ? there / all : 0;
+}
+
+void print_devices(const PlanReport& plan) {
+  for (const DeviceReport& device : plan.devices) {
+    print_line(fmt::format("{} ({}) does {} of the arithmetic, in an arena of {}", device.name, device.description,
+                           percent(share_of_flops(plan, device), 1), describe_bytes(device.arena_bytes)));
+  }
+  if (std::ranges::all_of(plan.steps, [](const StepReport& step) { return step.declined.empty(); })) return;
+  Table table({">step", "op", "declined by"});
+  for (size_t i = 0; i < plan.steps.size(); ++i) {
+    if (!plan.steps[i].declined.empty()) table.add({std::to_string(i), plan.steps[i].op, plan.steps[i].declined});
+  }
+  print_line();
+  table.print();
+}
+
 void print_memory_and_near_misses(const PlanReport& plan) {
   print_line(fmt::format("\n{} steps in an arena of {}; the lower bound is {}", plan.steps.size(),
                          describe_bytes(plan.arena_bytes), describe_bytes(plan.lower_bound_bytes)));
+  print_devices(plan);
   if (!plan.near_misses.empty()) print_line("\nFusions that nearly matched:");
   for (const std::string& near_miss : plan.near_misses) print_line("  " + near_miss);
 }
@@ -110,6 +135,7 @@ void write_plan(JsonWriter& json, const PlanReport& plan, const MachineLimits* l
     json.key("output").value(step.output);
     json.key("flops").value(step.flops);
     json.key("bytes").value(step.bytes);
+    if (!step.declined.empty()) json.key("declined").value(step.declined);
     if (!limits) return;
     const Efficiency efficiency(step, *limits);
     json.key("ms").value(step.ms);
@@ -118,6 +144,12 @@ void write_plan(JsonWriter& json, const PlanReport& plan, const MachineLimits* l
   });
   json.key("arena_bytes").value(plan.arena_bytes);
   json.key("lower_bound_bytes").value(plan.lower_bound_bytes);
+  json.key("devices").objects(plan.devices, [&](const DeviceReport& device) {
+    json.key("name").value(device.name);
+    json.key("description").value(device.description);
+    json.key("arena_bytes").value(device.arena_bytes);
+    json.key("share_of_flops").value(share_of_flops(plan, device));
+  });
   json.key("near_misses").array([&] {
     for (const std::string& near_miss : plan.near_misses) json.value(near_miss);
   });

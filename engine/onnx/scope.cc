@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "engine/onnx/custom.h"
 #include "engine/onnx/operator_table.h"
 
 namespace cameo::onnx {
@@ -65,16 +66,17 @@ Exprs Scope::lower(size_t first) {
 }
 
 Exprs Scope::lower_node(const NodeDef& node) {
-  const Operator& op = *find_operator(node);
+  const Operator* op = find_operator(node);
+  const Takes takes = op ? op->takes : Takes::kTensors;
   Exprs inputs;
   for (const std::string& name : node.inputs) {
     const Expr input = inputs.emplace_back(find(name));
-    if (!input || op.takes == Takes::kAnything) continue;
+    if (!input || takes == Takes::kAnything) continue;
     if (!input.type().ranked) throw NeedsRank{};
-    expect(op.takes == Takes::kContainers || !is_container(input.dtype()), "'{}' must be a tensor", name);
+    expect(takes == Takes::kContainers || !is_container(input.dtype()), "'{}' must be a tensor", name);
   }
   Operation operation(*this, node, std::move(inputs));
-  return op.lower(operation);
+  return op ? op->lower(operation) : lower_custom(node, operation);
 }
 
 // Functions are inlined.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "engine/onnx/custom.h"
 #include "engine/onnx/operator_table.h"
 
 namespace cameo::onnx {
@@ -24,7 +25,7 @@ const char* why_unknown(const NodeDef& node) {
   }
   if (node.op == "ATen") return "it calls PyTorch itself; export the model without the ATen fallback";
   if (node.domain == "com.microsoft.nchwc") return "it is tuned to one machine; give the model as it was before that";
-  return "no such operator is known";
+  return "no such operator is known; a plug-in can add it";
 }
 
 // Walks the graphs that a run could reach, each once.
@@ -81,15 +82,16 @@ class Survey {
 std::string obstacle_to(const NodeDef& node) {
   if (node.function) return "";
   const Operator* op = find_operator(node);
-  if (!op) return why_unknown(node);
-  if (node.opset > newest_opset(node.domain)) {
-    return fmt::format("the newest opset known is {}; export the model for that or an older one",
-                       newest_opset(node.domain));
+  const cameo_operator* custom = op ? nullptr : find_custom(node);
+  if (!op && !custom) return why_unknown(node);
+  if (const int64_t newest = op ? newest_opset(node.domain) : custom->newest_opset; node.opset > newest) {
+    return fmt::format("the newest opset known is {}; export the model for that or an older one", newest);
   }
+  const std::string_view known = op ? op->attributes : custom->attributes ? custom->attributes : "";
   std::string unknown;
   for (const Attribute& attribute : node.attributes) {
     // Opset 1 had this hint for in-place work on many operators.
-    if (attribute.name == "consumed_inputs" || lists(op->attributes, attribute.name)) continue;
+    if (attribute.name == "consumed_inputs" || lists(known, attribute.name)) continue;
     unknown += fmt::format("{}'{}'", unknown.empty() ? "unknown attribute " : ", ", attribute.name);
   }
   return unknown;

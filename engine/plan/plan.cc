@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "engine/plan/devices.h"
 #include "engine/plan/steps.h"
+#include "engine/plan/work.h"
 
 namespace cameo {
 namespace {
@@ -35,6 +37,8 @@ void find_lifetimes(Plan& plan) {
 const Place* expendable_input(const Plan& plan, int index) {
   const Step& step = plan.steps[index];
   if (!step.op.has(kInPlace) || !step.kernel) return nullptr;
+  // Plug-ins are told to expect it of these alone.
+  if (step.job_end > 0 && !step.op.is(OpClass::kElementwise) && !step.op.is(OpClass::kReduce)) return nullptr;
   const Place& output = step.outputs[0];
   const auto matches = [&](const Place& place) {
     return plan.buffers[place.buffer].home == Buffer::Home::kArena && place.dtype == output.dtype &&
@@ -64,30 +68,31 @@ void work_in_place(Plan& plan) {
   }
 }
 
-void plan_arenas(Plan& plan) {
-  // Only the order of buffers comes from this. It is large enough that sizes which grow with the input outweigh those
-  // that do not, and divisible by the strides of most convolutional networks.
-  constexpr int64_t kTypicalSize = 64;
-  std::vector<int64_t> typical(plan.symbols.count(), kTypicalSize);
-  for (const auto& [id, value] : plan.symbols.definitions()) typical[id] = value.evaluate(typical);
-
+std::vector<ArenaPlan> plan_arenas(const Plan& plan, const Device* device) {
   std::vector<std::vector<ArenaPlan::Tenant>> tenants(plan.symbols.stage() + 1);
   for (int i = 0; i < plan.buffers.size(); ++i) {
     const Buffer& buffer = plan.buffers[i];
-    if (buffer.home != Buffer::Home::kArena || buffer.first_step < 0) continue;
+    if (buffer.home != Buffer::Home::kArena || buffer.first_step < 0 || buffer.device != device) continue;
     const Dim bytes = product(buffer.shape) * static_cast<int64_t>(size_of(buffer.dtype));
     tenants[plan.steps[buffer.first_step].segment].push_back({i, bytes, buffer.first_step, buffer.last_step});
   }
-  for (auto& segment : tenants) plan.arenas.emplace_back(std::move(segment), typical);
+  const std::vector<int64_t> typical = typical_values(plan.symbols);
+  std::vector<ArenaPlan> arenas;
+  for (auto& segment : tenants) arenas.emplace_back(std::move(segment), typical);
+  return arenas;
 }
 
 }  // namespace
 
 Plan make_plan(Graph& graph, const PlanOptions& options) {
   Plan plan = lay_out_steps(graph, options);
+  settle_on_devices(plan);
   find_lifetimes(plan);
   work_in_place(plan);
-  plan_arenas(plan);
+  plan.arenas = plan_arenas(plan, nullptr);
+  for (const auto& executor : options.devices) {
+    plan.device_arenas.emplace_back(&executor->device(), plan_arenas(plan, &executor->device()));
+  }
   return plan;
 }
 

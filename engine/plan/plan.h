@@ -5,6 +5,9 @@
 
 namespace cameo {
 
+class Device;
+class DeviceExecutor;
+
 // The memory behind one or more values.
 struct Buffer {
   enum class Home {
@@ -20,6 +23,7 @@ struct Buffer {
   Tensor constant;  // for kConstant, unless only packed forms of it are read
   int first_step = -1;
   int last_step = -1;
+  const Device* device = nullptr;  // else it is in host memory
 };
 
 // A value, as a view of a buffer.
@@ -43,6 +47,9 @@ struct Step {
   const Executor* executor = nullptr;
   std::unique_ptr<Kernel> kernel;
   int scratch = -1;
+
+  int job_end = 0;       // on a device: it gets this step together with those that follow, up to that one
+  std::string declined;  // why it is not on a device that was asked for
 };
 
 // An input that the graph extends along one axis into an output, as with a key-value cache. Both may have spare room on
@@ -66,12 +73,14 @@ struct Plan {
 
   // One for each segment. Segment N starts once the symbols of stage N are bound, and reuses the arena.
   std::vector<ArenaPlan> arenas;
+  std::vector<std::pair<const Device*, std::vector<ArenaPlan>>> device_arenas;
 };
 
 struct PlanOptions {
   std::vector<const Executor*> executors;
   int threads = 1;
   std::vector<std::pair<int, int>> state;  // inputs, and the outputs that will be fed back into them
+  std::vector<std::shared_ptr<const DeviceExecutor>> devices;  // they choose before `executors`, in this order
 };
 
 // The graph must have no composite that all executors decline.

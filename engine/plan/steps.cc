@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "engine/plan/devices.h"
 #include "engine/plan/partition.h"
 #include "ops/primitives/movement.h"
 
@@ -22,13 +23,14 @@ bool is_one_run(const Place& place, int first, int last, std::optional<Dim> inne
 class StepMaker {
  public:
   StepMaker(Graph& graph, const PlanOptions& options)
-      : graph_(graph), options_(options), places_(graph.value_count()) {}
+      : graph_(graph), options_(options), shares_(share_among_devices(graph, options)), places_(graph.value_count()) {}
 
   Plan make() {
     compile_nodes();
     plan_.symbols = graph_.symbols();
     for (const Value* input : graph_.inputs()) {
       place_of(input) = new_place(input->type, {Buffer::Home::kInput});
+      if (shares_.of(input)) plan_.buffers.back().device = &shares_.of(input)->device();
       plan_.inputs.push_back(input->type);
     }
     for (const auto& [input, output] : options_.state) place_cache(input, output);
@@ -60,12 +62,14 @@ class StepMaker {
     std::unordered_map<const Executor*, std::vector<const Node*>> shares;
     int segment = 0;
     for (const Node& node : graph_.nodes()) {
-      const Executor* executor = executor_for(node, options_.executors);
+      const Executor* executor = shares_.of(&node) ? shares_.of(&node) : executor_for(node, options_.executors);
       compiled_[&node] = {executor, nullptr, segment};
       shares[executor].push_back(&node);
       segment += node.binds_symbols;
     }
-    for (const Executor* executor : options_.executors) {
+    Executors executors = options_.executors;
+    for (const auto& device : options_.devices) executors.push_back(device.get());
+    for (const Executor* executor : executors) {
       const std::vector<const Node*>& nodes = shares[executor];
       Kernels kernels = executor->compile(nodes);
       for (size_t i = 0; i < nodes.size(); ++i) compiled_[nodes[i]].kernel = std::move(kernels[i]);
@@ -169,6 +173,7 @@ class StepMaker {
     }
     if (needs_no_step) return;
     step.kernel = std::move(kernel);
+    if (shares_.declined.contains(&node)) step.declined = shares_.declined.at(&node);
     push(std::move(step));
   }
 
@@ -196,7 +201,7 @@ class StepMaker {
     if (is_new) {
       copy->second = new_place(value->type);
       const Node node{Copy{}, {value}, {value}};
-      const Executor* executor = executor_for(node, options_.executors);
+      const Executor* executor = shares_.of(value) ? shares_.of(value) : executor_for(node, options_.executors);
       push({node.op,
             origin_,
             {place_of(value)},
@@ -211,6 +216,7 @@ class StepMaker {
 
   Graph& graph_;
   const PlanOptions& options_;
+  const DeviceShares shares_;
   Plan plan_;
   std::vector<Place> places_;  // by value id
   std::unordered_map<const Node*, Compiled> compiled_;

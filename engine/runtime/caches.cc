@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "engine/executors/plugins/device.h"
+
 namespace cameo {
 namespace {
 
@@ -21,10 +23,10 @@ int64_t capacity_for(int64_t length) {
 }  // namespace
 
 Tensor compacted(const Tensor& tensor, const Room& room) {
-  if (room.axis < 0) return tensor;
+  if (room.axis < 0) return room.device ? room.device->download(tensor) : tensor;
   Tensor dense(tensor.dtype(), tensor.shape());
   PerAxis from_strides, to_strides;
-  const Tensor roomy = with_length(tensor, room.axis, room.capacity);
+  const Tensor roomy = compacted(with_length(tensor, room.axis, room.capacity), {.device = room.device});
   View from = view_of(roomy, from_strides);
   from.shape = tensor.shape();
   copy(from, view_of(dense, to_strides));
@@ -39,15 +41,21 @@ void bind_caches(const Plan& plan, Invocation& invocation, Frame& frame) {
     const Tensor& past = *invocation.inputs[cache.input];
     const Place& present = plan.outputs[cache.output];
     const int64_t length = present.shape[cache.axis].evaluate(symbols);
-    const bool has_room = is_kept && unused[cache.input].axis == cache.axis;
-    const int64_t capacity = has_room ? std::exchange(unused[cache.input], {}).capacity : past.shape()[cache.axis];
+    const Device* device = plan.buffers[cache.input].device;
+    const bool has_room = is_kept && unused[cache.input].axis == cache.axis && unused[cache.input].device == device;
+    const int64_t capacity =
+        has_room ? std::exchange(unused[cache.input], {.device = device}).capacity : past.shape()[cache.axis];
     const bool stays = has_room && length <= capacity;
     symbols[*cache.input_capacity.symbol_id()] = capacity;
     symbols[*cache.output_capacity.symbol_id()] = stays ? capacity : is_kept ? capacity_for(length) : length;
     if (stays) frame.adopt(present.buffer, with_length(past, cache.axis, capacity));
   }
-  for (int input = 0; input < unused.size(); ++input) {
-    if (unused[input].axis >= 0) frame.adopt(input, compacted(*invocation.inputs[input], unused[input]));
+  for (int input = 0; input < plan.inputs.size(); ++input) {
+    const Room room = is_kept ? unused[input] : Room();
+    const Device* device = plan.buffers[input].device;
+    if (room.axis < 0 && room.device == device) continue;
+    const Tensor dense = compacted(*invocation.inputs[input], room);
+    frame.adopt(input, device ? device->upload(dense) : dense);
   }
 }
 
@@ -56,11 +64,19 @@ void collect_outputs(const Plan& plan, const Frame& frame, Invocation& invocatio
   for (const Cache& cache : plan.caches) {
     const Place& present = plan.outputs[cache.output];
     const Tensor& roomy = frame.tensor_of(present.buffer);
-    invocation.outputs[cache.output] = with_length(roomy, cache.axis, present.shape[cache.axis].evaluate(frame.symbols()));
-    if (!invocation.output_rooms.empty()) invocation.output_rooms[cache.output] = {cache.axis, roomy.shape()[cache.axis]};
+    invocation.outputs[cache.output] =
+        with_length(roomy, cache.axis, present.shape[cache.axis].evaluate(frame.symbols()));
+    if (!invocation.output_rooms.empty())
+      invocation.output_rooms[cache.output] = {cache.axis, roomy.shape()[cache.axis]};
   }
   for (size_t i = 0; i < plan.outputs.size(); ++i) {
     if (!invocation.outputs[i]) invocation.outputs[i] = frame.tensor_at(plan.outputs[i]);
+    const Device* device = plan.buffers[plan.outputs[i].buffer].device;
+    if (!invocation.output_rooms.empty()) {
+      invocation.output_rooms[i].device = device;
+    } else if (device) {
+      invocation.outputs[i] = device->download(invocation.outputs[i]);
+    }
   }
 }
 

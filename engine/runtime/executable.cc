@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "engine/executors/plugins/device_executor.h"
+#include "engine/passes/expand_for_devices.h"
 #include "engine/passes/passes.h"
 #include "engine/runtime/caches.h"
 #include "engine/runtime/control_flow.h"
@@ -74,6 +76,7 @@ Plan Executable::compile(const Subgraph& source, const Tensors& known, const Com
   Graph graph;
   build(source, graph, known);
   near_misses_ = run_passes(graph, options.plan.executors, options.optimize);
+  expand_for_devices(graph, options.plan, options.optimize);
   for (const Node& node : graph.nodes()) {
     for (const Value* input : node.inputs) {
       if (input->constant) constants_.push_back(input->constant);
@@ -113,7 +116,13 @@ void Executable::run(std::span<Runner> runners, RunContext& context) const {
     context.team.pause();
     for_each_live(runners, no_origin, [](Runner& runner) { check_still_wanted(*runner.invocation); });
     if (context.profiler) context.profiler->start_step();
-    step.kernel ? run_kernel(index, runners, context) : run_on_tensors(index, runners, context);
+    if (step.job_end > 0) {
+      const int end = context.profiler ? index + 1 : step.job_end;
+      run_on_device(index, end, runners);
+      index = end - 1;
+    } else {
+      step.kernel ? run_kernel(index, runners, context) : run_on_tensors(index, runners, context);
+    }
     for_each_live(runners, no_origin, [&](Runner& runner) {
       if (context.profiler) context.profiler->finish_step(step, runner.frame->symbols());
       runner.frame->finish_step(index);
@@ -142,6 +151,31 @@ void Executable::run_kernel(int index, std::span<Runner> runners, RunContext& co
   step.kernel->run(calls, errors, context.team);
   for (size_t i = 0; i < calls.size(); ++i) {
     if (errors[i]) record_failure(*callers[i], errors[i], step.origin);
+  }
+}
+
+void Executable::run_on_device(int first, int end, std::span<Runner> runners) const {
+  const std::span<const Step> steps = std::span(plan_.steps).subspan(first, end - first);
+  std::vector<DeviceExecutor::Job> jobs(runners.size());
+  const auto job_of = [&](const Runner& runner) -> DeviceExecutor::Job& { return jobs[&runner - runners.data()]; };
+  for (int index = first; index < end; ++index) {
+    const Step& step = plan_.steps[index];
+    for_each_live(runners, step.origin, [&](Runner& runner) {
+      if (const Call* call = runner.frame->prepare_call(index))
+        job_of(runner).calls.emplace_back(step.kernel.get(), *call);
+    });
+  }
+  for (const Runner& runner : runners) {
+    if (runner.invocation->error) job_of(runner).calls.clear();
+  }
+  static_cast<const DeviceExecutor*>(steps[0].executor)->run(jobs);
+  for (Runner& runner : runners) {
+    if (const DeviceExecutor::Job& job = job_of(runner); job.error) {
+      const Kernel* failed = job.calls[job.failed_call].first;
+      const auto step = std::ranges::find(steps, failed, [](const Step& other) { return other.kernel.get(); });
+      record_failure(runner, job.error, step->origin);
+    }
+    for (int index = first; index < end; ++index) runner.frame->finish_step(index);
   }
 }
 

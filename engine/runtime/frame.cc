@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "cameo/memory.h"
+#include "engine/executors/plugins/device.h"
 #include "ops/allocate.h"
 #include "ops/fail.h"
 
@@ -76,8 +77,10 @@ Schedule::Schedule(const Plan& plan) : plan(plan), steps(plan.steps.size()), sta
     steps[buffer.first_step].allocated.push_back(i);
     if (buffer.last_step < steps.size()) steps[buffer.last_step].released.push_back(i);
   }
-  for (const auto& definition : plan.symbols.definitions()) stages[definition.value.stage()].definitions.push_back(&definition);
-  for (const Condition& condition : plan.symbols.conditions()) stages[condition.holds.stage()].conditions.push_back(&condition);
+  for (const auto& definition : plan.symbols.definitions())
+    stages[definition.value.stage()].definitions.push_back(&definition);
+  for (const Condition& condition : plan.symbols.conditions())
+    stages[condition.holds.stage()].conditions.push_back(&condition);
 }
 
 Frame::Frame(const Schedule& schedule)
@@ -89,7 +92,8 @@ Frame::Frame(const Schedule& schedule)
       sources_(plan_.buffers.size()),
       tensors_(plan_.buffers.size()),
       offsets_(plan_.buffers.size()),
-      ends_(plan_.buffers.size()) {
+      ends_(plan_.buffers.size()),
+      device_arenas_(plan_.device_arenas.size()) {
   for (const Step& step : plan_.steps) {
     for (const std::vector<Place>* places : {&step.inputs, &step.outputs}) {
       for (const Place& place : *places) {
@@ -144,23 +148,35 @@ void Frame::start_segment(int segment) {
     for (const int position : positions) numbers_[position] = value;
   }
 
-  const ArenaPlan& arena = plan_.arenas[segment];
-  const int64_t bytes = arena.bind(symbols_, offsets_, ends_);
-  arena_wanted_ = std::max(segment > 0 ? arena_wanted_ : 0, bytes);
-  if (bytes > arena_capacity_ || !arena_) {
-    arena_ = nullptr;
-    arena_capacity_ = 0;
-    arena_ = allocate_pages(bytes);
-    arena_capacity_ = bytes;
+  bind_arena(arena_, nullptr, plan_.arenas[segment], segment);
+  for (size_t i = 0; i < device_arenas_.size(); ++i) {
+    const auto& [device, arenas] = plan_.device_arenas[i];
+    bind_arena(device_arenas_[i], device, arenas[segment], segment);
   }
-  for (const ArenaPlan::Tenant& tenant : arena.tenants()) data_[tenant.buffer] = arena_.get() + offsets_[tenant.buffer];
+}
+
+void Frame::bind_arena(Arena& arena, const Device* device, const ArenaPlan& plan, int segment) {
+  const int64_t bytes = plan.bind(symbols_, offsets_, ends_);
+  arena.wanted = std::max(segment > 0 ? arena.wanted : 0, bytes);
+  if (bytes > arena.capacity || !arena.memory) {
+    arena.memory = nullptr;
+    arena.capacity = 0;
+    arena.memory = device ? device->allocate(bytes) : allocate_pages(bytes);
+    arena.capacity = bytes;
+  }
+  for (const ArenaPlan::Tenant& tenant : plan.tenants())
+    data_[tenant.buffer] = arena.memory.get() + offsets_[tenant.buffer];
 }
 
 const Call* Frame::prepare_call(int index) {
   const Step& step = plan_.steps[index];
   const Schedule::StepInfo& info = schedule_.steps[index];
-  for (const int buffer : info.allocated) {
-    if (!tensors_[buffer]) adopt(buffer, {plan_.buffers[buffer].dtype, evaluate(plan_.buffers[buffer].shape, symbols_)});
+  for (const int number : info.allocated) {
+    if (tensors_[number]) continue;
+    const Buffer& buffer = plan_.buffers[number];
+    std::vector<int64_t> shape = evaluate(buffer.shape, symbols_);
+    adopt(number, buffer.device ? buffer.device->allocate(buffer.dtype, std::move(shape))
+                                : Tensor(buffer.dtype, std::move(shape)));
   }
   const std::span<View> views = std::span(views_).subspan(info.first_operand, step.inputs.size() + step.outputs.size());
   for (size_t i = 0; i < views.size(); ++i) {
@@ -216,11 +232,13 @@ void Frame::clear() {
     if (tensor) tensor = {};
   }
   // An arena is kept for the next request, unless memory is short or it was made for a far larger one.
-  constexpr int64_t kWorthFreeing = int64_t{16} << 20;
-  if (memory_in_use() > memory_limit() / 2 || arena_capacity_ > std::max(kWorthFreeing, 8 * arena_wanted_)) {
-    arena_ = nullptr;
-    arena_capacity_ = 0;
-  }
+  const auto trim = [](Arena& arena, bool is_short) {
+    constexpr int64_t kWorthFreeing = int64_t{16} << 20;
+    if (is_short || arena.capacity > std::max(kWorthFreeing, 8 * arena.wanted)) arena = {};
+  };
+  trim(arena_, memory_in_use() > memory_limit() / 2);
+  for (size_t i = 0; i < device_arenas_.size(); ++i)
+    trim(device_arenas_[i], plan_.device_arenas[i].first->is_short_of_memory());
 }
 
 }  // namespace cameo

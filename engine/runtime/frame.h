@@ -68,7 +68,15 @@ class Frame {
   Ints symbols() const { return symbols_; }
 
  private:
+  // It is kept from one request to the next.
+  struct Arena {
+    std::shared_ptr<std::byte> memory;
+    int64_t capacity = 0;
+    int64_t wanted = 0;
+  };
+
   bool check_stage(int stage);
+  void bind_arena(Arena& arena, const Device* device, const ArenaPlan& plan, int segment);
 
   const Schedule& schedule_;
   const Plan& plan_;
@@ -84,9 +92,8 @@ class Frame {
   std::vector<int64_t> offsets_;
   std::vector<int64_t> ends_;
 
-  std::shared_ptr<std::byte> arena_;
-  int64_t arena_capacity_ = 0;
-  int64_t arena_wanted_ = 0;
+  Arena arena_;
+  std::vector<Arena> device_arenas_;
 };
 
 }  // namespace cameo

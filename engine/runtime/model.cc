@@ -5,6 +5,7 @@
 #include "cameo/engine.h"
 #include "engine/onnx/import.h"
 #include "engine/runtime/caches.h"
+#include "engine/runtime/devices.h"
 #include "engine/runtime/executable.h"
 #include "engine/runtime/profiler.h"
 #include "engine/runtime/small_vector.h"
@@ -61,9 +62,12 @@ class Model::Impl {
         threads_(options.max_threads > 0 ? std::min(options.max_threads, pool.threads()) : pool.threads()),
         signature_(std::move(imported.info)),
         state_(signature_, options.state),
-        program_(std::make_shared<const Subgraph>(Subgraph{std::exchange(imported.body, nullptr), signature_.parameters()}),
-                 {{executors_for(options.device), threads_, state_.indices()}, options.optimize}) {
-    if (options.precision != Precision::kF32) fail(ErrorCode::kUnsupported, "the only precision is f32");
+        program_(
+            std::make_shared<const Subgraph>(Subgraph{std::exchange(imported.body, nullptr), signature_.parameters()}),
+            {choose_executors(pool, options, threads_, state_.indices()), options.optimize}) {
+    if (options.precision == Precision::kInt8 || (options.precision == Precision::kBf16 && options.device == "cpu")) {
+      fail(ErrorCode::kUnsupported, "the only precision is f32");
+    }
     program_.compile_ahead();
     program_.drop_source_if_unneeded();
     // People copy new files over old ones, so whatever a later plan may want is read now.
@@ -189,8 +193,9 @@ PlanReport Model::plan(const std::vector<std::vector<int64_t>>& shapes) const {
   std::vector<NamedTensor> inputs;
   for (const Port& port : info().inputs) {
     if (port.has_default || inputs.size() == shapes.size()) continue;
-    inputs.push_back({port.name, is_container(port.dtype) ? Tensor(port.dtype, {0})
-                                                          : Tensor::wrap(port.dtype, shapes[inputs.size()], nullptr, nullptr)});
+    inputs.push_back({port.name, is_container(port.dtype)
+                                     ? Tensor(port.dtype, {0})
+                                     : Tensor::wrap(port.dtype, shapes[inputs.size()], nullptr, nullptr)});
   }
   return impl_->plan(inputs);
 }

@@ -23,6 +23,7 @@ struct CompileOptions {
 struct Room {
   int axis = -1;  // none
   int64_t capacity = 0;
+  const Device* device = nullptr;  // where the tensor lies, with or without spare room, if not on the host
 };
 
 // One request's passage through a program.

@@ -10,6 +10,7 @@
 #include <mutex>
 #include <span>
 
+#include "cameo/devices.h"
 #include "cameo/memory.h"
 
 namespace cameo::server {
@@ -101,6 +102,17 @@ void add_model(Scrape& scrape, Servable& model) {
   add_batch_sizes(scrape, labels, totals);
 }
 
+void add_device(Scrape& scrape, const DeviceUsage& usage) {
+  const Labels labels = {{"device", usage.name}};
+  scrape.gauge("cameo_device_memory_in_use_bytes", "Weights, arenas and state on the device", labels,
+               usage.memory_in_use);
+  scrape.gauge("cameo_device_memory_limit_bytes", "The most that those may take", labels, usage.memory_limit);
+  scrape.counter("cameo_device_uploaded_bytes_total", "Copied to the device", labels, usage.bytes_uploaded);
+  scrape.counter("cameo_device_downloaded_bytes_total", "Copied from the device", labels, usage.bytes_downloaded);
+  scrape.counter("cameo_device_steps_total", "Steps given to the device", labels, usage.steps);
+  scrape.counter("cameo_device_busy_seconds_total", "Time spent waiting for them", labels, usage.busy_seconds);
+}
+
 double resident_bytes() {
   double mapped_pages = 0;
   double resident_pages = 0;
@@ -130,6 +142,7 @@ double cpu_utilization(int threads) {
 std::string prometheus_text(const std::vector<ServablePtr>& models, int threads) {
   Scrape scrape;
   for (const ServablePtr& model : models) add_model(scrape, *model);
+  for (const DeviceUsage& usage : device_usage()) add_device(scrape, usage);
   scrape.gauge("nv_cpu_utilization", "Share of its CPUs that the server used since the last scrape", {},
                cpu_utilization(threads));
   scrape.gauge("nv_cpu_memory_used_bytes", "Resident memory of the server", {}, resident_bytes());

@@ -20,7 +20,6 @@ using inference::ModelConfig;
 // Without the package. None of these can change an answer.
 constexpr std::string_view kIgnoredFields[] = {
     "ModelConfig.cc_model_filenames",
-    "ModelConfig.instance_group",
     "ModelConfig.metric_tags",
     "ModelConfig.model_metrics",
     "ModelConfig.optimization",
@@ -89,9 +88,23 @@ void find_ignored(const protobuf::Message& message, std::vector<std::string>& fo
 
 Precision parse_precision(const std::string& text) {
   if (text == "f32") return Precision::kF32;
+  if (text == "tf32") return Precision::kTf32;
   if (text == "bf16") return Precision::kBf16;
   if (text == "int8") return Precision::kInt8;
-  fail(ErrorCode::kInvalidModel, "parameter 'precision' is '{}', but must be f32, bf16 or int8", text);
+  fail(ErrorCode::kInvalidModel, "parameter 'precision' is '{}', but must be f32, tf32, bf16 or int8", text);
+}
+
+// A model has one instance, on the first GPU that any group asks for. KIND_AUTO and KIND_MODEL leave it to --device.
+std::string device_of_instances(const ModelConfig& config, const std::string& preferred) {
+  using Group = inference::ModelInstanceGroup;
+  std::string device = preferred;
+  for (const Group& group : config.instance_group()) {
+    if (group.kind() == Group::KIND_CPU) device = "cpu";
+    if (group.kind() != Group::KIND_GPU) continue;
+    const std::string gpu = preferred == "cpu" || preferred == "reference" ? "gpu" : preferred;
+    return group.gpus().empty() ? gpu : fmt::format("{}:{}", gpu.substr(0, gpu.find_first_of(":,")), group.gpus(0));
+  }
+  return device;
 }
 
 }  // namespace
@@ -131,6 +144,10 @@ Config::Config(ModelSource source, const std::string& json) : source_(std::move(
 std::vector<std::string> Config::ignored() const {
   std::vector<std::string> found;
   find_ignored(*message_, found);
+  int64_t instances = 0;
+  for (const auto& group : message_->instance_group())
+    instances += int64_t{std::max(group.count(), 1)} * std::max(group.gpus_size(), 1);
+  if (instances > 1) found.emplace_back("instance_group's count");
   for (const auto& [key, value] : message_->parameters()) {
     if (std::ranges::count(kParameters, key) == 0) found.push_back(fmt::format("parameter '{}'", key));
   }
@@ -176,6 +193,7 @@ std::vector<EnsembleStep> Config::steps() const {
 
 ModelOptions Config::engine_options(ModelOptions defaults) const {
   ModelOptions options = std::move(defaults);
+  options.device = device_of_instances(*message_, options.device);
   for (const auto& [key, parameter] : message_->parameters()) {
     const std::string& value = parameter.string_value();
     if (key == "device") options.device = value;

@@ -1,0 +1,45 @@
+# One executor, built into a plug-in for each driver whose libraries are found. Of cameo, it sees only plugin.h.
+option(CAMEO_OPENCL "Build the opencl plug-in, if OpenCL and CLBlast are found" ON)
+option(CAMEO_CUDA "Build the cuda plug-in, if the CUDA toolkit and cuDNN are found" ON)
+
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cc kernels/*.cc)
+add_library(cameo_gpu OBJECT EXCLUDE_FROM_ALL ${sources})
+target_include_directories(cameo_gpu PUBLIC ../../include)
+target_link_libraries(cameo_gpu PUBLIC fmt::fmt)
+
+add_custom_target(plugins)
+
+function(cameo_gpu_module driver)
+  file(GLOB sources CONFIGURE_DEPENDS ${driver}/*.cc)
+  add_library(cameo_${driver} MODULE ${sources})
+  target_link_libraries(cameo_${driver} PRIVATE cameo_gpu ${ARGN})
+  target_link_options(cameo_${driver} PRIVATE LINKER:--no-undefined)
+  set_target_properties(cameo_${driver} PROPERTIES PREFIX "" OUTPUT_NAME ${driver}
+                                                   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/cameo/plugins)
+  add_dependencies(plugins cameo_${driver})
+endfunction()
+
+if(CAMEO_OPENCL)
+  find_package(OpenCL QUIET)
+  find_package(CLBlast CONFIG QUIET)
+  if(OpenCL_FOUND AND CLBlast_FOUND)
+    cameo_gpu_module(opencl OpenCL::OpenCL clblast)
+  else()
+    message(STATUS "No opencl plug-in: OpenCL or CLBlast was not found")
+  endif()
+endif()
+
+if(CAMEO_CUDA)
+  find_package(CUDAToolkit 12 QUIET)
+  find_path(CUDNN_INCLUDE_DIR cudnn_graph.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
+  find_library(CUDNN_LIBRARY cudnn HINTS ${CUDAToolkit_LIBRARY_DIR})
+  if(CUDAToolkit_FOUND AND CUDNN_INCLUDE_DIR AND CUDNN_LIBRARY)
+    cameo_gpu_module(cuda CUDA::cuda_driver CUDA::nvrtc CUDA::cublasLt ${CUDNN_LIBRARY})
+    target_include_directories(cameo_cuda SYSTEM PRIVATE ${CUDNN_INCLUDE_DIR})
+  else()
+    message(STATUS "No cuda plug-in: CUDA 12 or later, or cuDNN 9, was not found")
+  endif()
+endif()

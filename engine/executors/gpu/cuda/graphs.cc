@@ -1,0 +1,41 @@
+#include "graphs.h"
+
+#include <algorithm>
+
+namespace cameo::gpu {
+
+void Graphs::submit(const std::string& key, const std::function<void()>& work) {
+  // A graph takes some megabytes of the GPU's memory.
+  constexpr size_t kMostEntries = 128;
+  const auto found = std::ranges::find(entries_, key, &Entry::key);
+  if (found == entries_.end()) {
+    work();
+    entries_.emplace_front().key = key;
+    if (entries_.size() > kMostEntries) entries_.pop_back();
+    return;
+  }
+  entries_.splice(entries_.begin(), entries_, found);
+  if (!found->was_captured) capture(*found, work);
+  if (!found->graph) return work();
+  CALL(cuGraphLaunch, found->graph, stream_);
+}
+
+// Nothing runs meanwhile. If a library does something that cannot be captured, the work goes on being run as it is,
+// and any real fault shows there.
+void Graphs::capture(Entry& entry, const std::function<void()>& work) {
+  entry.was_captured = true;
+  CALL(cuStreamBeginCapture, stream_, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);
+  bool is_whole = true;
+  try {
+    work();
+  } catch (const std::exception&) {
+    is_whole = false;
+  }
+  Owned<CUgraph, cuGraphDestroy> graph;
+  const CUresult ended = cuStreamEndCapture(stream_, graph.place());
+  if (!is_whole || ended == CUDA_ERROR_STREAM_CAPTURE_INVALIDATED) return;
+  check(ended, "cuStreamEndCapture");
+  CALL(cuGraphInstantiateWithFlags, entry.graph.place(), graph, 0);
+}
+
+}  // namespace cameo::gpu

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <list>
+
+#include "calls.h"
+
+namespace cameo::gpu {
+
+// Turns work that repeats into CUDA graphs, which cost one launch instead of hundreds.
+//
+// The first time, work runs as it is, and the libraries choose and load their kernels. The second time it is captured.
+class Graphs {
+ public:
+  explicit Graphs(CUstream stream) : stream_(stream) {}
+
+  void submit(const std::string& key, const std::function<void()>& work);
+
+ private:
+  struct Entry {
+    std::string key;
+    Owned<CUgraphExec, cuGraphExecDestroy> graph;
+    bool was_captured = false;  // if so, and there is no graph, it cannot be
+  };
+
+  void capture(Entry& entry, const std::function<void()>& work);
+
+  CUstream stream_;
+  std::list<Entry> entries_;  // the latest used first
+};
+
+}  // namespace cameo::gpu

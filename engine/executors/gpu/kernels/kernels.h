@@ -1,0 +1,77 @@
+#pragma once
+
+#include <string_view>
+
+#include "../gpu.h"
+
+namespace cameo::gpu {
+
+// A node that is on offer. It is valid only during the call from cameo.
+class Node : public cameo_node {
+ public:
+  explicit Node(const cameo_node& node) : cameo_node(node), original_(node) {}
+
+  std::span<const int64_t> integers(std::string_view name) const;
+  std::span<const char* const> texts(std::string_view name) const;
+  int64_t integer(std::string_view name) const { return integers(name)[0]; }
+  std::string_view text(std::string_view name) const { return texts(name)[0]; }
+  float real(std::string_view name) const { return static_cast<float>(attribute(name).floats[0]); }
+
+  // The position of a text attribute among `choices`. Declines the node if it is none of them.
+  int choice(std::string_view name, std::initializer_list<std::string_view> choices) const;
+
+  // These decline the node.
+  void require_floats() const;
+  void require_rank_at_most(int rank) const;
+
+  cameo_size size(cameo_size a, cameo_arithmetic arithmetic, cameo_size b) const {
+    return compute(&original_, a, arithmetic, b);
+  }
+  cameo_size product(std::span<const cameo_size> sizes) const;
+
+ private:
+  const cameo_attribute& attribute(std::string_view name) const;
+
+  const cameo_node& original_;
+};
+
+// What the executor would do with a node.
+struct Offer {
+  std::function<std::unique_ptr<Kernel>(Gpu&)> compile;
+  bool takes_strides = false;
+  cameo_size scratch_bytes = 0;
+};
+
+// For a kernel that is made from the GPU, the node and any other arguments.
+template <typename K, typename... Extra>
+auto compile_as(const Node& node, Extra... extra) {
+  return [=](Gpu& gpu) -> std::unique_ptr<Kernel> { return std::make_unique<K>(gpu, node, extra...); };
+}
+
+// One for each op. They throw CAMEO_DECLINED, with the reason, for a node that they do not take.
+Offer elementwise(const Node& node);
+Offer locate(const Node& node);
+Offer iota(const Node& node);
+Offer copy(const Node& node);
+Offer concat(const Node& node);
+Offer gather(const Node& node);
+Offer reduce(const Node& node);
+Offer softmax(const Node& node);
+Offer norm(const Node& node);
+Offer pool(const Node& node);
+Offer conv(const Node& node);
+Offer matmul(const Node& node);
+Offer linear(const Node& node);
+Offer attention(const Node& node);
+
+// The number of elements in the axes [first, last).
+int64_t size_of(const cameo_tensor& tensor, int first, int last);
+inline int64_t size_of(const cameo_tensor& tensor) { return size_of(tensor, 0, tensor.rank); }
+
+int element_bytes(int32_t dtype);
+
+inline void* advanced(void* address, int64_t elements, int32_t dtype = CAMEO_FLOAT32) {
+  return static_cast<std::byte*>(address) + elements * element_bytes(dtype);
+}
+
+}  // namespace cameo::gpu

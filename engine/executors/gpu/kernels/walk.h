@@ -1,0 +1,53 @@
+#pragma once
+
+#include "kernels.h"
+#include "source.h"
+
+namespace cameo::gpu {
+
+// Axes that several tensors are stepped through together. Those that lie end to end in all of them are merged.
+class Walk {
+ public:
+  static constexpr int kMaxRank = 8;
+
+  struct Axis {
+    int64_t size;
+    std::vector<int64_t> strides;  // for each tensor
+  };
+
+  explicit Walk(size_t tensors) : tensors_(tensors) {}
+
+  // Of tensors that broadcast to the last of them.
+  static Walk over(std::span<const cameo_tensor> tensors);
+
+  // From the innermost outwards.
+  void add_axis(int64_t size, std::vector<int64_t> strides);
+
+  const std::vector<Axis>& axes() const { return axes_; }
+  int64_t size() const;
+
+  // In a kernel, a walk is a field of `a`. The statement declares NAME_0, NAME_1 and so on: each tensor's offset at
+  // the position that `index` gives.
+  static std::string field(std::string_view name, size_t tensors);
+  static std::string statement(std::string_view name, size_t tensors, std::string_view index);
+  void add_to(Args& args) const;
+
+ private:
+  size_t tensors_;
+  std::vector<Axis> axes_;
+};
+
+// A program that computes each element of a tensor from the same element of some others, whatever their strides.
+class Map {
+ public:
+  // `body` has the inputs x0, x1 and so on, and ends with the statement `result = ...`. It may use THREAD, a.number,
+  // and with `fault` and a.call the helpers that report one.
+  Map(Gpu& gpu, const std::vector<std::string>& input_types, const std::string& result_type, std::string_view body);
+
+  void enqueue(Gpu& gpu, std::span<const cameo_tensor> inputs, const cameo_tensor& output, int64_t number = 0) const;
+
+ private:
+  Program program_;
+};
+
+}  // namespace cameo::gpu
