@@ -10,9 +10,9 @@ BUILD_PACKAGES := g++ cmake ninja-build ccache mold pkgconf \
   libfmt-dev libspdlog-dev libtbb-dev libhwy-dev libonnx-dev libprotobuf-dev protobuf-compiler \
   libgrpc++-dev protobuf-compiler-grpc libboost1.81-dev prometheus-cpp-dev libssl-dev zlib1g-dev \
   libre2-dev libturbojpeg0-dev libpng-dev libwebp-dev \
-  rapidjson-dev libcli11-dev libzip-dev libgtest-dev libgmock-dev
+  rapidjson-dev libcli11-dev libzip-dev libgtest-dev libgmock-dev ocl-icd-opencl-dev libclblast-dev
 PYTHON_PACKAGES := python3 python3-venv ca-certificates
-TEST_PACKAGES := openssl prometheus
+TEST_PACKAGES := pocl-opencl-icd openssl prometheus
 LINT_PACKAGES := git clang-format-16 clang-tidy-16
 BENCH_PACKAGES := libgl1 libglib2.0-0
 
@@ -29,7 +29,7 @@ export ORT_DISABLE_TELEMETRY := 1
 .NOTPARALLEL:
 
 cameo: configure
-	$(BUILD) --target cameo
+	$(BUILD) --target cameo plugins
 
 configure:
 	@scripts/install-packages $(BUILD_PACKAGES)
