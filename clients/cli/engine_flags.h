@@ -5,6 +5,7 @@
 #include <string>
 
 #include "cameo/devices.h"
+#include "cameo/engine.h"
 #include "cameo/model.h"
 #include "clients/cli/terminal.h"
 
@@ -46,6 +47,8 @@ inline void add_engine_flags(CLI::App& command, int& threads, ModelOptions& opti
   command.add_option_function<std::string>("--precision", set_precision, "Default: f32, as the model says")
       ->check(CLI::IsMember(kPrecisions))
       ->option_text("f32|tf32|bf16|int8");
+  command.add_option_function<std::string>("--simd", limit_simd, "The best instruction set to use; default: any")
+      ->option_text("avx512|avx2|neon|scalar");
   command.add_flag_callback(
       "--no-optimize", [&options] { options.optimize = false; }, "No rewrites beyond what running needs");
 }

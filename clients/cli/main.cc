@@ -1,5 +1,7 @@
 // How the subcommands and their flags are spelt, and the exit status.
 
+#include <malloc.h>
+
 #include <CLI/CLI.hpp>
 #include <cerrno>
 #include <charconv>
@@ -164,6 +166,10 @@ int main(int argc, char** argv) {
   // A closed pipe or a file past its size limit is an error to report, not a reason to die.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
+  // Left to adapt, malloc gives a run's outputs back to the system, and the next run must fault them in again.
+  // The server sets its own balance.
+  mallopt(M_MMAP_THRESHOLD, 16 << 20);
+  mallopt(M_TRIM_THRESHOLD, 64 << 20);
   try {
     const int status = cameo::cli::parse_and_run(argc, argv);
     if (std::fflush(stdout) != 0) throw std::system_error(errno, std::generic_category(), "cannot print the result");

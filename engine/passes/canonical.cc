@@ -75,6 +75,28 @@ Patch gather_as_slice(Node& node, const Symbols&) {
   }};
 }
 
+// Neighbouring slices that a Concat joins again are one slice, and often the whole, which can then be made in place.
+Patch rejoin_slices(Node& node, const Symbols&) {
+  const Concat* joint = node.op.as<Concat>();
+  const auto are_neighbours = [joint](const Value* left, const Value* right) {
+    const Slice *a = left->made_by<Slice>(), *b = right->made_by<Slice>();
+    return a && b && left->input(0) == right->input(0) && a->axis == joint->axis && b->axis == joint->axis &&
+           a->step == 1 && b->step == 1 && a->start + a->count == b->start && a->count.lowest() > 0;
+  };
+  if (!joint || std::ranges::adjacent_find(node.inputs, are_neighbours) == node.inputs.end()) return {};
+  return {[=, &node](Builder& b) {
+    Exprs parts;
+    for (auto first = node.inputs.begin(), last = first; first != node.inputs.end(); first = ++last) {
+      while (last + 1 != node.inputs.end() && are_neighbours(last[0], last[1])) ++last;
+      const Slice *from = (*first)->made_by<Slice>(), *to = (*last)->made_by<Slice>();
+      parts.push_back(first == last ? b.expr(*first)
+                                    : slice(b.expr((*first)->input(0)), joint->axis, from->start,
+                                            to->start + to->count - from->start));
+    }
+    return concat(parts, joint->axis);
+  }};
+}
+
 // Computes on the elements before they are repeated.
 Patch broadcast_last(Node& node, const Symbols&) {
   const auto is_repeated = [](const Value* input) { return input->made_by<Broadcast>() != nullptr; };
@@ -97,7 +119,7 @@ Rules canonical_rules() {
   return {{"merge reshapes", merge_reshapes},         {"merge transposes", merge_transposes},
           {"unwrap transpose", unwrap_transpose},     {"drop identity", drop_identity},
           {"multiply out power", multiply_out_power}, {"gather as slice", gather_as_slice},
-          {"broadcast last", broadcast_last}};
+          {"rejoin slices", rejoin_slices},           {"broadcast last", broadcast_last}};
 }
 
 }  // namespace cameo

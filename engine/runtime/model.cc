@@ -207,8 +207,9 @@ PlanReport Model::profile(const std::vector<NamedTensor>& inputs, int runs) cons
   for (int run = 0; run < runs; ++run) {
     impl_->run(std::array{&request}, {}, &profiler);
     if (request.error) throw Error(*request.error);
+    profiler.finish_run();
   }
-  report.steps = profiler.steps(runs);
+  report.steps = profiler.steps();
   return report;
 }
 

@@ -66,14 +66,13 @@ void Profiler::finish_step(const Step& step, Ints symbols) {
   total.bytes += work.bytes;
 }
 
-std::vector<StepReport> Profiler::steps(int runs) const {
-  std::vector<StepReport> means = totals_;
-  for (StepReport& step : means) {
-    step.ms /= runs;
-    step.flops /= runs;
-    step.bytes /= runs;
+void Profiler::finish_run() {
+  for (size_t i = 0; i < totals_.size(); ++i) {
+    StepReport& total = totals_[i];
+    if (i == quickest_.size()) quickest_.push_back(total);
+    if (total.ms > 0) quickest_[i].ms = std::min(quickest_[i].ms, total.ms);
+    total.ms = 0;
   }
-  return means;
 }
 
 }  // namespace cameo

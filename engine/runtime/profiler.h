@@ -17,12 +17,15 @@ class Profiler {
   void start_step() { start_ = std::chrono::steady_clock::now(); }
   void finish_step(const Step& step, Ints symbols);
 
-  // In the order in which they first ran, as means for each run.
-  std::vector<StepReport> steps(int runs) const;
+  void finish_run();
+
+  // In the order in which they first ran, each as in its quickest run: other work on the machine only ever adds time.
+  const std::vector<StepReport>& steps() const { return quickest_; }
 
  private:
   std::chrono::steady_clock::time_point start_;
-  std::vector<StepReport> totals_;
+  std::vector<StepReport> totals_;  // of this run
+  std::vector<StepReport> quickest_;
   std::unordered_map<const Step*, size_t> positions_;
 };
 

@@ -110,12 +110,15 @@ class AttentionKernel final : public Kernel {
                 .b_pitch = packed ? pitch : b.row_stride,
                 .column = column,
                 .columns = columns};
-      tile.ahead = static_cast<const std::byte*>(tile.b);
-      for (int done = 0, left = static_cast<int>(ceil_div(count, kTileRows)); left > 0; done += tile.rows, --left) {
+      const int64_t tiles = ceil_div(count, kTileRows), row_bytes = pitch * int64_t{sizeof(float)};
+      tile.ahead = static_cast<const std::byte*>(tile.b) + b.rows * row_bytes;
+      tile.ahead_step = packed ? ceil_div(row_bytes, tiles) : 0;
+      for (int64_t done = 0, left = tiles; left > 0; done += tile.rows, --left) {
         tile.rows = tile_height(count - done, left);
         tile.a = a + done;
         tile.c = c + done;
         tiles_.multiply(tile);
+        tile.ahead += b.rows * tile.ahead_step;
       }
     });
   }

@@ -3,12 +3,6 @@
 namespace cameo::cpu {
 namespace {
 
-WeightLayout layout_of(const Node& node) {
-  const std::vector<int64_t>& shape = node.inputs[kLayerWeights]->constant->shape();
-  const int64_t taps = element_count(conv_of(node).window.kernel);
-  return {taps, shape[1], shape[0], conv_of(node).groups, 1, taps, shape[1] * taps};
-}
-
 // With few channels a tap is too short a run to be worth its pointer. The image is then copied with its padding, so
 // that each row of the window is one run; and the copy takes a channels-first image just as well.
 bool is_shallow(const Node& node) {
@@ -23,7 +17,7 @@ bool is_shallow(const Node& node) {
 class ConvolutionKernel final : public GemmKernel {
  public:
   ConvolutionKernel(const Node& node, WeightStore& store)
-      : GemmKernel(node, layout_of(node), taps_of(node), store),
+      : GemmKernel(node, conv_layout(node), taps_of(node), store),
         window_(conv_of(node).window),
         is_shallow_(is_shallow(node)),
         padded_(node.inputs[0]->type.shape) {

@@ -1,5 +1,6 @@
 #include "engine/executors/cpu/blocks.h"
 #include "engine/executors/cpu/simd/rows.h"
+#include "engine/executors/cpu/simd/tiles.h"
 #include "ops/composites/chain.h"
 
 namespace cameo::cpu {
@@ -7,6 +8,9 @@ namespace {
 
 // Floats in a block. A chain's live values then fit in L1, and each link's dispatch is a small part of its work.
 constexpr int64_t kBlockSize = 1024;
+constexpr int64_t kTransposedLength = 64;
+
+bool is_transposed(const RowWalk& walk, int view) { return walk.step(view) > 1 && walk.pitch(view) == 1; }
 
 template <typename From, typename To>
 void convert_block(const From* from, int64_t from_pitch, int64_t from_step, To* to, int64_t to_pitch, int64_t to_step,
@@ -53,7 +57,12 @@ class ElementwiseKernel final : public Kernel {
  private:
   void run_one(const Call& call, Team& team) const override {
     const RowWalk whole(call.in, call.out[0]);
-    for_each_block(team, whole, std::max<int64_t>(1, kBlockSize / whole.length()), kBlockSize,
+    // A transposed input is read in squares, so that whole cache lines are used.
+    int64_t most_length = std::min(whole.length(), kBlockSize);
+    for (int i = 0; i < inputs_; ++i) {
+      if (is_transposed(whole, i) && whole.rows_in_line() >= 4) most_length = std::min(most_length, kTransposedLength);
+    }
+    for_each_block(team, whole, kBlockSize / most_length, most_length,
                    [&](const RowWalk& walk, int64_t rows, int64_t column, int64_t length) {
                      run_block(call, walk, rows, column, length);
                    });
@@ -73,6 +82,8 @@ class ElementwiseKernel final : public Kernel {
         convert_block(in.as<bool>() + start(i), pitch, step, memory[i], length, 1, rows, length);
       } else if (step == 0 || step == 1) {
         values[i] = {in.as<float>() + start(i), pitch, step == 0};
+      } else if (is_transposed(walk, i)) {
+        tiles_.transpose(in.as<float>() + start(i), step, memory[i], length, rows, length);
       } else {
         convert_block(in.as<float>() + start(i), pitch, step, memory[i], length, 1, rows, length);
       }
@@ -110,6 +121,7 @@ class ElementwiseKernel final : public Kernel {
   }
 
   const RowKernels& simd_ = row_kernels();
+  const TileKernels& tiles_ = tile_kernels();
   int inputs_;
   Chain chain_;
   std::vector<int> registers_;  // for each link's result

@@ -53,7 +53,8 @@ void GemmKernel::run(std::span<const Call> calls, std::span<std::exception_ptr>,
   const int64_t wanted = team.size() > 1 ? 4 * team.size() : 1;
   const int64_t tiles = ceil_div(rows, kTileRows);
   const int64_t slab_bytes = slabs_[0].taps * slabs_[0].terms * panels[0].pitch * weights_->element_size();
-  int64_t groups = ceil_div(panel_count, std::max<int64_t>(1, group_bytes() / slab_bytes));
+  // A lone tile only waits for its weights, which come quickest in the order in which they lie.
+  int64_t groups = tiles == 1 ? panel_count : ceil_div(panel_count, std::max<int64_t>(1, group_bytes() / slab_bytes));
   int64_t blocks = std::max(ceil_div(rows, kMaxBlockRows), std::min(ceil_div(wanted, groups), tiles / 4));
   if (blocks > 1) blocks = std::min(tiles, round_up(blocks, std::min<int64_t>(team.size(), 4)));
   const int64_t least_panels = ceil_div(kLeastWork, panel_work * std::max<int64_t>(kTileRows, rows / blocks));
@@ -109,7 +110,7 @@ void GemmKernel::multiply_block(std::span<const Row> rows, std::span<const Packe
         for (int run = 0; run < slab.taps; ++run) a[run * kTileRows + i] = terms_at(row, taps_[slab.first_tap + run]);
       }
       for (const PackedWeights::Panel& panel : panels) {
-        const std::byte* weights = weights_->data.get() + panel.offset * element_size;
+        const std::byte* weights = weights_->start(panel);
         tile.a_offset = panel.first_channel + slab.first_term;
         tile.b = weights + k * panel.pitch * element_size;
         tile.b_pitch = panel.pitch;

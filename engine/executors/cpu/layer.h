@@ -1,7 +1,7 @@
 #pragma once
 
 #include "engine/executors/cpu/kernels.h"
-#include "engine/executors/cpu/simd/finish.h"
+#include "engine/executors/cpu/panels.h"
 #include "ops/composites/layers.h"
 
 namespace cameo::cpu {
@@ -9,6 +9,7 @@ namespace cameo::cpu {
 // Whether the node is a Conv or a ConvLayer on float32, with constant weights and at most two spatial axes.
 bool is_convolution(const Node& node);
 const Conv& conv_of(const Node& node);
+WeightLayout conv_layout(const Node& node);
 
 // The part that all kernels with constant weights share: their epilogue and the layouts of their operands. A bare
 // MatMul or Conv counts as a layer that does nothing more.

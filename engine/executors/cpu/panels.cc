@@ -24,6 +24,22 @@ Matrix tap_matrix(const float* weights, const WeightLayout& layout, int64_t tap)
           layout.column_stride};
 }
 
+PackedWeights empty_panels(const WeightLayout& layout, const TileKernels& simd, WeightStore& store, bool is_bfloat16) {
+  PackedWeights packed{layout, {}, is_bfloat16};
+  const int64_t per_group = layout.columns / layout.groups;
+  int64_t offset = 0;
+  for (int64_t group = 0; group < layout.groups; ++group) {
+    for (int64_t first = 0; first < per_group; first += simd.panel_width) {
+      const int columns = static_cast<int>(std::min<int64_t>(simd.panel_width, per_group - first));
+      const int64_t pitch = round_up(columns, simd.lanes);
+      packed.panels.push_back({offset, pitch, group * per_group + first, columns, group * layout.channels});
+      offset += pitch * layout.depth();
+    }
+  }
+  packed.data = store.allocate(packed.bytes());
+  return packed;
+}
+
 PackedWeights pack(const Tensor& tensor, const WeightLayout& layout, const TileKernels& simd, WeightStore& store) {
   const std::span<const float> weights = tensor.values<float>();
   PackedWeights packed = empty_panels(layout, simd, store, fits_bfloat16(weights));
@@ -55,22 +71,6 @@ Tensor unpack(const PackedWeights& packed, const std::vector<int64_t>& shape) {
 }
 
 }  // namespace
-
-PackedWeights empty_panels(const WeightLayout& layout, const TileKernels& simd, WeightStore& store, bool is_bfloat16) {
-  PackedWeights packed{layout, {}, is_bfloat16};
-  const int64_t per_group = layout.columns / layout.groups;
-  int64_t offset = 0;
-  for (int64_t group = 0; group < layout.groups; ++group) {
-    for (int64_t first = 0; first < per_group; first += simd.panel_width) {
-      const int columns = static_cast<int>(std::min<int64_t>(simd.panel_width, per_group - first));
-      const int64_t pitch = round_up(columns, simd.lanes);
-      packed.panels.push_back({offset, pitch, group * per_group + first, columns, group * layout.channels});
-      offset += pitch * layout.depth();
-    }
-  }
-  packed.data = store.allocate(packed.bytes());
-  return packed;
-}
 
 void pack_panel(const TileKernels& simd, const Matrix& from, int64_t first, int64_t count, float* to, int64_t pitch) {
   const float* source = from.data + first * from.column_stride;

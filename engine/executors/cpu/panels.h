@@ -58,12 +58,10 @@ struct PackedWeights {
     if (!is_bfloat16) return reinterpret_cast<const float*>(data.get())[index];
     return std::bit_cast<float>(uint32_t{reinterpret_cast<const uint16_t*>(data.get())[index]} << 16);
   }
+  const std::byte* start(const Panel& panel) const { return data.get() + panel.offset * element_size(); }
   int64_t element_size() const { return is_bfloat16 ? 2 : 4; }
   int64_t bytes() const { return (panels.back().offset + panels.back().pitch * layout.depth()) * element_size(); }
 };
-
-PackedWeights empty_panels(const WeightLayout& layout, const TileKernels& simd, WeightStore& store,
-                           bool is_bfloat16 = false);
 
 // Packs a constant, unless an earlier plan has.
 std::shared_ptr<const PackedWeights> pack_weights(Constant& weights, const WeightLayout& layout,

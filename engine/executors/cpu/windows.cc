@@ -28,6 +28,7 @@ class DepthwiseKernel final : public LayerKernel {
   explicit DepthwiseKernel(const Node& node) : LayerKernel(node), window_(conv_of(node).window) {
     const Tensor weights = node.inputs[kLayerWeights]->constant->load();
     const int64_t channels = weights.shape()[0], taps = weights.size() / channels;
+    zeros_.resize(channels);
     weights_.resize(weights.size() + kMaxLanes);
     for (int64_t i = 0; i < weights.size(); ++i) weights_[i % taps * channels + i / taps] = weights.values<float>()[i];
   }
@@ -40,13 +41,14 @@ class DepthwiseKernel final : public LayerKernel {
     for_each_window_row(window_, call, team, [&](WindowRow row, int64_t pixel) {
       row.residual = results.residual(pixel);
       row.residual_pitch = results.residual_pitch;
-      simd_.depthwise(row, weights_.data(), finish());
+      simd_.depthwise(row, weights_.data(), zeros_.data(), finish());
     });
   }
 
   const WindowKernels& simd_ = window_kernels();
   Window window_;
   std::vector<float> weights_;
+  std::vector<float> zeros_;
 };
 
 bool is_depthwise(const Node& node) {

@@ -3,38 +3,23 @@
 #include <atomic>
 
 #include "engine/executors/cpu/layer.h"
-#include "engine/executors/cpu/panels.h"
 
 namespace cameo::cpu {
 namespace {
 
-// Patches that are transformed and multiplied together: enough to hide the reading of the weights, which are four times
-// the usual size.
+// Patches that are transformed and multiplied together: enough to hide the fetching of the weights.
 constexpr int kBlockPatches = 4 * kTileRows;
-constexpr int64_t kLeastPatches = 9;
+constexpr int64_t kLeastPatches = 4;
+
+// Transformed weights are four times the size. Those of a wider layer are not kept: it is as quick to transform them
+// again for each block as to read them from memory.
+constexpr int64_t kMostKept = 128 * 128;
 
 int64_t patches_in(int64_t height, int64_t width) { return ceil_div(height, kPatchStep) * ceil_div(width, kPatchStep); }
 
 // Patches that overhang a narrow image waste more than they save.
 bool repays_patches(int64_t height, int64_t width) {
   return patches_in(height, width) >= kLeastPatches && 8 * patches_in(height, width) <= height * width;
-}
-
-// Panels with a tap for each point.
-PackedWeights transformed(const Tensor& weights, const TileKernels& tiles, WeightStore& store) {
-  const int64_t columns = weights.shape()[0], channels = weights.shape()[1];
-  PackedWeights packed = empty_panels({.taps = kPatchPoints, .channels = channels, .columns = columns}, tiles, store);
-  std::vector<float> taps(9 * channels * tiles.panel_width);
-  for (const PackedWeights::Panel& panel : packed.panels) {
-    for (int tap = 0; tap < 9; ++tap) {
-      const Matrix matrix{reinterpret_cast<float*>(const_cast<std::byte*>(weights.data())) + tap, channels, columns, 9,
-                          9 * channels};
-      pack_panel(tiles, matrix, panel.column, panel.columns, &taps[tap * channels * panel.pitch], panel.pitch);
-    }
-    winograd_kernels().transform_weights(taps.data(), reinterpret_cast<float*>(packed.data.get()) + panel.offset,
-                                         channels * panel.pitch);
-  }
-  return packed;
 }
 
 // 3 x 3 convolutions at stride 1. Each piece of work transforms a block of patches, multiplies each of their points by
@@ -44,20 +29,38 @@ class WinogradKernel final : public LayerKernel {
   WinogradKernel(const Node& node, WeightStore& store)
       : LayerKernel(node),
         window_(conv_of(node).window),
-        weights_(node.inputs[kLayerWeights]->constant->packed<PackedWeights>(
-            "winograd " + describe(tiles_.panel_width),
-            [&](const Tensor& weights) { return transformed(weights, tiles_, store); })),
+        weights_(pack_weights(*node.inputs[kLayerWeights]->constant, conv_layout(node), tiles_, store)),
         direct_(kConvolution.compile(node, store)),
         zeros_(weights_->layout.channels),
         patch_pitch_(round_up(weights_->layout.channels, kMaxLanes)),
         point_pitch_(kBlockPatches * patch_pitch_ + kMaxLanes),
-        product_pitch_(kBlockPatches * tiles_.panel_width + kMaxLanes) {}
+        product_pitch_(kBlockPatches * tiles_.panel_width + kMaxLanes),
+        weight_pitch_(weights_->layout.channels * tiles_.panel_width + kMaxLanes) {
+    if (weights_->layout.channels * weights_->layout.columns > kMostKept) return;
+    kept_ = store.allocate(weights_->panels.size() * kPatchPoints * weight_pitch_ * sizeof(float));
+    for (size_t panel = 0; panel < weights_->panels.size(); ++panel) {
+      for (int row = 0; row < kPatchSide; ++row) transform_weights(panel, row, kept(panel, row));
+    }
+  }
 
   std::string name() const override { return "winograd conv" + epilogue_name(); }
   Dim scratch_bytes(int threads) const override { return threads * scratch_size() * sizeof(float); }
 
  private:
-  int64_t scratch_size() const { return kPatchPoints * (point_pitch_ + product_pitch_); }
+  int64_t scratch_size() const {
+    return kPatchPoints * (point_pitch_ + product_pitch_) + (kept_ ? 0 : kPatchSide * weight_pitch_);
+  }
+
+  float* kept(size_t panel, int row) const {
+    return reinterpret_cast<float*>(kept_.get()) + (panel * kPatchPoints + row * kPatchSide) * weight_pitch_;
+  }
+
+  const float* transform_weights(size_t number, int row, float* to) const {
+    const PackedWeights::Panel& panel = weights_->panels[number];
+    simd_.transform_weights(weights_->start(panel), weights_->is_bfloat16, weights_->layout.channels * panel.pitch, row,
+                            to, weight_pitch_);
+    return to;
+  }
 
   void run_one(const Call& call, Team& team) const override {
     // The transforms would spread an infinity or a NaN over its whole patch, so such an image is done again directly.
@@ -82,7 +85,7 @@ class WinogradKernel final : public LayerKernel {
       for (int i = 0; i < count; ++i) results[i] = transform(call, images, first + i, points + i * patch_pitch_);
       for (int64_t number = panels * group / groups; number < panels * (group + 1) / groups; ++number) {
         const PackedWeights::Panel& panel = weights_->panels[number];
-        multiply(points, panel, products, count);
+        multiply(points, number, products, count);
         for (int i = 0; i < count; ++i) {
           if (!simd_.finish_patch(products + i * panel.pitch, product_pitch_, results[i], finish(), panel.column,
                                   panel.columns)) {
@@ -124,17 +127,23 @@ class WinogradKernel final : public LayerKernel {
     return results;
   }
 
-  void multiply(const float* points, const PackedWeights::Panel& panel, float* products, int patches) const {
+  void multiply(const float* points, size_t number, float* products, int patches) const {
+    const PackedWeights::Panel& panel = weights_->panels[number];
     const int64_t channels = weights_->layout.channels, tiles = ceil_div(patches, kTileRows);
     const float* a[kTileRows];
     float* c[kTileRows];
     Tile tile{.a = a, .depth = channels, .b_pitch = panel.pitch, .c = c, .columns = static_cast<int>(panel.pitch)};
-    tile.ahead_step = ceil_div(panel.pitch * static_cast<int64_t>(sizeof(float)), tiles);
-    const float* b = reinterpret_cast<const float*>(weights_->data.get()) + panel.offset;
+    // The tiles fetch the next point's weights if those are kept, and else the next panel's taps.
+    const int64_t tap_bytes = panel.pitch * weights_->element_size();
+    tile.ahead = weights_->start(panel) + weights_->layout.depth() * tap_bytes;
+    tile.ahead_step = kept_ ? ceil_div(panel.pitch * int64_t{sizeof(float)}, tiles) : ceil_div(tap_bytes, 4 * tiles);
+    const float* b = nullptr;
     for (int point = 0; point < kPatchPoints; ++point) {
-      tile.b = b;
-      b += channels * panel.pitch;
-      tile.ahead = reinterpret_cast<const std::byte*>(b);
+      if (const int row = point / kPatchSide; point % kPatchSide == 0) {
+        b = kept_ ? kept(number, row) : transform_weights(number, row, products + kPatchPoints * product_pitch_);
+      }
+      tile.b = std::exchange(b, b + weight_pitch_);
+      if (kept_) tile.ahead = reinterpret_cast<const std::byte*>(b);
       for (int64_t done = 0, left = tiles; left > 0; done += tile.rows, --left) {
         tile.rows = tile_height(patches - done, left);
         for (int i = 0; i < kTileRows; ++i) {
@@ -151,13 +160,15 @@ class WinogradKernel final : public LayerKernel {
   const WinogradKernels& simd_ = winograd_kernels();
   Window window_;
   std::shared_ptr<const PackedWeights> weights_;
+  std::shared_ptr<std::byte> kept_;  // by panel and point
   std::unique_ptr<Kernel> direct_;
   std::vector<float> zeros_;  // what a pixel outside the image reads
 
-  // In scratch. Points lie an odd number of cache lines apart, so that a patch's do not compete for one set.
+  // Between points, there is a spare cache line, so that a patch's do not compete for one set.
   int64_t patch_pitch_;
   int64_t point_pitch_;
   int64_t product_pitch_;
+  int64_t weight_pitch_;
 };
 
 bool suits_winograd(const Node& node) {
@@ -168,12 +179,9 @@ bool suits_winograd(const Node& node) {
       conv.window.dilations != ones || conv.groups != 1 || shape[1] < kMaxLanes) {
     return false;
   }
-  // Wide layers usually see small images, which do not repay the memory.
-  const bool is_narrow = shape[0] * shape[1] <= 256 * 256;
   const Shape& result = node.outputs[0]->type.shape;
   const std::optional<int64_t> height = result[1].constant(), width = result[2].constant();
-  if (!height || !width) return is_narrow;
-  return repays_patches(*height, *width) && (is_narrow || patches_in(*height, *width) > kBlockPatches);
+  return !height || !width || repays_patches(*height, *width);
 }
 
 }  // namespace

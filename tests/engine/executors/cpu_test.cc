@@ -121,6 +121,7 @@ TEST_P(Cpu, WinogradConvolution) {
     const Sizes images{1 + number % 2, random_.between(14, 22), random_.between(14, 22), random_.between(16, 35)};
     expect_conv("winograd", number, images, random_.between(16, number == 0 ? 90 : 35), {window});
   }
+  expect_conv("winograd", 2, {1, 7, 7, 141}, 131, {square_window(3)});
 }
 
 TEST_P(Cpu, AnInfinitePixelReachesOnlyItsOwnWindows) {

@@ -32,6 +32,14 @@ TEST(Passes, OnlyTheRowsThatAreWantedAreComputed) {
   EXPECT_LT(flops(first_token), flops(encoder) * 6 / 10);
 }
 
+TEST(Passes, SlicesThatAreJoinedAgainAreNotCopied) {
+  const Formula formula = [](Builder&, const Exprs& in) {
+    const Expr whole = exp(in[0]), second = slice(whole, 1, 2, 3);
+    return concat({slice(whole, 1, 0, 2), second, tanh(second)}, 1);
+  };
+  EXPECT_EQ(expect_right({Random(1).floats({3, 5})}, formula), (Names{"exp", "tanh"}));
+}
+
 TEST(Passes, CommonSubexpressionsRunOnceAndDeadOnesNever) {
   const Formula formula = [](Builder&, const Exprs& in) {
     emit(Softmax{0}, {in[0]});

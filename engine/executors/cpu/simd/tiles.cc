@@ -15,26 +15,23 @@ namespace {
 
 constexpr int kTileVectors = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
 
-HWY_INLINE Vec load_weights(const float* from) { return load(from); }
-
-HWY_INLINE Vec load_weights(const hwy::bfloat16_t* from) {
-  return hn::PromoteTo(kFloats, hn::LoadU(hn::Rebind<hwy::bfloat16_t, Floats>(), from));
-}
-
 template <typename Weight, int kRows, int kVectors>
 void multiply_tile(const Tile& tile) {
   const int64_t column = tile.column, last_count = tile.columns - (kVectors - 1) * kLanes;
   Vec sums[kRows][kVectors];
+  // Calls f(sum, row, column, count). One test for a ragged tail serves all the sums.
   const auto for_each_sum = [&](auto f) CAMEO_INLINED {
-    unrolled<kRows * kVectors>([&](int i) CAMEO_INLINED {
-      const int row = i / kVectors, v = i % kVectors;
-      f(sums[row][v], row, column + v * kLanes, v + 1 < kVectors ? kLanes : last_count);
-    });
+    const auto with_tail = [&](int64_t tail) CAMEO_INLINED {
+      unrolled<kRows * kVectors>([&](int i) CAMEO_INLINED {
+        const int row = i / kVectors, v = i % kVectors;
+        f(sums[row][v], row, column + v * kLanes, v + 1 < kVectors ? kLanes : tail);
+      });
+    };
+    HWY_LIKELY(last_count >= kLanes) ? with_tail(kLanes) : with_tail(last_count);
   };
+  unrolled<kRows * kVectors>([&](int i) CAMEO_INLINED { sums[i / kVectors][i % kVectors] = splat(0); });
   if (tile.resumes) {
     for_each_sum([&](Vec& sum, int row, int64_t at, int64_t n) CAMEO_INLINED { sum = load(tile.c[row] + at, n); });
-  } else {
-    for_each_sum([&](Vec& sum, int, int64_t, int64_t) CAMEO_INLINED { sum = splat(0); });
   }
 
   const auto* b = static_cast<const Weight*>(tile.b);
@@ -46,7 +43,7 @@ void multiply_tile(const Tile& tile) {
     for (int64_t k = 0; k < depth; ++k, b += b_pitch, ahead += ahead_step) {
       __builtin_prefetch(ahead, 0, 2);
       Vec weights[kVectors];
-      unrolled<kVectors>([&](int v) CAMEO_INLINED { weights[v] = load_weights(b + v * kLanes); });
+      unrolled<kVectors>([&](int v) CAMEO_INLINED { weights[v] = load(b + v * kLanes); });
       unrolled<kRows>([&](int row) CAMEO_INLINED {
         const Vec x = splat(a[row][k]);
         unrolled<kVectors>([&](int v) CAMEO_INLINED { sums[row][v] = hn::MulAdd(x, weights[v], sums[row][v]); });
@@ -54,13 +51,25 @@ void multiply_tile(const Tile& tile) {
     }
   }
 
-  if (tile.finish) {
-    const Finish finish = *tile.finish;
-    for_each_sum([&](Vec& sum, int row, int64_t at, int64_t n)
-                     CAMEO_INLINED { sum = finish_sum(sum, finish, tile.residual[row], at, n); });
+  // As finish_sum does, but with each choice made once.
+  if (const Finish* finish = tile.finish) {
+    unrolled<kVectors>([&](int v) CAMEO_INLINED {
+      const Vec scale = load(finish->scale + column + v * kLanes), bias = load(finish->bias + column + v * kLanes);
+      unrolled<kRows>([&](int row) CAMEO_INLINED { sums[row][v] = hn::MulAdd(sums[row][v], scale, bias); });
+    });
+    if (finish->adds_first) {
+      for_each_sum([&](Vec& sum, int row, int64_t at, int64_t n)
+                       CAMEO_INLINED { sum = sum + load(tile.residual[row] + at, n); });
+    }
+    if (finish->clamps) {
+      const Vec low = splat(finish->low), high = splat(finish->high);
+      unrolled<kRows * kVectors>([&](int i) CAMEO_INLINED {
+        Vec& sum = sums[i / kVectors][i % kVectors];
+        sum = at_most(at_least(sum, low), high);
+      });
+    }
   }
-  float* c[kRows];
-  unrolled<kRows>([&](int row) CAMEO_INLINED { c[row] = tile.c[row]; });
+  float* const* c = tile.c;
   for_each_sum([&](Vec& sum, int row, int64_t at, int64_t n) CAMEO_INLINED { store(sum, c[row] + at, n); });
 }
 

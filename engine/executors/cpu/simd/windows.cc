@@ -54,7 +54,52 @@ HWY_INLINE void sweep_row(const WindowRow& row, Vec identity, Add add, FinishSum
   }
 }
 
-void depthwise(const WindowRow& shared_row, const float* weights, const Finish& shared_finish) {
+// The usual windows, several side by side: each pixel is loaded once for all the windows that hold it.
+template <int kSide, int kStride>
+void depthwise_square(const WindowRow& row, const float* weights, const float* zeros, const Finish& shared_finish) {
+  constexpr int kWindows = 7, kWidth = (kWindows - 1) * kStride + kSide;
+  const Finish finish = shared_finish;
+  const Sweep y = row.images.y, x = row.images.x;
+  const int64_t channels = row.channels, pitch = row.image_pitch, out_pitch = row.out_pitch;
+  const int64_t residual_pitch = row.residual_pitch, to_next_windows = kWindows * kStride * pitch;
+  const std::pair<int64_t, int64_t> down = y.taps(row.row);
+  for (int64_t position = 0; position < x.positions; position += kWindows) {
+    const float* pixels[kSide][kWidth];
+    for (int64_t ky = down.first; ky < down.second; ++ky) {
+      for (int64_t i = 0, column = x.start(position); i < kWidth; ++i, ++column) {
+        const bool inside = static_cast<uint64_t>(column) < x.size;
+        pixels[ky][i] = inside ? row.image + ((y.start(row.row) + ky) * x.size + column) * pitch : zeros;
+      }
+    }
+    const int64_t windows = x.positions - position;
+    float* out = row.out + position * out_pitch;
+    const float* residual = row.residual + position * residual_pitch;
+    for_each_vector(channels, [&](int64_t channel, int64_t n) CAMEO_INLINED {
+      Vec sums[kWindows];
+      unrolled<kWindows>([&](int window) CAMEO_INLINED { sums[window] = splat(0); });
+      for (int64_t ky = down.first; ky < down.second; ++ky) {
+        Vec taps[kSide];
+        unrolled<kSide>([&](int kx)
+                            CAMEO_INLINED { taps[kx] = load(weights + (ky * kSide + kx) * channels + channel); });
+        unrolled<kWidth>([&](int i) CAMEO_INLINED {
+          const Vec pixel = load(pixels[ky][i] + channel, n);
+          if (kStride > 1) __builtin_prefetch(pixels[ky][i] + channel + to_next_windows);
+          unrolled<kWindows>([&](int window) CAMEO_INLINED {
+            const int kx = i - window * kStride;
+            if (kx >= 0 && kx < kSide) sums[window] = hn::MulAdd(pixel, taps[kx], sums[window]);
+          });
+        });
+      }
+      unrolled<kWindows>([&](int window) CAMEO_INLINED {
+        if (window >= windows) return;
+        store(finish_sum(sums[window], finish, residual + window * residual_pitch, channel, n),
+              out + window * out_pitch + channel, n);
+      });
+    });
+  }
+}
+
+void depthwise_any(const WindowRow& shared_row, const float* weights, const Finish& shared_finish) {
   const WindowRow row = shared_row;  // copies cannot alias the stores
   const Finish finish = shared_finish;
   sweep_row(
@@ -63,6 +108,19 @@ void depthwise(const WindowRow& shared_row, const float* weights, const Finish& 
           CAMEO_INLINED { return hn::MulAdd(pixel, load(weights + tap * row.channels + channel), sum); },
       [&](Vec sum, int64_t position, int64_t channel, int64_t n)
           CAMEO_INLINED { return finish_sum(sum, finish, row.residual + position * row.residual_pitch, channel, n); });
+}
+
+void depthwise(const WindowRow& row, const float* weights, const float* zeros, const Finish& finish) {
+  static constexpr decltype(&depthwise_square<3, 1>) kSquares[][2] = {{depthwise_square<3, 1>, depthwise_square<3, 2>},
+                                                                      {depthwise_square<5, 1>, depthwise_square<5, 2>},
+                                                                      {depthwise_square<7, 1>, depthwise_square<7, 2>}};
+  const Sweep &y = row.images.y, &x = row.images.x;
+  if ((x.kernel == 3 || x.kernel == 5 || x.kernel == 7) && y.kernel <= x.kernel && x.stride <= 2 && x.dilation == 1 &&
+      y.dilation == 1) {
+    kSquares[x.kernel / 2 - 1][x.stride - 1](row, weights, zeros, finish);
+  } else {
+    depthwise_any(row, weights, finish);
+  }
   for (int64_t i = 0; finish.has_second_part() && i < row.images.x.positions; ++i) {
     float* out = row.out + i * row.out_pitch;
     const float* residual = row.residual + i * row.residual_pitch;

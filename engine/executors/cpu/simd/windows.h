@@ -19,8 +19,8 @@ struct WindowRow {
 };
 
 struct WindowKernels {
-  // The weights are [taps][channels], and readable for kMaxLanes past the last.
-  void (*depthwise)(const WindowRow& row, const float* weights, const Finish& finish);
+  // The weights are [taps][channels], and readable for kMaxLanes past the last. `zeros` has a pixel of them.
+  void (*depthwise)(const WindowRow& row, const float* weights, const float* zeros, const Finish& finish);
   void (*pool)(const WindowRow& row, PoolFn fn);
 };
 

@@ -11,21 +11,8 @@ namespace cameo::cpu::HWY_NAMESPACE {
 namespace {
 
 // The polynomials are evaluated at 0, a, -a, b, -b and infinity. These a and b, whose product is 1, round less than the
-// textbook's 1 and 2. Each transform below is of one axis: it reads in(i), and calls out(i, value).
+// textbook's 1 and 2. The next two transforms are of one axis: each reads in(i), and calls out(i, value).
 constexpr float kB = std::numbers::sqrt2_v<float>, kA = kB / 2;
-
-template <typename In, typename Out>
-HWY_INLINE void weights_to_points(In in, Out out) {
-  const auto at_pair = [&](int first, float point, float square, float divisor) CAMEO_INLINED {
-    const Vec even = hn::MulAdd(in(2), splat(square), in(0));
-    out(first, hn::MulAdd(in(1), splat(point), even) * splat(1 / divisor));
-    out(first + 1, hn::NegMulAdd(in(1), splat(point), even) * splat(1 / divisor));
-  };
-  out(0, in(0));
-  at_pair(1, kA, 0.5f, -1.5f);
-  at_pair(3, kB, 2, 6);
-  out(5, in(2));
-}
 
 template <typename In, typename Out>
 HWY_INLINE void pixels_to_points(In in, Out out) {
@@ -43,11 +30,14 @@ HWY_INLINE void pixels_to_points(In in, Out out) {
 
 template <typename In, typename Out>
 HWY_INLINE void points_to_results(In in, Out out) {
-  const Vec even_a = in(1) + in(2), odd_a = (in(1) - in(2)) * splat(kA), even_b = in(3) + in(4), odd_b = in(3) - in(4);
-  out(0, in(0) + even_a + even_b);
-  out(1, hn::MulAdd(odd_b, splat(kB), odd_a));
-  out(2, hn::MulAdd(even_a, splat(0.5f), even_b + even_b));
-  out(3, hn::MulAdd(odd_b, splat(2 * kB), hn::MulAdd(odd_a, splat(0.5f), in(5))));
+  // The divisors of Lagrange's formula, left for last so that they cost least.
+  constexpr float kForA = 1 / -1.5f, kForB = 1 / 6.0f;
+  const Vec even_a = (in(1) + in(2)) * splat(kForA), odd_a = (in(1) - in(2)) * splat(kForA * kA);
+  const Vec even_b = in(3) + in(4), odd_b = in(3) - in(4);
+  out(0, hn::MulAdd(even_b, splat(kForB), in(0) + even_a));
+  out(1, hn::MulAdd(odd_b, splat(kForB * kB), odd_a));
+  out(2, hn::MulAdd(even_b, splat(kForB * 2), even_a * splat(0.5f)));
+  out(3, hn::MulAdd(odd_b, splat(kForB * 2 * kB), hn::MulAdd(odd_a, splat(0.5f), in(5))));
 }
 
 // Applies a transform from kFrom values to kTo down the columns of a square, and then along its rows.
@@ -64,12 +54,30 @@ HWY_INLINE void on_both_axes(Transform transform, In in, Out out) {
   });
 }
 
-void transform_weights(const float* taps, float* points, int64_t count) {
-  for (int64_t i = 0; i < count; i += kLanes) {
-    on_both_axes<3, kPatchSide>([](auto in, auto out) CAMEO_INLINED { weights_to_points(in, out); },
-                                [&](int tap) CAMEO_INLINED { return load(taps + tap * count + i); },
-                                [&](int point, Vec value) CAMEO_INLINED { store(value, points + point * count + i); });
+template <typename Weight>
+void evaluate_taps(const Weight* taps, int64_t count, int row, float* points, int64_t pitch) {
+  constexpr float kPowers[kPatchSide][3] = {{1, 0, 0},  {1, kA, 0.5f}, {1, -kA, 0.5f},
+                                            {1, kB, 2}, {1, -kB, 2},   {0, 0, 1}};
+  const Vec top = splat(kPowers[row][0]), middle = splat(kPowers[row][1]), bottom = splat(kPowers[row][2]);
+  for (int64_t i = 0; i < count; i += kLanes, taps += kLanes, points += kLanes) {
+    const auto down = [&](int x) CAMEO_INLINED {
+      return hn::MulAdd(load(taps + (6 + x) * count), bottom,
+                        hn::MulAdd(load(taps + (3 + x) * count), middle, load(taps + x * count) * top));
+    };
+    const Vec w0 = down(0), w1 = down(1), w2 = down(2);
+    const Vec even_a = hn::MulAdd(w2, splat(0.5f), w0), even_b = hn::MulAdd(w2, splat(2), w0);
+    store(w0, points);
+    store(hn::MulAdd(w1, splat(kA), even_a), points + pitch);
+    store(hn::NegMulAdd(w1, splat(kA), even_a), points + 2 * pitch);
+    store(hn::MulAdd(w1, splat(kB), even_b), points + 3 * pitch);
+    store(hn::NegMulAdd(w1, splat(kB), even_b), points + 4 * pitch);
+    store(w2, points + 5 * pitch);
   }
+}
+
+void transform_weights(const void* taps, bool is_bfloat16, int64_t count, int row, float* points, int64_t pitch) {
+  if (is_bfloat16) return evaluate_taps(static_cast<const hwy::bfloat16_t*>(taps), count, row, points, pitch);
+  evaluate_taps(static_cast<const float*>(taps), count, row, points, pitch);
 }
 
 void transform_patch(const float* const* pixels, int64_t channels, float* points, int64_t pitch) {

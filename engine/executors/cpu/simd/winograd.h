@@ -18,8 +18,8 @@ struct PatchResults {
 };
 
 struct WinogradKernels {
-  // From [9][count] to [36][count], for whole vectors.
-  void (*transform_weights)(const float* taps, float* points, int64_t count);
+  // From the taps, [9][count], to the six points of one row of the patch, which lie `pitch` apart.
+  void (*transform_weights)(const void* taps, bool is_bfloat16, int64_t count, int row, float* points, int64_t pitch);
 
   // From the patch's pixels to its points, which lie `pitch` apart and are written up to a whole vector.
   void (*transform_patch)(const float* const* pixels, int64_t channels, float* points, int64_t pitch);
