@@ -5,6 +5,7 @@
 #   make test    run every test
 #   make lint    check format, lint and types
 #   make bench   time cameo beside ONNX Runtime and OpenVINO; pass flags as ARGS="minilm --threads 1"
+#   make test-device DEVICE=opencl   the long tests and benchmarks of a device; device-kit packs them for another machine
 
 BUILD_PACKAGES := g++ cmake ninja-build ccache mold pkgconf \
   libfmt-dev libspdlog-dev libtbb-dev libhwy-dev libonnx-dev libprotobuf-dev protobuf-compiler \
@@ -19,13 +20,14 @@ BENCH_PACKAGES := libgl1 libglib2.0-0
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/cameo
 TEST_VENV := $(CACHE)/test-venv
 BENCH_VENV := $(CACHE)/bench-venv
+DEVICE ?= cuda
 JOBS ?= $(shell nproc)
 BUILD := cmake --build --preset release --parallel $(JOBS)
 
 # ONNX Runtime, the oracle of many tests, sends usage reports unless told not to.
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: cameo configure demo test test-tools lint bench clean
+.PHONY: cameo configure demo test test-tools lint bench bench-tools device-folder device-kit test-device clean
 .NOTPARALLEL:
 
 cameo: configure
@@ -57,11 +59,23 @@ lint: configure test-tools
 	cmake --preset release -U CLANG_TIDY > /dev/null
 	$(BUILD) --target tidy
 
-bench: cameo
+bench-tools:
 	@scripts/install-packages $(PYTHON_PACKAGES) $(BENCH_PACKAGES)
 	@scripts/install-venv "$(BENCH_VENV)" bench/requirements.txt
 	@"$(BENCH_VENV)/bin/pip" uninstall --quiet --quiet --yes openvino-telemetry
+
+bench: cameo bench-tools
 	"$(BENCH_VENV)/bin/python" bench/compare.py $(ARGS)
+
+device-folder: configure bench-tools
+	$(BUILD) --target cameo plugins engine_test run_cases
+	PYTHONPATH=bench:tests/conformance "$(BENCH_VENV)/bin/python" tests/devices/make_kit.py $(DEVICE)
+
+device-kit: device-folder
+	tar -C build -czf build/cameo-kit-$(DEVICE).tar.gz cameo-kit-$(DEVICE)
+
+test-device: device-folder
+	build/cameo-kit-$(DEVICE)/bin/check-device $(DEVICE) $(BATCH)
 
 clean:
 	rm -rf build build-debug

@@ -1,7 +1,8 @@
 // Runs cases in ONNX's test layout, so that thousands of them cost one process.
 //
 // Reads one folder from each line of its input, and answers with one line: "ok", or else how the case failed. Each case
-// runs on the cpu executor with and without rewrites, and on the reference executor.
+// runs on the cpu executor with and without rewrites, and on the reference executor; or, with $CAMEO_TEST_DEVICE, on
+// that device with and without rewrites.
 
 #include <fmt/core.h>
 
@@ -92,8 +93,9 @@ void run_case(Engine& engine, const std::string& folder, const ModelOptions& opt
 }
 
 std::string verdict_on(Engine& engine, const std::string& folder) {
-  for (const ModelOptions& options :
-       {ModelOptions{.device = "reference", .optimize = false}, ModelOptions{.optimize = false}, ModelOptions{}}) {
+  std::vector<ModelOptions> ways{{.device = "reference", .optimize = false}, {.optimize = false}, {}};
+  if (const char* device = std::getenv("CAMEO_TEST_DEVICE")) ways = {{.device = device, .optimize = false}, {device}};
+  for (const ModelOptions& options : ways) {
     try {
       run_case(engine, folder, options);
     } catch (const std::exception& error) {

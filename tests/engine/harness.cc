@@ -3,6 +3,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "engine/runtime/devices.h"
 #include "engine/runtime/executable.h"
 #include "engine/runtime/profiler.h"
 
@@ -23,9 +24,15 @@ std::vector<const Tensor*> addresses(const Tensors& tensors) {
 
 }  // namespace
 
+std::string tested_device() {
+  const char* device = std::getenv("CAMEO_TEST_DEVICE");
+  return device ? device : "cpu";
+}
+
 Compiled::Compiled(const Types& inputs, const Formula& formula, const Settings& settings)
     : pool_(settings.threads),
-      program_(as_subgraph(inputs, formula), {{executors_for(settings.device), settings.threads}, settings.optimize}) {
+      program_(as_subgraph(inputs, formula),
+               {choose_executors(pool_, {settings.device}, settings.threads, {}), settings.optimize}) {
   program_.compile_ahead();
 }
 
@@ -106,6 +113,11 @@ Names expect_right(const Tensors& inputs, const Formula& formula, double toleran
   EXPECT_TRUE(
       is_close(optimized.run(inputs), Compiled(fixed_types(inputs), formula, kAsWritten).run(inputs), tolerance))
       << testing::PrintToString(optimized.kernels(inputs));
+  for (const PlanReport plan = optimized.plan(inputs); const StepReport& step : plan.steps) {
+    if (!plan.devices.empty() && step.op != "Copy") {  // a view of an input is made dense where it lies
+      EXPECT_EQ(step.executor, plan.devices[0].name) << step.op << ": " << step.declined;
+    }
+  }
   return optimized.kernels(inputs);
 }
 

@@ -17,8 +17,11 @@ using Names = std::vector<std::string>;
 // A graph with one output.
 using Formula = std::function<Expr(Builder&, const Exprs& inputs)>;
 
+// $CAMEO_TEST_DEVICE, or else "cpu".
+std::string tested_device();
+
 struct Settings {
-  std::string device = "cpu";
+  std::string device = tested_device();
   bool optimize = true;
   int threads = 1;
 };
@@ -62,7 +65,8 @@ class Random {
 testing::AssertionResult is_close(const Tensor& actual, const Tensor& expected, double tolerance = 1e-5);
 testing::AssertionResult has_same_bits(const Tensor& actual, const Tensor& expected);
 
-// Compares the optimized cpu path with the reference on the graph as written, and returns the kernels that it took.
+// Compares the optimized graph on the tested device with the reference on the graph as written, and returns the kernels
+// that it took. A device with memory of its own must have run every step.
 Names expect_right(const Tensors& inputs, const Formula& formula, double tolerance = 1e-5);
 
 // A square window with "same" padding.

@@ -20,6 +20,20 @@ function(cameo_gpu_module driver)
   set_target_properties(cameo_${driver} PROPERTIES PREFIX "" OUTPUT_NAME ${driver}
                                                    LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/cameo/plugins)
   add_dependencies(plugins cameo_${driver})
+
+  set_target_properties(cameo_${driver} PROPERTIES INSTALL_RPATH "$ORIGIN/.." INSTALL_RPATH_USE_LINK_PATH ON)
+  install(TARGETS cameo_${driver} LIBRARY DESTINATION lib/cameo/plugins COMPONENT ${driver})
+endfunction()
+
+# The component <driver>_bundled, which is installed only when asked for: the libraries that match the patterns, each
+# under the name that it is loaded by.
+function(cameo_bundle_for driver)
+  file(GLOB libraries ${ARGN})
+  foreach(library IN LISTS libraries)
+    file(REAL_PATH ${library} file)
+    cmake_path(GET library FILENAME name)
+    install(FILES ${file} DESTINATION lib/cameo RENAME ${name} COMPONENT ${driver}_bundled EXCLUDE_FROM_ALL)
+  endforeach()
 endfunction()
 
 if(CAMEO_OPENCL)
@@ -27,6 +41,9 @@ if(CAMEO_OPENCL)
   find_package(CLBlast CONFIG QUIET)
   if(OpenCL_FOUND AND CLBlast_FOUND)
     cameo_gpu_module(opencl OpenCL::OpenCL clblast)
+    get_target_property(clblast clblast LOCATION)
+    cmake_path(GET clblast PARENT_PATH clblast_folder)
+    cameo_bundle_for(opencl ${OpenCL_LIBRARY}.1 ${clblast_folder}/libclblast.so.1)
   else()
     message(STATUS "No opencl plug-in: OpenCL or CLBlast was not found")
   endif()
@@ -39,6 +56,10 @@ if(CAMEO_CUDA)
   if(CUDAToolkit_FOUND AND CUDNN_INCLUDE_DIR AND CUDNN_LIBRARY)
     cameo_gpu_module(cuda CUDA::cuda_driver CUDA::nvrtc CUDA::cublasLt ${CUDNN_LIBRARY})
     target_include_directories(cameo_cuda SYSTEM PRIVATE ${CUDNN_INCLUDE_DIR})
+    # NVRTC and cuDNN load their other parts as they run, so those are named too.
+    cmake_path(GET CUDNN_LIBRARY PARENT_PATH cudnn_folder)
+    cameo_bundle_for(cuda ${CUDA_nvrtc_LIBRARY}.?? ${CUDA_cublasLt_LIBRARY}.?? ${cudnn_folder}/libcudnn*.so.9
+                     ${CUDAToolkit_LIBRARY_DIR}/libnvrtc-builtins.so.??.?)
   else()
     message(STATUS "No cuda plug-in: CUDA 12 or later, or cuDNN 9, was not found")
   endif()

@@ -1,4 +1,5 @@
 // The cpu kernels against the reference, on seeded random shapes and every instruction set that this machine runs.
+// With $CAMEO_TEST_DEVICE, the same cases test that device.
 #include <cmath>
 
 #include "cameo/engine.h"
@@ -13,6 +14,7 @@ namespace {
 class Cpu : public testing::TestWithParam<std::string> {
  protected:
   void SetUp() override {
+    if (tested_device() != "cpu") return;
     limit_simd(GetParam());
     ASSERT_EQ(cpu::instruction_set_in_use(), GetParam());
   }
@@ -23,6 +25,7 @@ class Cpu : public testing::TestWithParam<std::string> {
                             double tolerance = 1e-5) {
     const Names kernels = expect_right(inputs, formula, tolerance);
     EXPECT_EQ(std::ranges::count(kernels, "reference"), 0);
+    if (tested_device() != "cpu") return;
     EXPECT_TRUE(std::ranges::any_of(kernels, [&](const std::string& name) { return name.starts_with(prefix); }))
         << prefix << " is not among " << testing::PrintToString(kernels);
   }
@@ -235,7 +238,8 @@ TEST_P(Cpu, CopiesAndGathers) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(On, Cpu, testing::ValuesIn(cpu::instruction_sets()),
+INSTANTIATE_TEST_SUITE_P(On, Cpu,
+                         testing::ValuesIn(tested_device() == "cpu" ? cpu::instruction_sets() : Names{"device"}),
                          [](const auto& instance) { return instance.param; });
 
 }  // namespace
