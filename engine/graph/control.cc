@@ -15,7 +15,8 @@ struct Closure {
 };
 
 // The body's first inputs have the `leading` types, and the rest are `captured`.
-Closure close_over(const Body& body, const Types& leading, const Exprs& captured, const Values& pinned = {}) {
+Closure close_over(const std::string& origin, const Body& body, const Types& leading, const Exprs& captured,
+                   const Values& pinned = {}) {
   Closure closure;
   std::vector<ConstantPtr> constants(leading.size());
   for (const Type& type : leading) closure.subgraph.parameters.push_back({type});
@@ -26,7 +27,8 @@ Closure close_over(const Body& body, const Types& leading, const Exprs& captured
     closure.subgraph.parameters.push_back({expr.type(), is_pinned});
     closure.arguments.push_back(expr);
   }
-  closure.subgraph.body = [body, constants](Builder& builder, const Exprs& arguments) {
+  closure.subgraph.body = [body, constants, origin](Builder& builder, const Exprs& arguments) {
+    builder.symbols().set_origin(origin);
     Exprs inputs;
     auto argument = arguments.begin();
     for (const ConstantPtr& constant : constants) inputs.push_back(constant ? builder.constant(constant) : *argument++);
@@ -130,7 +132,8 @@ Exprs branch(Builder& builder, Expr condition, const Body& then, const Body& oth
     expect(outputs.size() == results, "a branch has {} outputs, not {}", outputs.size(), results);
     return outputs;
   }
-  Closure first = close_over(then, {}, captured), second = close_over(otherwise, {}, captured);
+  Closure first = close_over(builder.symbols().origin(), then, {}, captured),
+          second = close_over(builder.symbols().origin(), otherwise, {}, captured);
   const std::optional<Types> a = result_types(first.subgraph, results), b = result_types(second.subgraph, results);
   Types types(results, Type::unranked());
   for (int i = 0; i < results && (a || b); ++i) types[i] = either((a ? *a : *b)[i], (b ? *b : *a)[i]);
@@ -148,7 +151,7 @@ Exprs loop(Builder& builder, Expr limit, Expr condition, const Exprs& carried, c
   std::optional<Types> results;
   for (Types tried; tried != leading;) {
     tried = leading;
-    closure = close_over(body, leading, captured);
+    closure = close_over(builder.symbols().origin(), body, leading, captured);
     results = result_types(closure.subgraph, 1 + carried.size() + stacked);
     for (size_t i = 0; i < carried.size(); ++i) {
       leading[2 + i] = results ? either(leading[2 + i], (*results)[1 + i]) : Type::unranked();
@@ -165,7 +168,7 @@ Exprs loop(Builder& builder, Expr limit, Expr condition, const Exprs& carried, c
 }
 
 Exprs defer(Builder& builder, const Body& body, const Exprs& captured, const Values& pinned, int results) {
-  Closure closure = close_over(body, {}, captured, pinned);
+  Closure closure = close_over(builder.symbols().origin(), body, {}, captured, pinned);
   return builder.emit(Deferred{share(closure), results}, closure.arguments);
 }
 

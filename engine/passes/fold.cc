@@ -28,9 +28,20 @@ Patch fold_constants(Node& node, const Symbols&) {
   return {[&node](Builder& b) { return b.fold(node.op, node.inputs)[0]; }};
 }
 
+// So that weights which are stored quantized become constants in time to be packed.
+Patch expand_on_constants(Node& node, const Symbols&) {
+  const auto is_constant = [](const Value* input) { return input->constant != nullptr; };
+  if (node.op.form() != Op::Form::kComposite || !std::ranges::all_of(node.inputs, is_constant)) return {};
+  return {[&node](Builder& b) {
+    Exprs results;
+    node.op.expand(b.exprs(node.inputs), results);
+    return results[0];
+  }};
+}
+
 }  // namespace
 
-Rules folding_rules() { return {{"fold constants", fold_constants}}; }
+Rules folding_rules() { return {{"fold constants", fold_constants}, {"fold constants", expand_on_constants}}; }
 
 void merge_duplicates(Graph& graph) {
   constexpr int64_t kComparedByValue = 64;

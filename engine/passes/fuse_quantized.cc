@@ -151,7 +151,26 @@ Patch add_integers(Node& node, const Symbols& symbols) {
   return {[inputs](Builder& b) { return emit(QuantizedAdd{}, b.exprs(inputs)); }, {node.inputs[0]->producer}};
 }
 
+Patch quantize_weights(Node& node, const Symbols&) {
+  // Smaller matrices stay in the cache, and gain too little to be worth their error.
+  constexpr int64_t kLeastWeights = 1 << 14;
+  if (!node.op.as<MatMul>() || node.outputs[0]->type.dtype != DType::kFloat32) return {};
+  const bool transposed = node.inputs[1]->made_by<Transpose>() != nullptr;
+  Value* weights = transposed ? node.inputs[1]->input(0) : node.inputs[1];
+  if (!weights->constant || weights->type.rank() != 2 || weights->constant->size() < kLeastWeights ||
+      !node.inputs[0]->type.shape.back().constant()) {
+    return {};
+  }
+  return {[=, &node](Builder& b) {
+    const Exprs blocks = b.fold(QuantizeBlocks{transposed}, {weights});
+    return emit(BlockMatMul{8, true},
+                {b.expr(node.inputs[0]), blocks[0], blocks[1], blocks[1].scalar(QuantizeBlocks::kZero)});
+  }};
+}
+
 }  // namespace
+
+Rules int8_precision_rules() { return {{"quantize weights", quantize_weights}}; }
 
 Rules quantization_rules() {
   return {{"integer product", multiply_integers, true},

@@ -17,7 +17,7 @@ const Order* order_of(const Value* value) {
 // `value` as it would be upstream of a transpose by `order`.
 Expr untransposed(Builder& b, Value* value, const Order& order) {
   if (order_of(value) && *order_of(value) == order) return b.expr(value->input(0));
-  if (value->scalar()) return b.expr(value);
+  if (value->scalar() || value->type.rank() == 0) return b.expr(value);
   Shape shape = value->type.shape;
   shape.insert(shape.begin(), order.size() - shape.size(), 1);
   return transpose(reshape(b.expr(value), shape), inverse_order(order));

@@ -4,7 +4,7 @@
 
 namespace cameo {
 
-std::vector<std::string> run_passes(Graph& graph, const Executors& executors, bool optimize) {
+std::vector<std::string> run_passes(Graph& graph, const Executors& executors, bool optimize, Precision precision) {
   NearMisses near_misses;
   graph.sweep();
   if (optimize) {
@@ -17,15 +17,16 @@ std::vector<std::string> run_passes(Graph& graph, const Executors& executors, bo
     // Before quantized weights are folded into floats.
     rewrite(graph, {quantization_rules()}, near_misses);
     narrow_to_slices(graph);
-    rewrite(graph, {folding_rules(), layer_rules()}, near_misses);
   }
+  if (precision == Precision::kInt8) rewrite(graph, {folding_rules(), int8_precision_rules()}, near_misses);
+  if (optimize) rewrite(graph, {folding_rules(), layer_rules()}, near_misses);
   expand_declined(graph, executors);
   rewrite(graph, {folding_rules()}, near_misses);
   if (optimize) {
     merge_duplicates(graph);
     rewrite(graph, {chain_rules()}, near_misses);
-    expand_declined(graph, executors);
   }
+  expand_declined(graph, executors);  // whether an executor takes a node may depend on what has been folded
   return {near_misses.begin(), near_misses.end()};
 }
 

@@ -20,6 +20,9 @@ Rules attention_rules();
 // Keeps quantized values as integers through products and sums.
 Rules quantization_rules();
 
+// Quantizes the weights of matrix products, for Precision::kInt8.
+Rules int8_precision_rules();
+
 // Makes layers of contractions with constant weights, and moves what follows them into their epilogues.
 Rules layer_rules();
 

@@ -75,7 +75,7 @@ Executable::Executable(const Subgraph& source, const Tensors& known, const Compi
 Plan Executable::compile(const Subgraph& source, const Tensors& known, const CompileOptions& options) {
   Graph graph;
   build(source, graph, known);
-  near_misses_ = run_passes(graph, options.plan.executors, options.optimize);
+  near_misses_ = run_passes(graph, options.plan.executors, options.optimize, options.precision);
   expand_for_devices(graph, options.plan, options.optimize);
   for (const Node& node : graph.nodes()) {
     for (const Value* input : node.inputs) {

@@ -64,9 +64,13 @@ class Model::Impl {
         state_(signature_, options.state),
         program_(
             std::make_shared<const Subgraph>(Subgraph{std::exchange(imported.body, nullptr), signature_.parameters()}),
-            {choose_executors(pool, options, threads_, state_.indices()), options.optimize}) {
-    if (options.precision == Precision::kInt8 || (options.precision == Precision::kBf16 && options.device == "cpu")) {
-      fail(ErrorCode::kUnsupported, "the only precision is f32");
+            {choose_executors(pool, options, threads_, state_.indices()), options.optimize, options.precision}) {
+    const bool is_on_host = options.device == "cpu" || options.device == "reference";
+    if (options.precision == Precision::kInt8 && !is_on_host) {
+      fail(ErrorCode::kUnsupported, "the precision int8 is for the cpu, not for '{}'", options.device);
+    }
+    if (options.precision == Precision::kBf16 && options.device == "cpu") {
+      fail(ErrorCode::kUnsupported, "the cpu's precisions are f32 and int8");
     }
     program_.compile_ahead();
     program_.drop_source_if_unneeded();

@@ -17,6 +17,7 @@ class Profiler;
 struct CompileOptions {
   PlanOptions plan;
   bool optimize = true;
+  Precision precision = Precision::kF32;
 };
 
 // A tensor's spare room along one axis. Such a tensor is not dense: its strides are those of the larger shape.

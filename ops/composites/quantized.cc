@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "ops/fail.h"
+#include "ops/primitives/numbers.h"
 
 namespace cameo {
 namespace {
@@ -121,6 +122,30 @@ Exprs BlockMatMul::expand(const Exprs& in) const {
   const Expr blocks = (cast(unpack_bits(in[1], bits), a.dtype()) - per_block(in[3])) * per_block(in[2]);
   const Expr rows = slice(reshape(blocks, {blocks.dim(0), blocks.dim(1) * blocks.dim(2)}), 1, 0, a.dim(-1));
   return {cast(matmul(a, swap_axes(rows, 0, 1)), in[0].dtype())};
+}
+
+Types QuantizeBlocks::infer(const Types& in, Symbols&) const {
+  expect(in[0].dtype == DType::kFloat32 && in[0].rank() == 2, "{} is no matrix of float32", to_string(in[0]));
+  const Dim &columns = in[0].shape[!transposed], blocks = ceil_div(in[0].shape[transposed], kBlockSize);
+  return {{DType::kUint8, {columns, blocks, kBlockSize}}, {DType::kFloat32, {columns, blocks}}};
+}
+
+void QuantizeBlocks::evaluate(const Call& call) const {
+  const View& weights = call.in[0];
+  const int64_t columns = call.out[1].shape[0], blocks = call.out[1].shape[1], step = weights.strides[transposed];
+  for (int64_t block = 0; block < blocks; ++block) {
+    const int64_t count = std::min(kBlockSize, weights.shape[transposed] - block * kBlockSize);
+    for (int64_t column = 0; column < columns; ++column) {
+      const float* from = weights.as<float>() + block * kBlockSize * step + column * weights.strides[!transposed];
+      float largest = 0;
+      for (int64_t i = 0; i < count; ++i) largest = greater_or_nan(largest, std::abs(from[i * step]));
+      const float scale = call.out[1].as<float>()[column * blocks + block] = largest / (kZero - 1);
+      uint8_t* to = call.out[0].as<uint8_t>() + (column * blocks + block) * kBlockSize;
+      std::fill_n(to, kBlockSize, kZero);
+      if (!std::isnormal(scale)) continue;
+      for (int64_t i = 0; i < count; ++i) to[i] = static_cast<uint8_t>(from[i * step] / scale + (kZero + 0.5f));
+    }
+  }
 }
 
 Expr unpack_bits(Expr bytes, int bits) {

@@ -65,10 +65,23 @@ struct QuantizedAdd {
 struct BlockMatMul {
   static constexpr OpInfo kInfo{"BlockMatMul", OpClass::kContraction};
   int bits;
+  bool may_round = false;  // a kernel may round short runs of `a` to bytes, and multiply integers
 
-  auto attributes() const { return std::tie(bits); }
+  auto attributes() const { return std::tie(bits, may_round); }
   Types infer(const Types& in, Symbols& symbols) const;
   Exprs expand(const Exprs& in) const;
+};
+
+// Float32 weights, [K, N] or if transposed [N, K], to the weights and scales of an 8-bit BlockMatMul.
+struct QuantizeBlocks {
+  static constexpr OpInfo kInfo{"QuantizeBlocks", OpClass::kOpaque};
+  static constexpr int64_t kBlockSize = 64;
+  static constexpr int kZero = 128;
+  bool transposed;
+
+  auto attributes() const { return std::tie(transposed); }
+  Types infer(const Types& in, Symbols& symbols) const;
+  void evaluate(const Call& call) const;
 };
 
 inline bool is_byte_integer(DType dtype) { return dtype == DType::kUint8 || dtype == DType::kInt8; }

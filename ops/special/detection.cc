@@ -27,53 +27,6 @@ struct Box {
   float top, left, bottom, right;
 };
 
-// A pixel of one axis, and its share in a bin.
-struct Tap {
-  int64_t pixel;
-  double weight;
-};
-
-struct Bin {
-  std::vector<Tap> taps;
-  bool overhangs = false;  // some sample lies beyond the image, and counts as 0
-};
-
-// Bins are separable, so they are worked out along each axis of a region alone.
-std::vector<Bin> bins_along(const PoolRegions& op, double from, double to, int64_t count, int64_t pixels) {
-  constexpr double kMaxSamples = 1 << 16;
-  const double side = std::max(to - from + (op.fn == RegionFn::kMax), op.least_side) / static_cast<double>(count);
-  const double samples = op.samples > 0 ? static_cast<double>(op.samples) : std::ceil(side),
-               size = static_cast<double>(pixels);
-  if (!std::isfinite(side) || samples > kMaxSamples) {
-    fail(ErrorCode::kInvalidInput, "the region from {} to {} needs more than {} samples for each bin", from, to,
-         kMaxSamples);
-  }
-  std::vector<Bin> bins(count);
-  for (int64_t i = 0; i < count; ++i) {
-    const double start = static_cast<double>(i) * side;
-    if (op.fn == RegionFn::kMax) {
-      // A bin that ends on a pixel's edge must not take the next one through a rounding error.
-      const auto clamped = [&](double edge) { return static_cast<int64_t>(std::clamp(from + edge, 0.0, size)); };
-      const int64_t end = clamped(std::ceil(start + side - 1e-9));
-      for (int64_t pixel = clamped(std::floor(start + 1e-9)); pixel < end; ++pixel) bins[i].taps.push_back({pixel, 1});
-      continue;
-    }
-    for (int sample = 0; sample < samples; ++sample) {
-      const double at = from + start + (sample + 0.5) * side / samples;
-      if (at < -1 || at > size || pixels == 0) {
-        bins[i].overhangs = true;
-        continue;
-      }
-      const double inside = std::clamp(at, 0.0, size - 1), fraction = inside - std::floor(inside);
-      const double share = op.fn == RegionFn::kAlignedMean ? 1 / samples : 1;
-      const auto low = static_cast<int64_t>(inside);
-      bins[i].taps.push_back({low, (1 - fraction) * share});
-      bins[i].taps.push_back({std::min(low + 1, pixels - 1), fraction * share});
-    }
-  }
-  return bins;
-}
-
 template <typename T>
 void pool_regions(const PoolRegions& op, const Call& call) {
   const View& x = call.in[0];
@@ -83,13 +36,13 @@ void pool_regions(const PoolRegions& op, const Call& call) {
   for (int64_t r = 0; r < call.in[1].shape[0]; ++r) {
     const T* corners = call.in[1].as<T>() + 4 * r;
     const T* image = x.as<T>() + checked_index(call.in[2].as<int64_t>()[r], x.shape[0]) * x.size(1, 4);
-    const std::vector<Bin> columns = bins_along(op, corners[0], corners[2], op.columns, x.shape[2]);
-    for (const Bin& row : bins_along(op, corners[1], corners[3], op.rows, x.shape[1])) {
-      for (const Bin& column : columns) {
+    const std::vector<RegionBin> columns = op.bins_along(corners[0], corners[2], op.columns, x.shape[2]);
+    for (const RegionBin& row : op.bins_along(corners[1], corners[3], op.rows, x.shape[1])) {
+      for (const RegionBin& column : columns) {
         const bool has_zero = sums || row.overhangs || column.overhangs || row.taps.empty() || column.taps.empty();
         std::fill_n(out, channels, has_zero ? 0 : -INFINITY);
-        for (const Tap& down : row.taps) {
-          for (const Tap& across : column.taps) {
+        for (const PixelShare& down : row.taps) {
+          for (const PixelShare& across : column.taps) {
             const T* pixel = image + (down.pixel * x.shape[2] + across.pixel) * channels;
             const auto weight = static_cast<T>(down.weight * across.weight);
             for (int64_t c = 0; c < channels; ++c)
@@ -148,6 +101,41 @@ Types PoolRegions::infer(const Types& in, Symbols& symbols) const {
   symbols.require(is_equal(in[1].shape[0], in[2].shape[0]) * is_equal(in[1].shape[1], 4),
                   "regions of {} do not fit batch indices of {}", {in[1].shape, in[2].shape});
   return {{dtype, {in[1].shape[0], rows, columns, in[0].shape[3]}}};
+}
+
+std::vector<RegionBin> PoolRegions::bins_along(double from, double to, int64_t count, int64_t pixels) const {
+  constexpr double kMaxSamples = 1 << 16;
+  const double side = std::max(to - from + (fn == RegionFn::kMax), least_side) / static_cast<double>(count);
+  const double points = samples > 0 ? static_cast<double>(samples) : std::ceil(side),
+               size = static_cast<double>(pixels);
+  if (!std::isfinite(side) || points > kMaxSamples) {
+    fail(ErrorCode::kInvalidInput, "the region from {} to {} needs more than {} samples for each bin", from, to,
+         kMaxSamples);
+  }
+  std::vector<RegionBin> bins(count);
+  for (int64_t i = 0; i < count; ++i) {
+    const double start = static_cast<double>(i) * side;
+    if (fn == RegionFn::kMax) {
+      // A bin that ends on a pixel's edge must not take the next one through a rounding error.
+      const auto clamped = [&](double edge) { return static_cast<int64_t>(std::clamp(from + edge, 0.0, size)); };
+      const int64_t end = clamped(std::ceil(start + side - 1e-9));
+      for (int64_t pixel = clamped(std::floor(start + 1e-9)); pixel < end; ++pixel) bins[i].taps.push_back({pixel, 1});
+      continue;
+    }
+    for (int sample = 0; sample < points; ++sample) {
+      const double at = from + start + (sample + 0.5) * side / points;
+      if (at < -1 || at > size || pixels == 0) {
+        bins[i].overhangs = true;
+        continue;
+      }
+      const double inside = std::clamp(at, 0.0, size - 1), fraction = inside - std::floor(inside);
+      const double share = fn == RegionFn::kAlignedMean ? 1 / points : 1;
+      const auto low = static_cast<int64_t>(inside);
+      bins[i].taps.push_back({low, (1 - fraction) * share});
+      bins[i].taps.push_back({std::min(low + 1, pixels - 1), fraction * share});
+    }
+  }
+  return bins;
 }
 
 void PoolRegions::evaluate(const Call& call) const {

@@ -20,6 +20,17 @@ enum class RegionFn {
   kMax,          // of whole pixels; the corners are whole too, and lie inside the region
 };
 
+struct PixelShare {
+  int64_t pixel;
+  double weight;
+};
+
+// One axis of a bin of a region.
+struct RegionBin {
+  std::vector<PixelShare> taps;
+  bool overhangs = false;  // some sample lies beyond the image, and counts as 0
+};
+
 // (image [N, H, W, C], regions [R, 4] as x1 y1 x2 y2, int64 image numbers [R]) to [R, rows, columns, C]: each region is
 // divided into bins, and each bin pooled.
 struct PoolRegions {
@@ -33,6 +44,9 @@ struct PoolRegions {
   auto attributes() const { return std::tie(fn, rows, columns, samples, least_side); }
   Types infer(const Types& in, Symbols& symbols) const;
   void evaluate(const Call& call) const;
+
+  // Bins are separable, so they are worked out along each axis of a region alone.
+  std::vector<RegionBin> bins_along(double from, double to, int64_t count, int64_t pixels) const;
 };
 
 }  // namespace cameo

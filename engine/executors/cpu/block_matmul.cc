@@ -18,40 +18,76 @@ class BlockMatMulKernel final : public Kernel {
         weights_(pack_words(*node.inputs[kWeights]->constant, simd_.panel_width, store)),
         scales_(pack_words(*node.inputs[kScales]->constant, simd_.panel_width, store)),
         zero_(node.inputs[kZeros]->scalar()),
-        zeros_(zero_ ? nullptr : pack_words(*node.inputs[kZeros]->constant, simd_.panel_width, store)) {}
+        zeros_(zero_ ? nullptr : pack_words(*node.inputs[kZeros]->constant, simd_.panel_width, store)),
+        rounds_(node.op.as<BlockMatMul>()->may_round && bits_ >= 4 && block_size_ % RoundedRun::kTerms == 0),
+        shape_(node.inputs[kRows]->type.shape),
+        depth_(*shape_.back().constant()),
+        runs_(ceil_div(depth_, RoundedRun::kTerms)) {}
 
-  std::string name() const override { return std::to_string(bits_) + "-bit linear"; }
+  std::string name() const override {
+    return std::to_string(bits_) + "-bit linear" + (rounds_ ? std::string(", ") + simd_.dot_product : "");
+  }
   Strides input_strides(int input) const override { return input == kRows ? Strides::kRows : Strides::kPacked; }
   Strides output_strides() const override { return Strides::kRows; }
+  Dim scratch_bytes(int) const override {
+    return rounds_ ? product(std::span(shape_).first(shape_.size() - 1)) * runs_ * sizeof(RoundedRun) : 0;
+  }
 
   // The rows of all requests share each pass over a panel.
   void run(std::span<const Call> calls, std::span<std::exception_ptr>, Team& team) const override {
-    team.parallel_for(weights_->panel_count(), [&](int64_t panel, int) {
-      BlockTile tile{.column = weights_->first_column(panel),
-                     .columns = weights_->columns_in(panel),
-                     .depth = calls[0].in[kRows].shape.back(),
-                     .weights = weights_->panel<uint32_t>(panel),
-                     .bits = bits_,
-                     .block_size = block_size_,
-                     .scales = scales_->panel<float>(panel),
-                     .zeros = zeros_ ? zeros_->panel<float>(panel) : nullptr,
-                     .zero = static_cast<float>(zero_.value_or(0))};
-      for (const Call& call : calls) {
-        const View &a = call.in[kRows], &out = call.out[0];
-        for (int64_t row = 0, rows = a.size(0, a.rank() - 1); row < rows; ++row) {
-          tile.a[tile.rows] = a.as<float>() + row * row_pitch(a);
-          tile.out[tile.rows] = out.as<float>() + row * row_pitch(out);
-          if (++tile.rows < kBlockTileRows) continue;
-          simd_.multiply_blocks(tile);
-          tile.rows = 0;
-        }
-      }
-      if (tile.rows > 0) simd_.multiply_blocks(tile);
-    });
+    constexpr int64_t kProductsPerElement = 16;  // in the time that a simple kernel takes for one
+    int64_t rows = 0;
+    for (const Call& call : calls) {
+      if (rounds_) round_rows(call, team);
+      rows += rows_of(call);
+    }
+    parallel_ranges(team, weights_->panel_count(), rows * depth_ * simd_.panel_width / kProductsPerElement,
+                    [&](int64_t first, int64_t last) {
+                      for (int64_t panel = first; panel < last; ++panel) multiply(calls, panel);
+                    });
   }
 
  private:
   void run_one(const Call& call, Team& team) const override { run({&call, 1}, {}, team); }
+
+  static int64_t rows_of(const Call& call) { return call.out[0].size(0, call.out[0].rank() - 1); }
+  RoundedRun* rounded(const Call& call, int64_t row) const {
+    return reinterpret_cast<RoundedRun*>(call.scratch) + row * runs_;
+  }
+
+  void round_rows(const Call& call, Team& team) const {
+    const View& a = call.in[kRows];
+    parallel_ranges(team, rows_of(call), depth_, [&](int64_t first, int64_t last) {
+      for (int64_t row = first; row < last; ++row) {
+        simd_.round(a.as<float>() + row * row_pitch(a), depth_, bits_, rounded(call, row));
+      }
+    });
+  }
+
+  void multiply(std::span<const Call> calls, int64_t panel) const {
+    BlockTile tile{.column = weights_->first_column(panel),
+                   .columns = weights_->columns_in(panel),
+                   .depth = depth_,
+                   .weights = weights_->panel<uint32_t>(panel),
+                   .bits = bits_,
+                   .block_size = block_size_,
+                   .scales = scales_->panel<float>(panel),
+                   .zeros = zeros_ ? zeros_->panel<float>(panel) : nullptr,
+                   .zero = static_cast<float>(zero_.value_or(0))};
+    const auto multiply_tile = rounds_ ? simd_.multiply_rounded : simd_.multiply_floats;
+    for (const Call& call : calls) {
+      const int64_t a_pitch = row_pitch(call.in[kRows]), out_pitch = row_pitch(call.out[0]);
+      for (int64_t row = 0, rows = rows_of(call); row < rows; ++row) {
+        tile.a[tile.rows] =
+            rounds_ ? static_cast<void*>(rounded(call, row)) : call.in[kRows].as<float>() + row * a_pitch;
+        tile.out[tile.rows] = call.out[0].as<float>() + row * out_pitch;
+        if (++tile.rows < (rounds_ ? kRoundedTileRows : kFloatTileRows)) continue;
+        multiply_tile(tile);
+        tile.rows = 0;
+      }
+    }
+    if (tile.rows > 0) multiply_tile(tile);
+  }
 
   const IntegerKernels& simd_ = integer_kernels();
   int bits_;
@@ -60,6 +96,10 @@ class BlockMatMulKernel final : public Kernel {
   std::shared_ptr<const WordPanels> scales_;
   std::optional<double> zero_;
   std::shared_ptr<const WordPanels> zeros_;
+  bool rounds_;
+  Shape shape_;
+  int64_t depth_;
+  int64_t runs_;  // in a row
 };
 
 bool takes(const Node& node) {

@@ -2,7 +2,6 @@
 // a block of results are first copied out as plain rows.
 
 #include <cstring>
-#include <numeric>
 
 #include "engine/executors/cpu/kernels.h"
 #include "engine/executors/cpu/quantize.h"
@@ -16,8 +15,7 @@ using enum IntegerProduct::Input;
 
 // A block of rows should stay in L2 beside two panels, and be tall enough to spread the cost of fetching them.
 constexpr int64_t kBlockBytes = 256 << 10;
-constexpr int64_t kMaxBlockRows = 16 * kIntegerTileRows;
-constexpr int64_t kCacheLine = 64;
+constexpr int64_t kRowMultiple = 12;  // of the heights of all targets' tiles
 
 // Products for about 2 us: less is not worth handing to another thread.
 constexpr int64_t kLeastWork = 1 << 19;
@@ -35,15 +33,14 @@ class IntegerProductKernel final : public Kernel {
   IntegerProductKernel(const Node& node, WeightStore& store)
       : conv_(node.op.as<IntegerProduct>()->conv),
         weights_(pack_bytes(*node.inputs[kB]->constant, layout_of(node), simd_.panel_width, store)),
-        row_bytes_(weights_->words * sizeof(uint32_t)),
-        block_rows_(std::clamp<int64_t>(kBlockBytes / row_bytes_, kIntegerTileRows, kMaxBlockRows)) {
+        row_bytes_(round_up(weights_->layout.depth(), ByteRows::kPitchMultiple)),
+        block_rows_(std::clamp<int64_t>(kBlockBytes / row_bytes_, kRowMultiple, kMaxByteRows)) {
     const Tensor zeros = node.inputs[kBZero]->constant->load().cast(DType::kInt32);
-    const int32_t lowered_by = node.inputs[kB]->type.dtype == DType::kUint8 ? 128 : 0;
+    const int32_t raised_by = node.inputs[kB]->type.dtype == DType::kInt8 ? 128 : 0;
     for (int64_t panel = 0; panel < weights_->panel_count(); ++panel) {
       for (int column = 0; column < simd_.panel_width; ++column) {
         const int64_t which = std::min(weights_->first_column(panel) + column, zeros.size() - 1);
-        b_zeros_.push_back(zeros.values<int32_t>()[which] - lowered_by);
-        needs_row_sums_ |= b_zeros_.back() != 0;
+        b_zeros_.push_back(zeros.values<int32_t>()[which] + raised_by);
       }
       add_column_sums(panel);
     }
@@ -53,20 +50,14 @@ class IntegerProductKernel final : public Kernel {
   Strides input_strides(int input) const override {
     return input == kB || input == kBZero ? Strides::kPacked : Strides::kDense;
   }
-  Dim scratch_bytes(int threads) const override { return threads * block_rows_ * row_bytes_; }
+  Dim scratch_bytes(int threads) const override { return threads * room_for_a_block(); }
 
  private:
-  // Rows of one group, as unsigned bytes.
-  struct Block {
-    uint8_t* rows;
-    int64_t first;
-    int64_t count;
-    uint8_t zero;
-    int32_t sums[kMaxBlockRows];  // of each row, less its zero point
-  };
+  // Its rows, and then their outliers.
+  int64_t room_for_a_block() const { return block_rows_ * row_bytes_ / 8 * (8 + sizeof(ByteRows::Outlier)); }
 
   void add_column_sums(int64_t panel) {
-    const int8_t* term = weights_->panel<int8_t>(panel);
+    const uint8_t* term = weights_->panel<uint8_t>(panel);
     column_sums_.resize(column_sums_.size() + simd_.panel_width);
     const std::span<int32_t> sums = std::span(column_sums_).last(simd_.panel_width);
     for (int64_t word = 0; word < weights_->words; ++word) {
@@ -78,9 +69,9 @@ class IntegerProductKernel final : public Kernel {
   }
 
   void run_one(const Call& call, Team& team) const override {
-    const int64_t rows = call.out[0].size(0, call.out[0].rank() - 1), tiles = ceil_div(rows, kIntegerTileRows);
+    const int64_t rows = call.out[0].size(0, call.out[0].rank() - 1), tiles = ceil_div(rows, kRowMultiple);
     const int64_t groups = weights_->layout.groups, panels = weights_->panels_per_group();
-    const int64_t blocks = ceil_div(tiles, block_rows_ / kIntegerTileRows);
+    const int64_t blocks = ceil_div(tiles, block_rows_ / kRowMultiple);
 
     // Where there are few blocks, threads share one by its panels, and each copies the rows for itself.
     const int64_t work = rows * row_bytes_ * weights_->layout.columns;
@@ -89,54 +80,55 @@ class IntegerProductKernel final : public Kernel {
 
     team.parallel_for(blocks * groups * shares, [&](int64_t piece, int worker) {
       const int64_t index = piece / shares / groups, group = piece / shares % groups, share = piece % shares;
-      Block block;
-      block.rows = reinterpret_cast<uint8_t*>(call.scratch) + worker * block_rows_ * row_bytes_;
-      block.first = tiles * index / blocks * kIntegerTileRows;
-      block.count = std::min(rows, tiles * (index + 1) / blocks * kIntegerTileRows) - block.first;
-      fill(block, call, group);
+      const int64_t first = tiles * index / blocks * kRowMultiple;
+      ByteRows block =
+          copy_rows(call, group, first, std::min(rows, tiles * (index + 1) / blocks * kRowMultiple) - first,
+                    call.scratch + worker * room_for_a_block());
+      simd_.center(block);
       for (int64_t panel = panels * share / shares; panel < panels * (share + 1) / shares; ++panel) {
-        multiply(block, group * panels + panel, call);
+        multiply(block, first, group * panels + panel, call);
       }
     });
   }
 
-  void fill(Block& block, const Call& call, int64_t group) const {
+  ByteRows copy_rows(const Call& call, int64_t group, int64_t first, int64_t count, std::byte* room) const {
+    const bool is_signed = call.in[kA].dtype == DType::kInt8;
+    const ByteRows block{.data = reinterpret_cast<uint8_t*>(room),
+                         .pitch = row_bytes_,
+                         .count = count,
+                         .is_signed = is_signed,
+                         .zero = is_signed ? *call.in[kAZero].as<int8_t>() : *call.in[kAZero].as<uint8_t>(),
+                         .outliers = reinterpret_cast<ByteRows::Outlier*>(room + block_rows_ * row_bytes_)};
     const int64_t depth = weights_->layout.depth();
-    block.zero = *call.in[kAZero].as<uint8_t>();
+    if (depth < row_bytes_) std::memset(block.data, block.zero, count * row_bytes_);
     if (conv_) {
-      copy_windows(block, call, group);
+      copy_windows(block, first, call, group);
     } else {
-      const uint8_t* a = call.in[kA].as<uint8_t>() + block.first * depth;
-      for (int64_t i = 0; i < block.count; ++i) std::memcpy(block.rows + i * row_bytes_, a + i * depth, depth);
+      const uint8_t* a = call.in[kA].as<uint8_t>() + first * depth;
+      for (int64_t i = 0; i < count; ++i) std::memcpy(block.data + i * row_bytes_, a + i * depth, depth);
     }
-    if (call.in[kA].dtype == DType::kInt8) {
-      block.zero ^= 0x80;
-      for (uint8_t& byte : std::span(block.rows, block.count * row_bytes_)) byte ^= 0x80;
-    }
-    for (int64_t i = 0; needs_row_sums_ && i < block.count; ++i) {
-      const uint8_t* row = block.rows + i * row_bytes_;
-      block.sums[i] = static_cast<int32_t>(std::accumulate(row, row + depth, 0u) - depth * block.zero);
-    }
+    return block;
   }
 
   // Taps in the padding read the zero point.
-  void copy_windows(const Block& block, const Call& call, int64_t group) const {
+  void copy_windows(const ByteRows& block, int64_t first, const Call& call, int64_t group) const {
     const Images images(conv_->window, call);
     const Sweep down = images.y, across = images.x;
     const int64_t channels = weights_->layout.channels, pitch = call.in[kA].shape.back();
     const uint8_t* pixels = call.in[kA].as<uint8_t>() + group * channels;
     const bool taps_adjoin = across.dilation == 1 && channels == pitch;
 
-    int64_t x = block.first % across.positions, line = block.first / across.positions;
+    int64_t x = first % across.positions, y = first / across.positions % down.positions;
+    int64_t image = first / across.positions / down.positions;
     for (int64_t i = 0; i < block.count; ++i, ++x) {
       if (x == across.positions) {
         x = 0;
-        ++line;
+        y = y + 1 < down.positions ? y + 1 : 0;
+        image += y == 0;
       }
-      const int64_t image = line / down.positions, y = line % down.positions;
       const auto [top, bottom] = down.taps(y);
       const auto [left, right] = across.taps(x);
-      uint8_t* row = block.rows + i * row_bytes_;
+      uint8_t* row = block.data + i * row_bytes_;
       if (bottom - top < down.kernel || right - left < across.kernel) std::memset(row, block.zero, row_bytes_);
 
       const int64_t run = taps_adjoin ? right - left : 1;
@@ -150,21 +142,19 @@ class IntegerProductKernel final : public Kernel {
     }
   }
 
-  void multiply(const Block& block, int64_t panel, const Call& call) const {
+  void multiply(const ByteRows& block, int64_t first, int64_t panel, const Call& call) const {
     static constexpr float kUnused = 0;
     const View& out = call.out[0];
-    const int64_t column = weights_->first_column(panel), tiles = ceil_div(block.count, kIntegerTileRows);
+    const int64_t column = weights_->first_column(panel);
     IntegerTile tile{.b = weights_->panel<uint32_t>(panel),
                      .columns = weights_->columns_in(panel),
                      .words = weights_->words,
-                     .a_zero = block.zero,
                      .column_sums = &column_sums_[panel * simd_.panel_width],
                      .b_zeros = &b_zeros_[panel * simd_.panel_width],
                      .scale = &kUnused,
                      .bias = &kUnused,
-                     .out_pitch = out.shape.back(),
-                     .ahead = weights_->panel<char>(panel + 1),
-                     .ahead_step = std::min(kCacheLine, ceil_div(simd_.panel_width * sizeof(uint32_t), tiles))};
+                     .out = out.at(first * out.shape.back() + column),
+                     .out_pitch = out.shape.back()};
     if (call.in.size() > kScale) {
       tile.result = IntegerTile::Result::kFloats;
       tile.scale_step = call.in[kScale].size() > 1;
@@ -176,16 +166,7 @@ class IntegerProductKernel final : public Kernel {
       tile.result = IntegerTile::Result::kBytes;
       tile.quantization = quantization_at(call, kYScale);
     }
-
-    // Tiles of nearly equal height, since a very short one would wait for its weights.
-    for (int64_t done = 0, left = tiles; left > 0; done += tile.rows, --left) {
-      tile.rows = static_cast<int>(ceil_div(block.count - done, left));
-      tile.a = block.rows + done * row_bytes_;
-      tile.row_sums = needs_row_sums_ ? block.sums + done : nullptr;
-      tile.out = out.at((block.first + done) * tile.out_pitch + column);
-      simd_.multiply(tile);
-      tile.ahead += tile.ahead_step * tile.words;
-    }
+    simd_.multiply(block, tile);
   }
 
   const IntegerKernels& simd_ = integer_kernels();
@@ -197,7 +178,6 @@ class IntegerProductKernel final : public Kernel {
   // For each column of each panel.
   std::vector<int32_t> column_sums_;
   std::vector<int32_t> b_zeros_;
-  bool needs_row_sums_ = false;
 };
 
 bool takes(const Node& node) {

@@ -28,6 +28,15 @@ extern const KernelFamily kReduce;
 extern const KernelFamily kElementwise;
 extern const KernelFamily kCopy;
 extern const KernelFamily kGather;
+extern const KernelFamily kPlainLoops;
+extern const KernelFamily kCast;
+extern const KernelFamily kBlend;
+extern const KernelFamily kRegions;
+extern const KernelFamily kIntegerProduct;
+extern const KernelFamily kBlockMatMul;
+extern const KernelFamily kQuantization;
+extern const KernelFamily kFitQuantization;
+extern const KernelFamily kTrees;
 
 // For a kernel that packs no weights.
 template <typename K>

@@ -2,6 +2,9 @@
 
 #include "engine/executors/cpu/quantize.h"
 
+#include <algorithm>
+#include <numeric>
+
 #include "engine/executors/cpu/kernels.h"
 #include "ops/composites/quantized.h"
 
@@ -37,14 +40,34 @@ class FitQuantizationKernel final : public Kernel {
   explicit FitQuantizationKernel(const Node&) {}
 
   std::string name() const override { return "range"; }
+  Strides input_strides(int) const override { return Strides::kAny; }
 
  private:
   void run_one(const Call& call, Team&) const override {
     float low = 0, high = 0;
-    simd_.cover(call.in[0].as<float>(), call.in[0].size(), low, high);
+    if (call.in[0].size() > 0) cover(call.in[0], low, high);
     const float scale = low == high ? 1 : (high - low) / 255, zero = -low;
     *call.out[0].as<float>() = scale;
     simd_.quantize(&zero, call.out[1].as<uint8_t>(), 1, {scale});
+  }
+
+  // In the order of the memory, so that a transposed tensor is still one run.
+  void cover(const View& view, float& low, float& high) const {
+    PerAxis order, shape, strides;
+    std::iota(order.begin(), order.end(), 0);
+    std::sort(order.begin(), order.begin() + view.rank(),
+              [&](auto a, auto b) { return view.strides[a] > view.strides[b]; });
+    for (int axis = 0; axis < view.rank(); ++axis) {
+      shape[axis] = view.shape[order[axis]];
+      strides[axis] = view.strides[order[axis]];
+    }
+    RowWalk walk({}, {view.dtype, view.data, Ints(shape).first(view.rank()), Ints(strides).first(view.rank())});
+    const int64_t run = walk.step(0) == 1 ? walk.length() : 1;
+    for (int64_t row = 0; row < walk.rows(); ++row, walk.next()) {
+      for (int64_t i = 0; i < walk.length(); i += run) {
+        simd_.cover(view.as<float>() + walk.offset(0) + i * walk.step(0), run, low, high);
+      }
+    }
   }
 
   const IntegerKernels& simd_ = integer_kernels();
@@ -53,9 +76,7 @@ class FitQuantizationKernel final : public Kernel {
 bool takes(const Node& node) {
   if (!node.op.as<Quantize>() && !node.op.as<Dequantize>()) return node.op.as<QuantizedAdd>() != nullptr;
   const Type &scale = node.inputs[1]->type, &zero = node.inputs[2]->type;
-  // Constants are better expanded, and so folded.
-  return !node.inputs[0]->constant && scale.dtype == DType::kFloat32 && is_byte_integer(zero.dtype) &&
-         scale.rank() == 0 && zero.rank() == 0;
+  return scale.dtype == DType::kFloat32 && is_byte_integer(zero.dtype) && scale.rank() == 0 && zero.rank() == 0;
 }
 
 }  // namespace

@@ -26,7 +26,8 @@ template <typename Term>
 std::shared_ptr<const WordPanels> pack(Constant& weights, const WeightLayout& layout, int width, Term flipped_bits,
                                        WeightStore& store) {
   const auto from_tensor = [&](Tensor tensor) {
-    WordPanels packed{layout, width, ceil_div(layout.depth() * sizeof(Term), sizeof(uint32_t))};
+    WordPanels packed{layout, width,
+                      ceil_div(round_up(layout.depth(), sizeof(Term) == 1 ? 8 : 1) * sizeof(Term), sizeof(uint32_t))};
     packed.data = store.allocate(packed.panel_count() * packed.words * width * sizeof(uint32_t));
     for_each_term(packed, reinterpret_cast<Term*>(tensor.data()),
                   [=](Term term, Term& place) { place = term ^ flipped_bits; });
@@ -46,7 +47,7 @@ std::shared_ptr<const WordPanels> pack(Constant& weights, const WeightLayout& la
 
 std::shared_ptr<const WordPanels> pack_bytes(Constant& weights, const WeightLayout& layout, int width,
                                              WeightStore& store) {
-  return pack<uint8_t>(weights, layout, width, weights.dtype() == DType::kUint8 ? 0x80 : 0, store);
+  return pack<uint8_t>(weights, layout, width, weights.dtype() == DType::kInt8 ? 0x80 : 0, store);
 }
 
 std::shared_ptr<const WordPanels> pack_words(Constant& weights, int width, WeightStore& store) {

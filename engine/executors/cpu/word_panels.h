@@ -32,7 +32,7 @@ struct WordPanels {
 
 // Both pack a constant, unless an earlier plan has.
 
-// For 8-bit integers, which become signed: unsigned ones are lowered by 128.
+// For 8-bit integers, in an even number of words. They become unsigned: signed ones are raised by 128.
 std::shared_ptr<const WordPanels> pack_bytes(Constant& weights, const WeightLayout& layout, int width,
                                              WeightStore& store);
 

@@ -61,8 +61,8 @@ Expr scatter_nd(const Operation& node) {
 
 Expr scatter_elements(const Operation& node) {
   const Expr data = node[0];
-  const Expr places = element_places(data.shape(), as_indices(node[1]), node.axis(data.rank(), 0));
-  return scatter(reduction_of(node), data, data.rank(), places, node[2]);
+  const Expr places = row_places(data.shape(), as_indices(node[1]), node.axis(data.rank(), 0));
+  return scatter(reduction_of(node), data, places.rank(), places, node[2]);
 }
 
 Expr tensor_scatter(const Operation& node) {

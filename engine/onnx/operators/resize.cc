@@ -8,6 +8,7 @@
 #include "engine/onnx/file/stored_tensor.h"
 #include "engine/onnx/operators/sampling.h"
 #include "engine/onnx/operators/toolkit.h"
+#include "ops/composites/blend.h"
 
 namespace cameo::onnx {
 namespace {
@@ -181,13 +182,8 @@ class Resizer {
     Expr weights = weight_at((index - at) * scalar_size(at, width.bottom) / scalar_size(at, width.top), mode_,
                              node_.real("cubic_coeff_a", -0.75));
     if (node_.flag("exclude_outside")) weights = select(equal(index, inside), weights, 0);
-    weights = along(cast(weights / reduce(ReduceFn::kSum, weights, {0}), x.dtype()), x, axis);
-
-    const Expr places = cast(inside, DType::kInt64);
-    if (node_.flag("antialias"))
-      return squeeze(reduce(ReduceFn::kSum, gather(x, places, axis) * weights, {axis}), axis);
-    const auto term = [&](int tap) { return gather(x, pick(places, 0, tap), axis) * pick(weights, 0, tap); };
-    return mode_ == Interpolation::kLinear ? term(0) + term(1) : term(0) + term(1) + term(2) + term(3);
+    weights = cast(weights / reduce(ReduceFn::kSum, weights, {0}), x.dtype());
+    return emit(Blend{axis}, {x, cast(inside, DType::kInt64), weights});
   }
 
   const Operation& node_;

@@ -1,6 +1,7 @@
 #include "engine/onnx/operators/sampling.h"
 
 #include "engine/onnx/operators/toolkit.h"
+#include "ops/composites/blend.h"
 
 namespace cameo::onnx {
 namespace {
@@ -60,13 +61,15 @@ Expr sample(Expr image, const Exprs& coordinates, Interpolation mode, Outside ou
     if (corners.size() > kMaxTaps) fail(ErrorCode::kUnsupported, "a sample may mix at most {} entries", kMaxTaps);
   }
   const Expr pixels = merge_axes(channels_last(image), 0, image.rank() - 1);
-  Expr sum;
+  if (!corners[0].weight) return gather(pixels, corners[0].place, 0);
+
+  const Shape shape = corners[0].place.shape(), row{1, product(shape)};
+  Exprs places, weights;
   for (const Tap& corner : corners) {
-    Expr term = gather(pixels, corner.place, 0);
-    if (corner.weight) term = term * unsqueeze(cast(corner.weight, term.dtype()), corner.weight.rank());
-    sum = sum ? sum + term : term;
+    places.push_back(reshape(corner.place, row));
+    weights.push_back(reshape(broadcast(cast(corner.weight, image.dtype()), shape), row));
   }
-  return sum;
+  return split_axis(emit(Blend{0}, {pixels, concat(places, 0), concat(weights, 0)}), 0, shape);
 }
 
 }  // namespace cameo::onnx

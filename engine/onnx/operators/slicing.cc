@@ -83,11 +83,18 @@ Expr concatenate(const Operation& node) {
 // Fills the margins from the axis itself. Any cropping comes first.
 Expr pad_from_within(Expr x, int axis, const Dim& before, const Dim& after, Outside mode) {
   x = pad(x, axis, min(before, 0), min(after, 0), {});
-  const auto margin = [&](const Dim& start, const Dim& amount) {
+  const Dim length = x.dim(axis);
+  const auto margin = [&](const Dim& start, const Dim& amount, const Dim& mirrored_start) {
+    if (mode == Outside::kReflect && amount.constant() && x.emitter().symbols().assume(is_less(amount, length))) {
+      return slice(x, axis, mirrored_start, amount, -1);
+    }
     const Expr steps = positions(builder_of(x), max(amount, 0));
-    return gather(x, fold_inside(steps + scalar_size(steps, start), x.dim(axis), mode), axis);
+    return gather(x, fold_inside(steps + scalar_size(steps, start), length, mode), axis);
   };
-  return concat({margin(-before, before), x, margin(x.dim(axis), after)}, axis);
+  Exprs parts{x};
+  if (before.highest() > 0) parts.insert(parts.begin(), margin(-before, before, before));
+  if (after.highest() > 0) parts.push_back(margin(length, after, length - 2));
+  return concat(parts, axis);
 }
 
 Expr pad_axes(const Operation& node) {

@@ -5,6 +5,7 @@
 
 #include "ops/primitives/indexing.h"
 #include "ops/primitives/order.h"
+#include "ops/primitives/views.h"
 
 namespace cameo::onnx {
 
@@ -109,8 +110,22 @@ Expr element_places(const Shape& shape, Expr indices, int axis) {
   return place;
 }
 
+Expr row_places(const Shape& shape, Expr indices, int axis) {
+  expect(indices.rank() == std::ssize(shape), "the indices must have the rank of the data");
+  if (!indices.value()->made_by<Broadcast>()) return element_places(shape, indices, axis);
+
+  const Expr source = builder_of(indices).expr(indices.value()->input(0));
+  const Shape sizes = joined(Shape(indices.rank() - source.rank(), 1), source.shape());
+  int kept = indices.rank();
+  const Symbols& symbols = indices.emitter().symbols();
+  while (kept > axis + 1 && sizes[kept - 1] == 1 && symbols.same(indices.dim(kept - 1), shape[kept - 1])) --kept;
+  const Expr rows = broadcast(reshape(source, sub_shape(sizes, 0, kept)), sub_shape(indices.shape(), 0, kept));
+  return element_places(sub_shape(shape, 0, kept), rows, axis);
+}
+
 Expr gather_elements(Expr data, Expr indices, int axis) {
-  return gather(merge_axes(data, 0, data.rank()), element_places(data.shape(), indices, axis), 0);
+  const Expr places = row_places(data.shape(), indices, axis);
+  return gather(merge_axes(data, 0, places.rank()), places, 0);
 }
 
 Expr arg_max(Expr x, int axis) {

@@ -51,6 +51,9 @@ Expr locate(Expr base, const Dim& length, Expr index);
 Expr gather_elements(Expr data, Expr indices, int axis);
 Expr element_places(const Shape& shape, Expr indices, int axis);
 
+// Likewise, but without the last axes if the indices only repeat along them, so that whole rows can move at once.
+Expr row_places(const Shape& shape, Expr indices, int axis);
+
 // The position of the first largest value along an axis, which stays with size 1. NaN is larger than all.
 Expr arg_max(Expr x, int axis);
 

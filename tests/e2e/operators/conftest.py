@@ -51,8 +51,6 @@ def agree(run):
         options = onnxruntime.SessionOptions()
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         options.log_severity_level = 3
-        # Without this, products of 8-bit integers saturate at 16 bits on processors that lack VNNI.
-        options.add_session_config_entry("session.x64quantprecision", "1")
         expected = onnxruntime.InferenceSession(model.SerializeToString(), options).run(None, feeds)
         for flags in MODES:
             outputs = run(model, feeds, *flags)

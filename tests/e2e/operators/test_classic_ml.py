@@ -30,7 +30,7 @@ CLASSIFIERS = [
     svm.LinearSVC(),
     svm.SVC(kernel="rbf"),
     svm.SVC(kernel="poly", degree=2),
-    svm.SVC(kernel="linear", probability=True, random_state=0),
+    svm.SVC(kernel="rbf", probability=True, random_state=0),
 ]
 OTHERS = [
     (ensemble.ExtraTreesRegressor(5, random_state=0), "two numbers"),
@@ -60,6 +60,14 @@ def with_holes(rows, random):
 @pytest.mark.parametrize(("estimator", "target"), [(e, t) for e in CLASSIFIERS for t in CLASSES] + OTHERS, ids=str)
 def test_scikit_learn(agree, rows, estimator, target):
     agree(to_onnx(estimator.fit(FEATURES, TARGETS[target]), FEATURES), {"X": rows}, 1e-4)
+
+
+@pytest.mark.parametrize("target", ["three classes", "two classes"])
+def test_a_linear_svm_gives_the_probabilities_that_its_author_saw(run, rows, target):
+    """ONNX Runtime is no judge here: it sums the support vectors in float32, and is off by more than 1e-4."""
+    estimator = svm.SVC(kernel="linear", probability=True, random_state=0).fit(FEATURES, TARGETS[target])
+    outputs = run(to_onnx(estimator, FEATURES, options={"zipmap": False}), {"X": rows})
+    np.testing.assert_allclose(outputs["probabilities"], estimator.predict_proba(rows), atol=2e-5)
 
 
 def test_a_pipeline_that_fills_in_missing_values(agree, rows, random):

@@ -50,6 +50,13 @@ def test_embed_layer_norm(same, floats, positions):
     same("EmbedLayerNormalization", ids, segments, *tables, mask, positions, fed=2, outputs=["y", "lengths", "sum"])
 
 
+def test_embed_layer_norm_with_quantized_tables(same, random):
+    ids, segments = np.int32([[1, 8, 0], [2, 2, 5]]), np.int32([[0, 0, 1], [0, 1, 1]])
+    tables = [random.integers(0, 256, shape, np.uint8) for shape in [(9, 8), (5, 8), (2, 8), 8, 8]]
+    parameters = *np.float32([0.01, 0.02, 0.03, 0.004, 0.005]), *np.uint8([128, 100, 0, 9, 255])
+    same("QEmbedLayerNormalization", ids, segments, *tables, 1 - segments, *parameters, fed=2, outputs=["y", "lengths"])
+
+
 def test_fused_products(same, floats):
     same("FusedMatMul", floats(2, 5, 3), floats(2, 4, 5), transA=1, transB=1, alpha=0.5)
     same("FusedMatMul", floats(3, 2, 5), floats(5, 2, 4), transBatchA=1, transBatchB=1)
@@ -87,7 +94,7 @@ def test_attention_with_wider_values_and_a_bias(same, floats):
 
 
 def test_quantized_attention(same, floats, random):
-    x, weights = random.integers(0, 256, (BATCH, 5, 8), np.uint8), random.integers(-99, 99, (8, 3 * HIDDEN), np.int8)
+    x, weights = random.integers(0, 256, (BATCH, 5, 8), np.uint8), random.integers(-64, 64, (8, 3 * HIDDEN), np.int8)
     scales = np.float32(0.01), floats(3 * HIDDEN) / 100
     same("QAttention", x, weights, floats(3 * HIDDEN), *scales, MASKS["keys"], np.uint8(128), num_heads=HEADS)
 

@@ -39,6 +39,11 @@ def integers(random, dtype, *shape):
     return random.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, endpoint=True)
 
 
+def seven_bits(random, *shape):
+    """Weights that ONNX Runtime multiplies exactly even without VNNI, where its sums of two products saturate."""
+    return random.integers(-64, 64, shape, np.int8)
+
+
 @pytest.fixture
 def network(random):
     model = onnx.parser.parse_model(NETWORK)
@@ -59,7 +64,9 @@ def test_static_quantization(agree, steps, network, random, tmp_path, form, acti
             return next(self.rest, None)
 
     path = tmp_path / "quantized.onnx"
-    quantization.quantize_static(network, path, Samples(), form, per_channel=per_channel, activation_type=activations)
+    quantization.quantize_static(
+        network, path, Samples(), form, per_channel=per_channel, reduce_range=True, activation_type=activations
+    )
     agree(onnx.load(path), feeds, 0.02)  # a tie that rounds the other way moves an output by a level or two
     assert steps().count(("IntegerProduct", "cpu")) == 4
     assert ("QuantizedAdd", "cpu") in steps()
@@ -67,7 +74,7 @@ def test_static_quantization(agree, steps, network, random, tmp_path, form, acti
 
 @pytest.mark.parametrize("weights", [QuantType.QUInt8, QuantType.QInt8])
 def test_dynamic_quantization(agree, steps, network, random, tmp_path, weights):
-    quantization.quantize_dynamic(network, tmp_path / "quantized.onnx", weight_type=weights)
+    quantization.quantize_dynamic(network, tmp_path / "quantized.onnx", reduce_range=True, weight_type=weights)
     agree(onnx.load(tmp_path / "quantized.onnx"), {"x": floats(random, 4, 3, 13, 11)}, 0.02)
     assert steps().count(("IntegerProduct", "cpu")) == 4
 
@@ -120,7 +127,7 @@ def test_concat_where_and_softmax(agree, node, random):
 
 
 def test_products_that_give_floats(agree, node, random):
-    a, b = integers(random, np.uint8, 3, 40), integers(random, np.int8, 40, 6)
+    a, b = integers(random, np.uint8, 3, 40), seven_bits(random, 40, 6)
     scale, zero, bias = floats(random, 6) ** 2, np.zeros(6, np.int8), floats(random, 6)
     agree(*node("com.microsoft.MatMulIntegerToFloat", a, b, np.float32(0.1), scale, np.uint8(9), zero, bias))
     agree(*node("com.microsoft.DynamicQuantizeMatMul", floats(random, 2, 3, 40), b, scale, zero, bias))
@@ -143,7 +150,7 @@ def test_products_that_give_floats(agree, node, random):
 
 
 def test_an_lstm_with_quantized_weights(agree, node, random):
-    weights = [integers(random, np.int8, 2, depth, 20) for depth in (6, 5)]
+    weights = [seven_bits(random, 2, depth, 20) for depth in (6, 5)]
     parameters = [
         np.full((2, 20), 0.004, np.float32),
         np.zeros((2, 20), np.int8),

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <span>
 
 #define HWY_WANT_AVX3_DL  // for VNNI, which only these kernels gain from
 #undef HWY_TARGET_INCLUDE
@@ -21,51 +22,74 @@ constexpr hn::Rebind<uint8_t, Floats> kBytes;
 constexpr int kVectors = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
 constexpr int kPanelWidth = kVectors * kLanes;
 
+// Whether products of bytes are first summed in 16 bits.
+#undef CAMEO_NARROW_SUMS
+#define CAMEO_NARROW_SUMS (HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3)
+
+// Narrow sums take two words at a time, and so leave fewer registers for rows.
+constexpr int kWordsAtOnce = CAMEO_NARROW_SUMS ? 2 : 1;
+constexpr int kIntegerTileRows = CAMEO_NARROW_SUMS ? 4 : 6;
+
 HWY_INLINE IntVec load_words(const void* from) { return hn::LoadU(kInts, static_cast<const int32_t*>(from)); }
 
-// In each lane, adds the products of a's four unsigned bytes and b's four signed ones.
-HWY_INLINE IntVec add_dot_product(IntVec sum, IntVec a, IntVec b) {
-#if HWY_TARGET == HWY_AVX3_DL
-  // Highway 1.0.3 detects VNNI for this target, but does not allow its intrinsics.
-  asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
-  return sum;
-#elif HWY_TARGET == HWY_SCALAR
-  for (int shift = 0; shift < 32; shift += 8) {
-    sum = sum + hn::Set(kInts, static_cast<uint8_t>(a.raw >> shift) * static_cast<int8_t>(b.raw >> shift));
-  }
-  return sum;
-#else
-  // In 16 bits, the even bytes and then the odd ones. Multiplying bytes directly would be quicker, but saturates.
+HWY_INLINE IntVec splat_word(const void* from) {
+  int32_t word = 0;
+  std::memcpy(&word, from, sizeof word);
+  return hn::Set(kInts, word);
+}
+
+// In each lane, adds the products of the four unsigned bytes of weights[i] and the four signed ones of terms[i], for
+// all i. Where sums are narrow, those of each half of a lane must fit 16 bits.
+template <int kCount>
+HWY_INLINE IntVec add_dot_products(IntVec sum, const IntVec* weights, const IntVec* terms) {
+#if CAMEO_NARROW_SUMS
   const hn::Repartition<int16_t, Floats> halves;
-  const auto x = hn::BitCast(halves, a), y = hn::BitCast(halves, b), low_byte = hn::Set(halves, 0xFF);
-  IntVec spare = hn::Zero(kInts);
-  IntVec dot = hn::ReorderWidenMulAccumulate(kInts, x & low_byte, hn::ShiftRight<8>(hn::ShiftLeft<8>(y)),
-                                             hn::Zero(kInts), spare);
-  dot = hn::ReorderWidenMulAccumulate(kInts, hn::ShiftRight<8>(x) & low_byte, hn::ShiftRight<8>(y), dot, spare);
-  return sum + hn::RearrangeToOddPlusEven(dot, spare);
+  auto narrow = hn::Zero(halves);
+  unrolled<kCount>([&](int i) CAMEO_INLINED {
+#if HWY_TARGET == HWY_AVX2
+    narrow = narrow + decltype(narrow){_mm256_maddubs_epi16(weights[i].raw, terms[i].raw)};
+#else
+    narrow = narrow + decltype(narrow){_mm512_maddubs_epi16(weights[i].raw, terms[i].raw)};
+#endif
+  });
+  IntVec unused = hn::Zero(kInts);
+  return hn::ReorderWidenMulAccumulate(kInts, narrow, hn::Set(halves, 1), sum, unused);
+#else
+  unrolled<kCount>([&](int i) CAMEO_INLINED {
+#if HWY_TARGET == HWY_AVX3_DL
+    // Highway 1.0.3 detects VNNI for this target, but does not allow its intrinsics.
+    asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(weights[i].raw), "v"(terms[i].raw));
+#else
+    for (int shift = 0; shift < 32; shift += 8) {
+      const IntVec weight = hn::ShiftRightSame(weights[i], shift) & hn::Set(kInts, 0xFF);
+      sum = sum + weight * hn::ShiftRight<24>(hn::ShiftLeftSame(terms[i], 24 - shift));
+    }
+#endif
+  });
+  return sum;
 #endif
 }
 
-// Between floats and the bytes that stand for them, rounding as the ops Quantize and Dequantize do.
-class Coder {
+// The bytes of one quantization, as floats: their levels.
+class Levels {
  public:
-  explicit Coder(Quantization how)
-      : scale_(splat(how.scale)),
-        zero_(splat(static_cast<float>(how.zero))),
-        lowest_(splat(how.is_signed ? -128 : 0)),
+  explicit Levels(Quantization how)
+      : lowest_(splat(static_cast<float>((how.is_signed ? -128 : 0) - how.zero))),
+        highest_(lowest_ + splat(255)),
+        zero_(hn::Set(kInts, how.zero)),
         sign_(hn::Set(kInts, how.is_signed ? 128 : 0)) {}
 
-  HWY_INLINE Vec decode(const uint8_t* from, int64_t count) const {
+  // Less the zero point.
+  HWY_INLINE Vec read(const uint8_t* from, int64_t count) const {
     uint8_t tail[kLanes] = {};
     if (count < kLanes) from = static_cast<uint8_t*>(std::memcpy(tail, from, count));
-    const IntVec values = (hn::PromoteTo(kInts, hn::LoadU(kBytes, from)) ^ sign_) - sign_;
-    return (hn::ConvertTo(kFloats, values) - zero_) * scale_;
+    return hn::ConvertTo(kFloats, hn::PromoteTo(kInts, hn::LoadU(kBytes, from)) ^ sign_) + lowest_;
   }
 
-  HWY_INLINE void encode(Vec x, uint8_t* to, int64_t count) const {
-    const Vec level = hn::Round(x / scale_) + zero_;
-    const Vec clamped = hn::IfThenZeroElse(hn::IsNaN(level), hn::Min(hn::Max(level, lowest_), lowest_ + splat(255)));
-    const auto bytes = hn::TruncateTo(kBytes, hn::BitCast(kWords, clamped + splat(kRounder)));
+  // Rounds ties to even, adds the zero point, and saturates.
+  HWY_INLINE void write(Vec levels, uint8_t* to, int64_t count) const {
+    const IntVec rounded = hn::BitCast(kInts, hn::Min(hn::Max(levels, lowest_), highest_) + splat(kRounder));
+    const auto bytes = hn::TruncateTo(kBytes, hn::BitCast(kWords, rounded + zero_));
     if (HWY_LIKELY(count >= kLanes)) return hn::StoreU(bytes, kBytes, to);
     uint8_t tail[kLanes];
     hn::StoreU(bytes, kBytes, tail);
@@ -73,68 +97,168 @@ class Coder {
   }
 
  private:
-  Vec scale_, zero_, lowest_;
-  IntVec sign_;
+  Vec lowest_, highest_;
+  IntVec zero_, sign_;
 };
 
-void finish_tile(const IntegerTile tile, const int32_t* sums) {
-  const Coder coder(tile.quantization);
-  const auto parameter = [](const float* values, int step, int64_t at, int64_t count)
-                             CAMEO_INLINED { return step == 0 ? splat(*values) : load(values + at, count); };
-  for_each_vector(tile.columns, [&](int64_t at, int64_t count) CAMEO_INLINED {
-    const IntVec offset = hn::Set(kInts, tile.a_zero) * load_words(tile.column_sums + at);
-    const Vec scale = parameter(tile.scale, tile.scale_step, at, count),
-              bias = parameter(tile.bias, tile.bias_step, at, count);
-    for (int64_t row = 0, place = at; row < tile.rows; ++row, place += tile.out_pitch) {
-      IntVec sum = load_words(sums + row * kPanelWidth + at) - offset;
-      if (tile.row_sums) sum = sum - hn::Set(kInts, tile.row_sums[row]) * load_words(tile.b_zeros + at);
-      const Vec real = hn::ConvertTo(kFloats, sum) * scale + bias;
-      if (tile.result == IntegerTile::Result::kBytes) {
-        coder.encode(real, static_cast<uint8_t*>(tile.out) + place, count);
-      } else {
-        store(tile.result == IntegerTile::Result::kSums ? hn::BitCast(kFloats, sum) : real,
-              static_cast<float*>(tile.out) + place, count);
-      }
-    }
-  });
+constexpr hn::ScalableTag<uint8_t> kAllBytes;
+constexpr hn::ScalableTag<uint64_t> kOctets;
+using ByteVec = hn::Vec<decltype(kAllBytes)>;
+
+#if CAMEO_NARROW_SUMS
+// Bytes 0 and 2 of each octet get the saturated sums of the four bytes that share a narrow sum.
+HWY_INLINE ByteVec sums_of_four(ByteVec x) {
+  x = hn::SaturatedAdd(x, hn::BitCast(kAllBytes, hn::ShiftRight<32>(hn::BitCast(kOctets, x))));
+  return hn::SaturatedAdd(x, hn::BitCast(kAllBytes, hn::ShiftRight<8>(hn::BitCast(kOctets, x))));
 }
 
+// `x` less `middle`, but for its outliers. No weight is above 255, so terms that add up to between -128 and 127 are
+// safe.
+HWY_INLINE ByteVec without_outliers(ByteVec x, uint8_t middle, ByteRows::Outlier place, ByteRows::Outlier*& outliers) {
+  const ByteVec center = hn::Set(kAllBytes, middle), above = sums_of_four(hn::SaturatedSub(x, center));
+  const ByteVec below = hn::SaturatedSub(sums_of_four(hn::SaturatedSub(center, x)), hn::Set(kAllBytes, 1));
+  const auto is_safe = hn::Eq(hn::BitCast(kOctets, above | below) & hn::Set(kOctets, 0x800080), hn::Zero(kOctets));
+  if (HWY_LIKELY(hn::AllTrue(kOctets, is_safe))) return x - center;
+
+  uint64_t eighths[hn::MaxLanes(kOctets)];
+  hn::StoreU(hn::BitCast(kOctets, hn::ShiftRight<3>(x) - hn::Set(kAllBytes, middle / 8)), kOctets, eighths);
+  uint8_t safe[8];
+  hn::StoreMaskBits(kOctets, is_safe, safe);
+  for (size_t i = 0; i < std::size(eighths); ++i, place.word += 2) {
+    std::memcpy(place.eighths, eighths + i, sizeof place.eighths);
+    *outliers = place;
+    outliers += ~safe[0] >> i & 1;
+  }
+  return hn::BitCast(kAllBytes, hn::IfThenElse(is_safe, hn::BitCast(kOctets, x - center),
+                                               hn::BitCast(kOctets, x & hn::Set(kAllBytes, 7))));
+}
+#endif
+
+void center(ByteRows& rows) {
+  const uint8_t sign = rows.is_signed ? 128 : 0;
+  const int32_t zero = rows.zero + sign;
+  // Moving it up from 0, as far as four terms at the zero point allow, leaves more room for the output of a ReLU.
+  const uint8_t middle = CAMEO_NARROW_SUMS ? std::clamp(zero / 8 * 8, 32, 224) : 128;
+
+  ByteRows::Outlier* outliers = rows.outliers;
+  const int64_t pitch = rows.pitch;
+  for (int32_t row = 0; row < rows.count; ++row) {
+    uint8_t* const bytes = rows.data + row * pitch;
+    auto sums = hn::Zero(kOctets);
+    for (int64_t at = 0; at < pitch; at += hn::MaxLanes(kAllBytes)) {
+      const ByteVec x = hn::LoadU(kAllBytes, bytes + at) ^ hn::Set(kAllBytes, sign);
+      sums = sums + hn::SumsOf8(x);
+#if CAMEO_NARROW_SUMS
+      hn::StoreU(without_outliers(x, middle, {row, static_cast<int32_t>(at / 4)}, outliers), kAllBytes, bytes + at);
+#else
+      hn::StoreU(x - hn::Set(kAllBytes, middle), kAllBytes, bytes + at);
+#endif
+    }
+    rows.sums[row] = static_cast<int32_t>(hn::GetLane(hn::SumOfLanes(kOctets, sums)) - pitch * zero);
+  }
+  rows.outlier_count = outliers - rows.outliers;
+  rows.zero = zero - middle;
+  rows.is_signed = true;
+}
+
+// Meanwhile fetches `ahead_step` bytes for each word, of the weights that will be wanted next.
 template <int kRows>
-void multiply_tile(const IntegerTile& tile) {
+HWY_NOINLINE void multiply_rows(const uint8_t* a, int64_t pitch, const IntegerTile& tile, const char* ahead,
+                                int64_t ahead_step, int32_t* results) {
   IntVec sums[kRows * kVectors];
   unrolled<kRows * kVectors>([&](int i) CAMEO_INLINED { sums[i] = hn::Zero(kInts); });
 
   const uint32_t* b = tile.b;
-  const char* ahead = tile.ahead;
-  const int64_t pitch = 4 * tile.words, ahead_step = tile.ahead_step;
-  for (const uint8_t *a = tile.a, *end = a + pitch; a < end; a += 4, b += kPanelWidth, ahead += ahead_step) {
+  for (const uint8_t* end = a + 4 * tile.words; a < end; a += 4 * kWordsAtOnce, b += kPanelWidth * kWordsAtOnce) {
     __builtin_prefetch(ahead, 0, 2);
-    IntVec weights[kVectors];
-    unrolled<kVectors>([&](int v) CAMEO_INLINED { weights[v] = load_words(b + v * kLanes); });
+    ahead += ahead_step * kWordsAtOnce;
+    IntVec weights[kVectors * kWordsAtOnce];
+    unrolled<kVectors * kWordsAtOnce>([&](int i) CAMEO_INLINED {
+      weights[i] = load_words(b + i % kWordsAtOnce * kPanelWidth + i / kWordsAtOnce * kLanes);
+    });
     unrolled<kRows>([&](int row) CAMEO_INLINED {
-      int32_t terms = 0;
-      std::memcpy(&terms, a + row * pitch, sizeof terms);
+      IntVec terms[kWordsAtOnce];
+      unrolled<kWordsAtOnce>([&](int i) CAMEO_INLINED { terms[i] = splat_word(a + row * pitch + 4 * i); });
       unrolled<kVectors>([&](int v) CAMEO_INLINED {
-        sums[row * kVectors + v] = add_dot_product(sums[row * kVectors + v], hn::Set(kInts, terms), weights[v]);
+        IntVec& sum = sums[row * kVectors + v];
+        sum = add_dot_products<kWordsAtOnce>(sum, weights + v * kWordsAtOnce, terms);
       });
     });
   }
-
-  HWY_ALIGN int32_t results[kRows * kPanelWidth];
   unrolled<kRows * kVectors>([&](int i) CAMEO_INLINED { hn::Store(sums[i], kInts, results + i * kLanes); });
-  finish_tile(tile, results);
 }
 
-void multiply(const IntegerTile& tile) {
-  static constexpr std::array<void (*)(const IntegerTile&), kIntegerTileRows> kByRows = {
-      multiply_tile<1>, multiply_tile<2>, multiply_tile<3>, multiply_tile<4>, multiply_tile<5>, multiply_tile<6>};
-  kByRows[tile.rows - 1](tile);
+void add_outliers(std::span<const ByteRows::Outlier> outliers, const uint32_t* panel, int32_t* sums) {
+  for (const ByteRows::Outlier& outlier : outliers) {
+    const IntVec terms[] = {splat_word(outlier.eighths), splat_word(outlier.eighths + 1)};
+    const uint32_t* b = panel + int64_t{outlier.word} * kPanelWidth;
+    int32_t* row = sums + outlier.row * kPanelWidth;
+    unrolled<kVectors>([&](int v) CAMEO_INLINED {
+      const IntVec weights[] = {load_words(b + v * kLanes), load_words(b + kPanelWidth + v * kLanes)};
+      const IntVec eighth = add_dot_products<2>(hn::Zero(kInts), weights, terms);
+      hn::Store(load_words(row + v * kLanes) + hn::ShiftLeft<3>(eighth), kInts, row + v * kLanes);
+    });
+  }
 }
+
+// Calls write(sums, scale, bias, place, count) for each vector of exact sums.
+template <typename Write>
+HWY_INLINE void for_each_result(const ByteRows& rows, const IntegerTile& tile, const int32_t* sums, Write write) {
+  const int64_t height = rows.count, pitch = tile.out_pitch;
+  const Vec y_scale = splat(tile.quantization.scale);
+  for_each_vector(tile.columns, [&](int64_t at, int64_t count) CAMEO_INLINED {
+    const IntVec offset = hn::Set(kInts, rows.zero) * load_words(tile.column_sums + at);
+    const IntVec b_zeros = load_words(tile.b_zeros + at);
+    const Vec scale = (tile.scale_step == 0 ? splat(*tile.scale) : load(tile.scale + at, count)) / y_scale;
+    const Vec bias = (tile.bias_step == 0 ? splat(*tile.bias) : load(tile.bias + at, count)) / y_scale;
+    for (int64_t row = 0; row < height; ++row) {
+      write(load_words(sums + row * kPanelWidth + at) - offset - hn::Set(kInts, rows.sums[row]) * b_zeros, scale, bias,
+            row * pitch + at, count);
+    }
+  });
+}
+
+void finish_tile(const ByteRows& rows, const IntegerTile& tile, const int32_t* sums) {
+  if (tile.result == IntegerTile::Result::kBytes) {
+    return for_each_result(rows, tile, sums,
+                           [levels = Levels(tile.quantization), out = static_cast<uint8_t*>(tile.out)](
+                               IntVec sum, Vec scale, Vec bias, int64_t place, int64_t count) CAMEO_INLINED {
+                             levels.write(hn::MulAdd(hn::ConvertTo(kFloats, sum), scale, bias), out + place, count);
+                           });
+  }
+  for_each_result(rows, tile, sums,
+                  [scales = tile.result == IntegerTile::Result::kFloats, out = static_cast<float*>(tile.out)](
+                      IntVec sum, Vec scale, Vec bias, int64_t place, int64_t count) CAMEO_INLINED {
+                    store(scales ? hn::ConvertTo(kFloats, sum) * scale + bias : hn::BitCast(kFloats, sum), out + place,
+                          count);
+                  });
+}
+
+void multiply(const ByteRows& rows, const IntegerTile& tile) {
+  static constexpr auto kByRows = []<int... kLess>(std::integer_sequence<int, kLess...>) {
+    return std::array{multiply_rows<kLess + 1>...};
+  }(std::make_integer_sequence<int, kIntegerTileRows>());
+  constexpr int64_t kCacheLine = 64, kWordRowBytes = kPanelWidth * sizeof(uint32_t);
+
+  // Tiles of nearly equal height, since a very short one would wait for its weights.
+  const auto count = static_cast<int>(rows.count), tiles = (count + kIntegerTileRows - 1) / kIntegerTileRows;
+  const int height = count / tiles, taller = count % tiles;
+  const int64_t ahead_step = std::min(kCacheLine / kWordsAtOnce, (kWordRowBytes + tiles - 1) / tiles);
+  const char* ahead = reinterpret_cast<const char*>(tile.b + tile.words * kPanelWidth);
+  HWY_ALIGN int32_t sums[kMaxByteRows * kPanelWidth];
+  for (int i = 0, done = 0; i < tiles; done += height + (i++ < taller), ahead += ahead_step * tile.words) {
+    kByRows[height + (i < taller) - 1](rows.data + done * rows.pitch, rows.pitch, tile, ahead, ahead_step,
+                                       sums + done * kPanelWidth);
+  }
+  add_outliers({rows.outliers, static_cast<size_t>(rows.outlier_count)}, tile.b, sums);
+  finish_tile(rows, tile, sums);
+}
+
+// A page ahead, since the processor's own prefetcher stops at the end of each.
+constexpr int kWordsAhead = 1024;
 
 template <int kRows>
-void multiply_block_tile(const BlockTile& tile) {
-  // A page ahead, since the processor's own prefetcher stops at the end of each.
-  constexpr int kWordsAhead = 1024;
+void multiply_float_rows(const BlockTile& tile) {
   Vec sums[kRows * kVectors];
   unrolled<kRows * kVectors>([&](int i) CAMEO_INLINED { sums[i] = splat(0); });
 
@@ -159,7 +283,8 @@ void multiply_block_tile(const BlockTile& tile) {
           const Vec weight = hn::MulSub(hn::ConvertTo(kFloats, words[v] & mask), scales[v], offsets[v]);
           words[v] = words[v] >> bits;
           unrolled<kRows>([&](int row) CAMEO_INLINED {
-            sums[row * kVectors + v] = hn::MulAdd(splat(tile.a[row][k]), weight, sums[row * kVectors + v]);
+            sums[row * kVectors + v] =
+                hn::MulAdd(splat(static_cast<const float*>(tile.a[row])[k]), weight, sums[row * kVectors + v]);
           });
         });
       }
@@ -172,29 +297,109 @@ void multiply_block_tile(const BlockTile& tile) {
   });
 }
 
-void multiply_blocks(const BlockTile& tile) {
-  static constexpr std::array<void (*)(const BlockTile&), kBlockTileRows> kByRows = {
-      multiply_block_tile<1>, multiply_block_tile<2>, multiply_block_tile<3>, multiply_block_tile<4>};
+void multiply_floats(const BlockTile& tile) {
+  static constexpr std::array<void (*)(const BlockTile&), kFloatTileRows> kByRows = {
+      multiply_float_rows<1>, multiply_float_rows<2>, multiply_float_rows<3>, multiply_float_rows<4>};
   kByRows[tile.rows - 1](tile);
 }
 
+// Two products with 8-bit weights fit a narrow sum only if the terms have seven bits.
+void round(const float* x, int64_t length, int weight_bits, RoundedRun* run) {
+  constexpr int kTerms = RoundedRun::kTerms;
+  const float levels = weight_bits == 8 ? 63 : 127;
+  for (int64_t first = 0; first < length; first += kTerms, ++run) {
+    const auto values = [&](int at) CAMEO_INLINED {
+      return first + at < length ? load(x + first + at, length - first - at) : splat(0);
+    };
+    Vec largest = splat(std::numeric_limits<float>::min() * levels), sums = splat(0);
+    for (int at = 0; at < kTerms; at += kLanes) largest = hn::Max(largest, hn::Abs(values(at)));
+    const Vec scale = hn::MaxOfLanes(kFloats, largest) / splat(levels), factor = splat(1) / scale;
+
+    int32_t rounded[kTerms];
+    for (int at = 0; at < kTerms; at += kLanes) {
+      const Vec level = values(at) * factor + splat(kRounder);
+      sums = sums + (level - splat(kRounder));  // which passes on any NaN
+      hn::StoreU(hn::BitCast(kInts, level), kInts, rounded + at);
+    }
+    for (int i = 0; i < kTerms / 2; ++i) {
+      run->terms[weight_bits == 8 ? 2 * i : i] = static_cast<int8_t>(rounded[2 * i]);
+      run->terms[weight_bits == 8 ? 2 * i + 1 : kTerms / 2 + i] = static_cast<int8_t>(rounded[2 * i + 1]);
+    }
+    run->scale = hn::GetLane(scale);
+    run->sum = sum_of(sums) * run->scale;
+  }
+}
+
+template <int kBits>
+void multiply_rounded_rows(const BlockTile& tile) {
+  constexpr int kQuads = RoundedRun::kTerms / 4, kStoredWords = kQuads * kBits / 8;
+  constexpr int kSummedAtOnce = kBits == 8 ? 1 : kQuads;
+  const int rows = tile.rows;
+  Vec sums[kRoundedTileRows * kVectors];
+  for (int i = 0; i < rows * kVectors; ++i) sums[i] = splat(0);
+
+  const uint32_t* stored = tile.weights;
+  for (int64_t run = 0, k = 0, block_end = tile.block_size, parameters = 0; k < tile.depth; ++run) {
+    __builtin_prefetch(tile.scales + parameters + kWordsAhead);
+    for (int v = 0; v < kVectors; ++v) {
+      IntVec weights[kQuads];
+      unrolled<kStoredWords>([&](int i) CAMEO_INLINED {
+        __builtin_prefetch(stored + (v * kStoredWords + i) * kLanes + kWordsAhead);
+        weights[i] = load_words(stored + i * kPanelWidth + v * kLanes);
+        if constexpr (kBits == 4) {
+          weights[kStoredWords + i] = hn::ShiftRight<4>(weights[i]) & hn::Set(kInts, 0x0F0F0F0F);
+          weights[i] = weights[i] & hn::Set(kInts, 0x0F0F0F0F);
+        }
+      });
+      const Vec scales = load(tile.scales + parameters + v * kLanes);
+      const Vec zeros = tile.zeros ? load(tile.zeros + parameters + v * kLanes) : splat(tile.zero);
+
+      for (int row = 0; row < rows; ++row) {
+        const RoundedRun& a = static_cast<const RoundedRun*>(tile.a[row])[run];
+        IntVec terms[kQuads], dot = hn::Zero(kInts);
+        unrolled<kQuads>([&](int i) CAMEO_INLINED { terms[i] = splat_word(a.terms + 4 * i); });
+        unrolled<kQuads / kSummedAtOnce>(
+            [&](int i) CAMEO_INLINED { dot = add_dot_products<kSummedAtOnce>(dot, weights + i, terms + i); });
+        const Vec centered = hn::NegMulAdd(zeros, splat(a.sum), hn::ConvertTo(kFloats, dot) * splat(a.scale));
+        sums[row * kVectors + v] = hn::MulAdd(centered, scales, sums[row * kVectors + v]);
+      }
+    }
+    stored += kStoredWords * kPanelWidth;
+    if ((k += RoundedRun::kTerms) < block_end) continue;
+    block_end += tile.block_size;
+    parameters += kPanelWidth;
+  }
+
+  for (int i = 0; i < rows * kVectors; ++i) {
+    const int64_t at = i % kVectors * kLanes;
+    if (at < tile.columns) store(sums[i], tile.out[i / kVectors] + tile.column + at, tile.columns - at);
+  }
+}
+
+void multiply_rounded(const BlockTile& tile) {
+  tile.bits == 8 ? multiply_rounded_rows<8>(tile) : multiply_rounded_rows<4>(tile);
+}
+
 void quantize(const float* x, uint8_t* y, int64_t length, Quantization to) {
-  const Coder coder(to);
-  for_each_vector(length,
-                  [&](int64_t at, int64_t count) CAMEO_INLINED { coder.encode(load(x + at, count), y + at, count); });
+  const Levels levels(to);
+  for_each_vector(length, [&](int64_t at, int64_t count) CAMEO_INLINED {
+    const Vec level = load(x + at, count) / splat(to.scale);
+    levels.write(hn::IfThenElse(hn::IsNaN(level), splat(static_cast<float>(-to.zero)), level), y + at, count);
+  });
 }
 
 void dequantize(const uint8_t* x, float* y, int64_t length, Quantization from) {
-  const Coder coder(from);
-  for_each_vector(length,
-                  [&](int64_t at, int64_t count) CAMEO_INLINED { store(coder.decode(x + at, count), y + at, count); });
+  const Levels levels(from);
+  for_each_vector(length, [&](int64_t at, int64_t count)
+                              CAMEO_INLINED { store(levels.read(x + at, count) * splat(from.scale), y + at, count); });
 }
 
 void add(const uint8_t* a, Quantization of_a, const uint8_t* b, Quantization of_b, uint8_t* y, Quantization to,
          int64_t length) {
-  const Coder left(of_a), right(of_b), sum(to);
+  const Levels left(of_a), right(of_b), sum(to);
+  const Vec a_scale = splat(of_a.scale / to.scale), b_scale = splat(of_b.scale / to.scale);
   for_each_vector(length, [&](int64_t at, int64_t count) CAMEO_INLINED {
-    sum.encode(left.decode(a + at, count) + right.decode(b + at, count), y + at, count);
+    sum.write(hn::MulAdd(left.read(a + at, count), a_scale, right.read(b + at, count) * b_scale), y + at, count);
   });
 }
 
@@ -217,8 +422,11 @@ void cover(const float* x, int64_t length, float& low, float& high) {
 const IntegerKernels* kernels_for_integers() {
   static constexpr IntegerKernels kKernels{HWY_TARGET == HWY_AVX3_DL ? "VNNI" : "16-bit",
                                            kPanelWidth,
+                                           center,
                                            multiply,
-                                           multiply_blocks,
+                                           multiply_floats,
+                                           round,
+                                           multiply_rounded,
                                            quantize,
                                            dequantize,
                                            add,

@@ -11,23 +11,44 @@ struct Quantization {
   bool is_signed = false;
 };
 
-inline constexpr int kIntegerTileRows = 6;
+inline constexpr int kMaxByteRows = 96;
 
-// A few rows of unsigned bytes times one panel of signed ones, each word of which holds four terms of a column.
+// Rows of 8-bit integers, on their way into products with unsigned bytes.
+//
+// Without VNNI, x86 multiplies bytes quickly only into 16-bit sums, which overflow unless the terms are small. Real
+// activations are: nearly all lie near their zero point. So rows are centered there, and any eight terms that could
+// still overflow keep only their three low bits. The other bits become an outlier, which is multiplied separately.
+struct ByteRows {
+  struct Outlier {
+    int32_t row;
+    int32_t word;
+    uint32_t eighths[2];
+  };
+
+  static constexpr int64_t kPitchMultiple = 64;
+
+  uint8_t* data = nullptr;  // each row is filled up to the pitch with the zero point
+  int64_t pitch = 0;
+  int64_t count = 0;
+  bool is_signed = false;
+  int32_t zero = 0;
+
+  Outlier* outliers = nullptr;  // with room for one in eight bytes
+  int64_t outlier_count = 0;
+  int32_t sums[kMaxByteRows];  // of each row, less its zero point
+};
+
+// Centered rows times one panel of unsigned bytes, each word of which holds four terms of a column.
 struct IntegerTile {
   enum class Result { kSums, kFloats, kBytes };
 
-  const uint8_t* a = nullptr;  // [rows][4 * words]
   const uint32_t* b = nullptr;
-  int rows = 0;
   int columns = 0;
-  int64_t words = 0;
+  int64_t words = 0;  // an even number
 
   // The zero points come out at the end: sum - a_zero * column_sum - b_zero * row_sum.
-  int32_t a_zero = 0;
   const int32_t* column_sums = nullptr;
   const int32_t* b_zeros = nullptr;
-  const int32_t* row_sums = nullptr;  // null if all of b's are zero
 
   Result result = Result::kSums;
   const float* scale = nullptr;
@@ -38,18 +59,24 @@ struct IntegerTile {
 
   void* out = nullptr;
   int64_t out_pitch = 0;  // in elements
-
-  // Weights that will be wanted next, and the bytes of them to fetch for each word.
-  const char* ahead = nullptr;
-  int64_t ahead_step = 0;
 };
 
-inline constexpr int kBlockTileRows = 4;
+// A run of floats, rounded to signed bytes that share one scale.
+struct RoundedRun {
+  static constexpr int kTerms = 32;
 
-// A few rows of floats times one panel of weights of a few bits each. Each is widened to a float on its way.
+  int8_t terms[kTerms];  // for 4-bit weights, the even ones first
+  float scale;
+  float sum;  // scaled
+};
+
+inline constexpr int kFloatTileRows = 4;
+inline constexpr int kRoundedTileRows = 16;
+
+// A few rows, of floats or of rounded runs, times one panel of weights of a few bits each.
 struct BlockTile {
-  const float* a[kBlockTileRows] = {};
-  float* out[kBlockTileRows] = {};
+  const void* a[kRoundedTileRows];
+  float* out[kRoundedTileRows];
   int rows = 0;
   int64_t column = 0;
   int columns = 0;
@@ -66,8 +93,13 @@ struct BlockTile {
 struct IntegerKernels {
   const char* dot_product;  // the instructions that it takes
   int panel_width;
-  void (*multiply)(const IntegerTile& tile);
-  void (*multiply_blocks)(const BlockTile& tile);
+  void (*center)(ByteRows& rows);  // makes them signed, and moves their zero point to match
+  void (*multiply)(const ByteRows& rows, const IntegerTile& tile);
+
+  void (*multiply_floats)(const BlockTile& tile);
+  void (*round)(const float* x, int64_t count, int weight_bits, RoundedRun* runs);
+  void (*multiply_rounded)(const BlockTile& tile);
+
   void (*quantize)(const float* x, uint8_t* y, int64_t count, Quantization to);
   void (*dequantize)(const uint8_t* x, float* y, int64_t count, Quantization from);
   void (*add)(const uint8_t* a, Quantization of_a, const uint8_t* b, Quantization of_b, uint8_t* y, Quantization to,

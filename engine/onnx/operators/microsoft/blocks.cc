@@ -33,7 +33,9 @@ Expr matmul_nbits(const Operation& node) {
   node.symbols().require(is_equal(a.dim(-1), depth), "the input {} must have rows of {}", {a.shape(), {depth}});
   const int bits = bit_width(node, "bits");
   const Expr weights = reshape(node[1], {columns, blocks, block_size * bits / 8});
-  const Expr y = block_matmul(a, weights, reshape(node[2], {columns, blocks}), node.optional(3), bits);
+  constexpr int64_t kInt8IsEnough = 4;
+  const Expr y = block_matmul(a, weights, reshape(node[2], {columns, blocks}), node.optional(3), bits,
+                              node.integer("accuracy_level", 0) == kInt8IsEnough);
   return node.optional(5) ? y + node[5] : y;
 }
 
@@ -97,7 +99,7 @@ int bit_width(const Operation& node, std::string_view name, int otherwise) {
   return static_cast<int>(bits);
 }
 
-Expr block_matmul(Expr a, Expr weights, Expr scales, Expr zeros, int bits) {
+Expr block_matmul(Expr a, Expr weights, Expr scales, Expr zeros, int bits, bool may_round) {
   const Dim &columns = scales.dim(0), &blocks = scales.dim(1);
   if (!zeros) {
     zeros = a.scalar(1 << (bits - 1));
@@ -106,8 +108,8 @@ Expr block_matmul(Expr a, Expr weights, Expr scales, Expr zeros, int bits) {
   } else {
     zeros = reshape(zeros, scales.shape());
   }
-  const Expr y =
-      emit(BlockMatMul{bits}, {widened(a.rank() == 1 ? unsqueeze(a, 0) : a), weights, widened(scales), widened(zeros)});
+  const Expr y = emit(BlockMatMul{bits, may_round},
+                      {widened(a.rank() == 1 ? unsqueeze(a, 0) : a), weights, widened(scales), widened(zeros)});
   return cast(a.rank() == 1 ? squeeze(y, 0) : y, a.dtype());
 }
 

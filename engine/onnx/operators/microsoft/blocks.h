@@ -9,6 +9,6 @@ int bit_width(const Operation& node, std::string_view name, int otherwise = 4);
 
 // a times the transpose of packed weights, with one scale for each block of a row: [N, blocks]. The zero points are
 // packed like the weights or are floats; if null, they are the middle of the range.
-Expr block_matmul(Expr a, Expr weights, Expr scales, Expr zeros, int bits);
+Expr block_matmul(Expr a, Expr weights, Expr scales, Expr zeros, int bits, bool may_round = false);
 
 }  // namespace cameo::onnx

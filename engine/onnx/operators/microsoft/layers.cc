@@ -4,6 +4,7 @@
 #include "engine/onnx/operators/convolution.h"
 #include "engine/onnx/operators/linear_algebra.h"
 #include "engine/onnx/operators/normalization.h"
+#include "engine/onnx/operators/quantization.h"
 #include "engine/onnx/operators/toolkit.h"
 #include "ops/composites/activation.h"
 
@@ -41,15 +42,22 @@ Expr rms_norm(const Operation& node) {
   return normalize(node[0], node.axis(node[0].rank(), -1), node[1], {}, false, node.real("epsilon", 1e-5f));
 }
 
-// The second output is each row's length, in the form that Attention takes as a mask.
+// The second output is each row's length, in the form that Attention takes as a mask. In the quantized form, the three
+// tables and the norm's two parameters are followed by their five scales, and those by their zero points.
 Exprs embed_layer_norm(const Operation& node) {
+  const bool is_quantized = node.op() == "QEmbedLayerNormalization";
+  const auto real = [&](int input, Expr values) {
+    return is_quantized ? dequantize({values, node.scalar(input + 6), node.scalar(input + 11)}) : values;
+  };
+  const auto embed = [&](int table, Expr indices) {
+    return real(table, gather(node.of_rank(table, 2), as_indices(indices), 0));
+  };
   const Expr ids = node.of_rank(0, 2);
-  const auto embed = [&](int table, Expr indices) { return gather(node.of_rank(table, 2), as_indices(indices), 0); };
-  Expr sum = embed(2, ids) + embed(3, node.optional(8) ? node.of_rank(8, 2) : node.builder().iota(ids.dim(1)));
+  Expr sum = embed(2, ids) +
+             embed(3, node.optional(8) && !is_quantized ? node.of_rank(8, 2) : node.builder().iota(ids.dim(1)));
   if (node.optional(1)) sum = sum + embed(4, node.of_rank(1, 2));
-
   const Expr mask = node.optional(7) ? cast(equal(node.of_rank(7, 2), 1), ids.dtype()) : full(ids, ids.shape(), 0);
-  return {normalize(sum, 2, node[5], node[6], true, node.real("epsilon", kDefaultEpsilon)),
+  return {normalize(sum, 2, real(5, node[5]), real(6, node[6]), true, node.real("epsilon", kDefaultEpsilon)),
           squeeze(reduce(ReduceFn::kSum, mask, {1}), 1), sum};
 }
 
@@ -91,6 +99,7 @@ constexpr Operator kOperators[] = {
     {"FusedGemm", fused_gemm, "activation activation_alpha activation_beta alpha beta transA transB"},
     {"FusedMatMul", fused_matmul, "alpha transA transB transBatchA transBatchB"},
     {"Gelu", biased_gelu<ActivationFn::kGelu>},
+    {"QEmbedLayerNormalization", embed_layer_norm, "epsilon mask_index_type"},
     {"QuickGelu", quick_gelu, "alpha"},
     {"SimplifiedLayerNormalization", rms_norm, "axis epsilon stash_type"},
     {"SkipLayerNormalization", skip_layer_norm, "epsilon"},

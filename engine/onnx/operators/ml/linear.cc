@@ -31,11 +31,7 @@ Exprs linear_classifier(const Operation& node) {
 }
 
 // The kernel function of every row and every support vector.
-Expr kernel_values(const Operation& node, int64_t vector_count) {
-  const Expr x = feature_rows(node), vectors = float_rows(node, "support_vectors", vector_count);
-  const std::string_view kernel = node.choice("kernel_type", {"LINEAR", "POLY", "RBF", "SIGMOID"});
-  if (kernel == "LINEAR") return dot_rows(x, vectors);
-
+Expr kernel_values(const Operation& node, std::string_view kernel, Expr x, Expr vectors) {
   const std::vector<float>& parameters = node.reals("kernel_params");
   expect(parameters.size() == 3, "the attribute 'kernel_params' must hold gamma, coef0 and the degree");
   const double gamma = parameters[0], offset = parameters[1], degree = parameters[2];
@@ -48,11 +44,22 @@ Expr kernel_values(const Operation& node, int64_t vector_count) {
   return exp(maximum(squared(a) + swap_axes(squared(b), 0, 1) - dot_rows(a, b) * 2, 0) * -gamma);
 }
 
+// For each row of weights, which has one for each support vector, the weighted sum of the kernel function.
+Expr weighted_kernels(const Operation& node, Expr weights) {
+  const Expr x = feature_rows(node), vectors = float_rows(node, "support_vectors", node.fixed(weights.dim(1)));
+  const std::string_view kernel = node.choice("kernel_type", {"LINEAR", "POLY", "RBF", "SIGMOID"});
+  // Linear kernels add up to one plane. Their terms mostly cancel, so this is also far more accurate.
+  if (kernel == "LINEAR") {
+    return dot_rows(x, cast(matmul(cast(weights, DType::kFloat64), cast(vectors, DType::kFloat64)), x.dtype()));
+  }
+  return dot_rows(kernel_values(node, kernel, x, vectors), weights);
+}
+
 Expr svm_regressor(const Operation& node) {
   const int64_t vectors = node.integer("n_supports", 0);
-  Expr y = vectors == 0
-               ? linear_scores(node, 1, "rho")
-               : dot_rows(kernel_values(node, vectors), float_rows(node, "coefficients", 1)) + float_list(node, "rho");
+  Expr y = vectors == 0 ? linear_scores(node, 1, "rho")
+                        : weighted_kernels(node, reshape(float_list(node, "coefficients"), {1, vectors})) +
+                              float_list(node, "rho");
   if (node.flag("one_class")) y = select(less(0, y), y.scalar(1), -1);
   return transform_scores(y, node.text("post_transform", "NONE"));
 }
@@ -99,8 +106,7 @@ Exprs svm_classifier(const Operation& node) {
 
   Builder& builder = node.builder();
   const Contests contests(node, vectors_per_class);
-  const Expr kernels = kernel_values(node, contests.weights.shape()[1]);
-  const Expr margins = dot_rows(kernels, builder.constant(contests.weights)) + float_list(node, "rho");
+  const Expr margins = weighted_kernels(node, builder.constant(contests.weights)) + float_list(node, "rho");
   const Expr won = cast(less(0, margins), DType::kFloat32);
   const Expr votes =
       matmul(won, builder.constant(contests.firsts)) + matmul(1 - won, builder.constant(contests.seconds));
