@@ -16,7 +16,9 @@ add_subdirectory(clients)
 
 if(BUILD_TESTING)
   enable_testing()
+  add_subdirectory(examples)
   add_subdirectory(tests)
 endif()
 
+include(cmake/install.cmake)
 include(cmake/lint.cmake)

@@ -10,10 +10,10 @@
 BUILD_PACKAGES := g++ cmake ninja-build ccache mold pkgconf \
   libfmt-dev libspdlog-dev libtbb-dev libhwy-dev libonnx-dev libprotobuf-dev protobuf-compiler \
   libgrpc++-dev protobuf-compiler-grpc libboost1.81-dev prometheus-cpp-dev libssl-dev zlib1g-dev \
-  libre2-dev libturbojpeg0-dev libpng-dev libwebp-dev \
+  libre2-dev libturbojpeg0-dev libpng-dev libwebp-dev libexif-dev libstb-dev \
   rapidjson-dev libcli11-dev libzip-dev libgtest-dev libgmock-dev ocl-icd-opencl-dev libclblast-dev
 PYTHON_PACKAGES := python3 python3-venv ca-certificates
-TEST_PACKAGES := pocl-opencl-icd openssl prometheus
+TEST_PACKAGES := curl pocl-opencl-icd openssl prometheus
 LINT_PACKAGES := git clang-format-16 clang-tidy-16
 BENCH_PACKAGES := libgl1 libglib2.0-0
 

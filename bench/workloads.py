@@ -35,7 +35,7 @@ def padded(rows: Sequence[Tokens]) -> Feeds:
 def texts() -> list[Tokens]:
     random = np.random.default_rng(0)
     lengths = np.clip(random.lognormal(np.log(24), 0.7, 256).round(), 4, 128).astype(int)
-    return [random.integers(1000, 30000, length) for length in lengths]
+    return [random.integers(1000, 30000, [length]) for length in lengths.tolist()]
 
 
 def text_rate(jobs: Sequence[T], run: Callable[[T], object], clients: int, seconds: float) -> float:

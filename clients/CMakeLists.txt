@@ -1,17 +1,26 @@
+find_package(absl REQUIRED)
 find_package(CLI11 CONFIG REQUIRED)
 find_package(gRPC CONFIG REQUIRED)
 find_package(RapidJSON CONFIG REQUIRED)
 
 # Debian's CMake package for libzip demands the command-line tools too.
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(libzip REQUIRED IMPORTED_TARGET libzip)
+pkg_check_modules(file_formats REQUIRED IMPORTED_TARGET libexif libzip re2 stb)
 
-cameo_layer(EXCLUDE "cli/main\\.cc")
-target_link_libraries(cameo_clients PUBLIC cameo_engine fmt::fmt CLI11::CLI11
-                                    PRIVATE cameo_proto cameo_server gRPC::grpc++ PkgConfig::libzip)
+# The library for users' programs. It needs no engine, but its header shares the engine's types.
+add_library(cameo_client STATIC client.cc)
+target_include_directories(cameo_client PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
+                                               $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/engine/include>)
+target_link_libraries(cameo_client PUBLIC cameo_ops PRIVATE cameo_proto gRPC::grpc++ fmt::fmt)
+
+cameo_layer(EXCLUDE "^client\\.cc" "cli/main\\.cc")
+target_link_libraries(
+  cameo_clients
+  PUBLIC cameo_engine fmt::fmt CLI11::CLI11
+  PRIVATE cameo_client cameo_ops_internals cameo_server absl::strings PkgConfig::file_formats)
 
 add_executable(cameo cli/main.cc)
 target_link_libraries(cameo PRIVATE cameo_clients cameo_clients_internals)
 
-# These only parse flags and make one call, and their libraries take long to optimize.
-set_source_files_properties(cli/main.cc cli/serve.cc remote_model.cc PROPERTIES COMPILE_OPTIONS -O0)
+# These only parse flags or make calls, and their libraries take long to optimize.
+set_source_files_properties(cli/main.cc cli/serve.cc client.cc PROPERTIES COMPILE_OPTIONS -O0)

@@ -16,7 +16,7 @@ add_custom_command(
 
 cameo_layer()
 target_sources(cameo_proto PRIVATE ${generated})
-target_include_directories(cameo_proto SYSTEM PUBLIC ${PROJECT_BINARY_DIR}/generated)
+target_include_directories(cameo_proto SYSTEM PUBLIC $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/generated>)
 target_link_libraries(cameo_proto PUBLIC cameo_proto_internals cameo_ops protobuf::libprotobuf PRIVATE fmt::fmt)
 
 # Nothing but a request and its reply is worth the optimizer's time.

@@ -1,12 +1,13 @@
 #include <algorithm>
 #include <chrono>
-#include <cmath>
 #include <optional>
 
 #include "cameo/engine.h"
 #include "clients/cli/commands.h"
 #include "clients/cli/inputs.h"
+#include "clients/cli/latencies.h"
 #include "clients/cli/plan_report.h"
+#include "clients/cli/progress.h"
 #include "clients/cli/terminal.h"
 #include "clients/formats/bad_input.h"
 #include "clients/formats/file.h"
@@ -16,31 +17,9 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-constexpr double kWarmUpShare = 0.1;
-
 double ms_since(Clock::time_point start) {
   return std::chrono::duration<double, std::milli>(Clock::now() - start).count();
 }
-
-// The times of runs that fill `seconds`, and of one at least.
-class Latencies {
- public:
-  Latencies(const Model& model, const std::vector<NamedTensor>& inputs, double seconds) {
-    const Clock::time_point begin = Clock::now();
-    do {
-      const Clock::time_point start = Clock::now();
-      model.run(inputs);
-      sorted_ms_.push_back(ms_since(start));
-    } while (ms_since(begin) < 1e3 * seconds);
-    std::ranges::sort(sorted_ms_);
-  }
-
-  int64_t runs() const { return std::ssize(sorted_ms_); }
-  double percentile(int percent) const { return sorted_ms_[std::lround((runs() - 1) * percent / 100.0)]; }
-
- private:
-  std::vector<double> sorted_ms_;
-};
 
 // getrusage would not do: its peak includes that of the process that started this one.
 int64_t peak_resident_bytes() {
@@ -62,13 +41,12 @@ MachineLimits limits_of(int threads) {
 void bench(const BenchOptions& options) {
   Engine engine(options.load.threads);
   const Clock::time_point start = Clock::now();
-  const Model model(engine, options.load.path, options.load.model);
+  const Model model = load_model(engine, options.load);
   const double load_ms = ms_since(start);
 
   const std::vector<NamedTensor> inputs = gather_inputs(model.info().inputs, options.inputs);
-  within(describe_job(options.load.path, options.inputs),
-         [&] { return Latencies(model, inputs, kWarmUpShare * options.seconds); });
-  const Latencies latencies(model, inputs, options.seconds);
+  const Latencies latencies = within(describe_job(options.load.path, options.inputs),
+                                     [&] { return Latencies([&] { model.run(inputs); }, options.seconds); });
   const int64_t peak_bytes = peak_resident_bytes();
 
   std::optional<PlanReport> profile;
@@ -83,12 +61,7 @@ void bench(const BenchOptions& options) {
     json.object([&] {
       json.key("load_ms").value(load_ms);
       json.key("threads").value(engine.threads());
-      json.key("runs").value(latencies.runs());
-      json.key("latency_ms").object([&] {
-        json.key("min").value(latencies.percentile(0));
-        json.key("p50").value(latencies.percentile(50));
-        json.key("p99").value(latencies.percentile(99));
-      });
+      latencies.write(json);
       json.key("peak_rss_bytes").value(peak_bytes);
       if (profile) write_plan(json, *profile, &limits);
     });
@@ -102,8 +75,7 @@ void bench(const BenchOptions& options) {
   print_line(fmt::format("load         {:.1f} ms", load_ms));
   print_line(fmt::format("runs         {} on {} thread{}", latencies.runs(), engine.threads(),
                          engine.threads() == 1 ? "" : "s"));
-  print_line(fmt::format("latency      min {:.4g} ms, median {:.4g} ms, p99 {:.4g} ms", latencies.percentile(0),
-                         latencies.percentile(50), latencies.percentile(99)));
+  print_line("latency      " + latencies.text());
   print_line("peak memory  " + describe_bytes(peak_bytes));
 }
 

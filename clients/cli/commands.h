@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "cameo/model.h"
-#include "clients/remote_model.h"
+#include "clients/formats/picture.h"
 
 // The subcommands, apart from how their flags are spelt. Each prints its result, or throws an Error.
 namespace cameo::cli {
@@ -21,11 +21,25 @@ struct InputOptions {
   std::vector<std::string> sources;  // each as given to -i
   bool random = false;
   std::map<std::string, int64_t> dimensions;
+  std::optional<Normalization> normalization;
 };
 
 struct OutputOptions {
   std::string path;  // if empty, the outputs are printed
   bool json = false;
+  int top = 0;  // above 0: print this many of the highest scores
+  std::string labels_file;
+};
+
+struct RemoteOptions {
+  std::string address;
+  std::string model;
+  std::string version;
+  double timeout_seconds = 600;
+  std::string api_key;
+  std::string authority_file;
+  std::string certificate_file;
+  std::string key_file;
 };
 
 struct RunOptions {
@@ -47,9 +61,22 @@ struct BenchOptions {
   InputOptions inputs;
   double seconds = 3;
   bool profile = false;
+  RemoteOptions remote;  // with a model, `load.path` is the server's address
+  int concurrency = 1;
   bool json = false;
 };
 void bench(const BenchOptions& options);
+void bench_server(const BenchOptions& options);
+
+struct CompareOptions {
+  LoadOptions load;
+  RemoteOptions remote;
+  InputOptions inputs;
+  double tolerance = 1e-3;
+  bool json = false;
+};
+// Returns whether every output agrees.
+bool compare(const CompareOptions& options);
 
 struct CheckOptions {
   LoadOptions load;
@@ -62,6 +89,7 @@ struct InspectOptions {
   LoadOptions load;
   InputOptions inputs;
   bool plan = false;
+  std::string page;  // where to draw the plan
   bool json = false;
 };
 void inspect(const InspectOptions& options);

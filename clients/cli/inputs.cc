@@ -91,7 +91,7 @@ Inputs read_archive(const Source& source, const std::vector<Port>& ports) {
   return arrays;
 }
 
-Inputs read_source(const Source& source, const std::vector<Port>& ports) {
+Inputs read_source(const Source& source, const std::vector<Port>& ports, const InputOptions& options) {
   std::error_code ignored;
   if (fs::is_directory(source.path, ignored)) {
     if (!source.name.empty()) throw bad_input("a folder holds all the inputs; leave out '{}='", source.name);
@@ -101,8 +101,8 @@ Inputs read_source(const Source& source, const std::vector<Port>& ports) {
   if (extension == ".npz") return read_archive(source, ports);
 
   const std::string bytes = read_file(source.path);
-  if (extension != ".npy" && extension != ".pb" && extension != ".json") {
-    throw bad_input("inputs are read from .npy, .npz, .json and .pb files; save it as one of those");
+  if (extension != ".npy" && extension != ".pb" && extension != ".json" && !is_picture(extension)) {
+    throw bad_input("inputs are read from .npy, .npz, .json, .pb, .jpg, .png and .webp files; save it as one of those");
   }
   if (extension == ".json" && source.name.empty()) return parse_json_inputs(bytes, ports);
 
@@ -111,6 +111,8 @@ Inputs read_source(const Source& source, const std::vector<Port>& ports) {
   if (source.name.empty() && !implied) throw unnamed_input(ports);
   const Port port = source.name.empty() ? *implied : port_named(ports, source.name);
 
+  if (is_picture(extension))
+    return {{port.name, parse_picture(bytes, port, options.dimensions, options.normalization)}};
   if (extension == ".npy") return {{port.name, parse_npy(bytes)}};
   if (extension == ".json") return {{port.name, parse_json_input(bytes, port)}};
   return {{port.name, parse_onnx_value(bytes, port)}};
@@ -129,12 +131,12 @@ const Tensor* find_input(const Inputs& inputs, const std::string& name) {
   return found == inputs.end() ? nullptr : &found->tensor;
 }
 
-Inputs read_sources(const std::vector<Port>& ports, const std::vector<std::string>& arguments) {
+Inputs read_sources(const std::vector<Port>& ports, const InputOptions& options) {
   Inputs inputs;
-  for (const std::string& argument : arguments) {
+  for (const std::string& argument : options.sources) {
     const Source source = parse_source(argument);
     within(source.path, [&] {
-      for (NamedTensor& input : read_source(source, ports)) {
+      for (NamedTensor& input : read_source(source, ports, options)) {
         if (find_input(inputs, input.name)) throw bad_input("input '{}' is given twice; leave one out", input.name);
         convert_for(port_named(ports, input.name), input.tensor);
         inputs.push_back(std::move(input));
@@ -147,7 +149,7 @@ Inputs read_sources(const std::vector<Port>& ports, const std::vector<std::strin
 }  // namespace
 
 Inputs gather_inputs(const std::vector<Port>& ports, const InputOptions& options) {
-  Inputs inputs = read_sources(ports, options.sources);
+  Inputs inputs = read_sources(ports, options);
   InputInventor inventor(ports, inputs, options.dimensions);
   for (const Port& port : ports) {
     if (port.has_default || find_input(inputs, port.name)) continue;
@@ -162,7 +164,7 @@ Inputs gather_inputs(const std::vector<Port>& ports, const InputOptions& options
 }
 
 std::vector<std::vector<int64_t>> gather_shapes(const std::vector<Port>& ports, const InputOptions& options) {
-  const Inputs inputs = read_sources(ports, options.sources);
+  const Inputs inputs = read_sources(ports, options);
   const InputInventor inventor(ports, inputs, options.dimensions);
   std::vector<std::vector<int64_t>> shapes;
   for (const Port& port : ports) {

@@ -3,9 +3,12 @@
 #include "cameo/engine.h"
 #include "clients/cli/commands.h"
 #include "clients/cli/inputs.h"
+#include "clients/cli/plan_page.h"
 #include "clients/cli/plan_report.h"
+#include "clients/cli/progress.h"
 #include "clients/cli/terminal.h"
 #include "clients/formats/bad_input.h"
+#include "clients/formats/file.h"
 #include "clients/formats/port.h"
 
 namespace cameo::cli {
@@ -93,9 +96,13 @@ void inspect(const InspectOptions& options) {
   std::optional<PlanReport> plan;
   if (options.plan) {
     Engine engine(options.load.threads);
-    const Model model(engine, options.load.path, options.load.model);
+    const Model model = load_model(engine, options.load);
     const auto shapes = gather_shapes(info.inputs, options.inputs);
     plan = within(describe_job(options.load.path, options.inputs), [&] { return model.plan(shapes); });
+  }
+  if (!options.page.empty()) {
+    within(options.page, [&] { write_file(options.page, plan_page(options.load.path, *plan)); });
+    if (!options.json) return;
   }
 
   if (options.json) {

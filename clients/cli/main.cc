@@ -6,6 +6,7 @@
 #include <cerrno>
 #include <charconv>
 #include <csignal>
+#include <cstdlib>
 #include <cstring>
 #include <system_error>
 
@@ -57,7 +58,7 @@ void add_shape_flags(CLI::App& command, InputOptions& options) {
   };
   command
       .add_option("-i,--input", options.sources,
-                  "One input from .npy, .json or .pb, or all from .npz, .json or a folder; repeatable")
+                  "One input from .npy, .json, .pb or a picture, or all from .npz, .json or a folder; repeatable")
       ->allow_extra_args(false)
       ->option_text("[NAME=]FILE");
   command
@@ -70,6 +71,14 @@ void add_shape_flags(CLI::App& command, InputOptions& options) {
 void add_input_flags(CLI::App& command, InputOptions& options) {
   add_shape_flags(command, options);
   command.add_flag("--random", options.random, "Seeded values for the inputs that are not given");
+  const auto set_normalization = [&options](const std::string& name) {
+    options.normalization = normalizations().at(name);
+  };
+  command
+      .add_option_function<std::string>("--normalize", set_normalization,
+                                        "For pictures: unit (0 to 1, the default), symmetric, imagenet, clip or none")
+      ->check(CLI::IsMember(normalizations()))
+      ->option_text("NAME");
 }
 
 void add_json_flag(CLI::App& command, bool& json) { command.add_flag("--json", json, "Print the result as JSON"); }
@@ -77,7 +86,34 @@ void add_json_flag(CLI::App& command, bool& json) { command.add_flag("--json", j
 void add_output_flags(CLI::App& command, OutputOptions& options) {
   command.add_option("-o,--output", options.path, "Save the outputs to .npz, .npy, .json or a folder")
       ->option_text("FILE");
+  CLI::Option* top = command.add_option("--top", options.top, "Print the highest scores, with their labels")
+                         ->check(CLI::PositiveNumber)
+                         ->option_text("K");
+  command.add_option("--labels", options.labels_file, "One on each line; default: those in the model")
+      ->needs(top)
+      ->option_text("FILE");
   add_json_flag(command, options.json);
+}
+
+// Returns the flags that it has added.
+std::vector<CLI::Option*> add_server_flags(CLI::App& command, RemoteOptions& options) {
+  const auto add = [&](const std::string& name, auto& value, const std::string& kind, const std::string& help) {
+    return command.add_option(name, value, help)->option_text(kind)->group("The server");
+  };
+  if (const char* key = std::getenv("CAMEO_API_KEY")) options.api_key = key;
+  return {add("--model-version", options.version, "N", "Default: the server chooses"),
+          add("--timeout", options.timeout_seconds, "S", "Seconds to wait for an answer; default 600")
+              ->check(CLI::Range(0.0, kMostSeconds)),
+          add("--api-key", options.api_key, "KEY", "Default: $CAMEO_API_KEY, which other users cannot see"),
+          add("--tls-ca", options.authority_file, "FILE", "For grpcs://, whom to trust; default: as the system does"),
+          add("--tls-cert", options.certificate_file, "FILE", "The client's certificate, for mutual TLS"),
+          add("--tls-key", options.key_file, "FILE", "Its private key")};
+}
+
+void add_url(CLI::App& command, RemoteOptions& options) {
+  command.add_option("URL", options.address, "The server's gRPC address: HOST:PORT, or for TLS grpcs://HOST:PORT")
+      ->required()
+      ->type_name("");
 }
 
 void add_run_command(CLI::App& app) {
@@ -89,8 +125,11 @@ void add_run_command(CLI::App& app) {
 }
 
 void add_bench_command(CLI::App& app) {
-  auto [command, options] = add_command(app, "bench", "Time a model",
-                                        "cameo bench model.onnx --random --dim sequence_length=128 --profile", bench);
+  auto [command, options] = add_command<BenchOptions>(
+      app, "bench", "Time a model, here or on a server",
+      "cameo bench model.onnx --random --dim sequence_length=128 --profile\n"
+      "  cameo bench localhost:8001 resnet -i cat.jpg --concurrency 8",
+      [](const BenchOptions& given) { given.remote.model.empty() ? bench(given) : bench_server(given); });
   add_input_flags(command, options.inputs);
   command.add_option("--seconds", options.seconds, "How long to time it for; default 3")
       ->check(CLI::Range(0.0, kMostSeconds))
@@ -98,6 +137,16 @@ void add_bench_command(CLI::App& app) {
   command.add_flag("--profile", options.profile, "Also each step's time, kernel and share of the machine's limit");
   add_json_flag(command, options.json);
   add_load_flags(command, options.load);
+
+  CLI::Option* name =
+      command.add_option("NAME", options.remote.model, "A served model; MODEL is then the server's URL");
+  name->type_name("")->excludes("--profile", "--threads", "--device", "--precision", "--no-optimize");
+  for (CLI::Option* flag : add_server_flags(command, options.remote)) flag->needs(name);
+  command.add_option("--concurrency", options.concurrency, "Requests at a time; default 1")
+      ->check(CLI::Range(1, 1024))
+      ->needs(name)
+      ->option_text("N")
+      ->group("The server");
 }
 
 void add_check_command(CLI::App& app) {
@@ -113,7 +162,8 @@ void add_check_command(CLI::App& app) {
 void add_inspect_command(CLI::App& app) {
   auto [command, options] = add_command(app, "inspect", "Show a model's inputs, outputs and operators",
                                         "cameo inspect model.onnx --plan --dim batch_size=8", inspect);
-  command.add_flag("--plan", options.plan, "Also the steps, their executors and the memory plan");
+  CLI::Option* plan = command.add_flag("--plan", options.plan, "Also the steps, their executors and the memory plan");
+  command.add_option("-o,--output", options.page, "Draw the plan on a page")->needs(plan)->option_text("FILE.html");
   add_shape_flags(command, options.inputs);
   add_json_flag(command, options.json);
   add_load_flags(command, options.load);
@@ -122,16 +172,28 @@ void add_inspect_command(CLI::App& app) {
 void add_infer_command(CLI::App& app) {
   auto [command, options] = add_command(app, "infer", "Run a model once on a server, over gRPC",
                                         "cameo infer localhost:8001 resnet -i cat.npy -o out.npz", infer);
-  command.add_option("URL", options.remote.address, "The server's gRPC address, as HOST:PORT")
-      ->required()
-      ->type_name("");
+  add_url(command, options.remote);
   command.add_option("MODEL", options.remote.model, "The model's name there")->required()->type_name("");
   add_input_flags(command, options.inputs);
   add_output_flags(command, options.outputs);
-  command.add_option("--model-version", options.remote.version, "Default: the server chooses")->option_text("N");
-  command.add_option("--timeout", options.remote.timeout_seconds, "Seconds to wait for an answer; default 600")
-      ->check(CLI::Range(0.0, kMostSeconds))
-      ->option_text("S");
+  add_server_flags(command, options.remote);
+}
+
+void add_compare_command(CLI::App& app) {
+  auto [command, options] = add_command<CompareOptions>(
+      app, "compare", "Run a model here and on a server, and report the differences",
+      "cameo compare models/resnet/1/model.onnx localhost:8001 -i cat.npy", [](const CompareOptions& given) {
+        if (!compare(given)) throw CLI::RuntimeError(kFailure);
+      });
+  add_input_flags(command, options.inputs);
+  command.add_option("--tolerance", options.tolerance, "As a share of each output's largest value; default 0.001")
+      ->check(CLI::NonNegativeNumber)
+      ->option_text("X");
+  add_json_flag(command, options.json);
+  add_load_flags(command, options.load);
+  add_url(command, options.remote);
+  command.add_option("NAME", options.remote.model, "The model's name there; default: from its path")->type_name("");
+  add_server_flags(command, options.remote);
 }
 
 int parse_and_run(int argc, char** argv) {
@@ -144,6 +206,7 @@ int parse_and_run(int argc, char** argv) {
   add_inspect_command(app);
   add_serve_command(app);
   add_infer_command(app);
+  add_compare_command(app);
 
   try {
     app.parse(argc, argv);

@@ -6,6 +6,7 @@
 
 #include "cameo/onnx_values.h"
 #include "clients/cli/terminal.h"
+#include "clients/cli/top.h"
 #include "clients/formats/bad_input.h"
 #include "clients/formats/file.h"
 #include "clients/formats/json_writer.h"
@@ -133,9 +134,12 @@ void print_summary(const std::vector<Port>& ports, const std::vector<Tensor>& va
 
 }  // namespace
 
-void deliver_outputs(const std::vector<Port>& ports, const std::vector<Tensor>& values, const OutputOptions& options) {
+void deliver_outputs(const ModelInfo& info, const std::vector<Tensor>& values, const OutputOptions& options) {
+  const std::vector<Port>& ports = info.outputs;
   if (!options.path.empty()) within(options.path, [&] { save(ports, values, options.path); });
-  if (options.json) {
+  if (options.top > 0) {
+    print_top(info, values, options);
+  } else if (options.json) {
     fmt::print("{}", as_json(ports, values));
   } else if (options.path.empty()) {
     print_summary(ports, values);

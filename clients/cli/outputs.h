@@ -8,6 +8,6 @@
 namespace cameo::cli {
 
 // Writes the values, one for each port, to a file or a folder, or prints them.
-void deliver_outputs(const std::vector<Port>& ports, const std::vector<Tensor>& values, const OutputOptions& options);
+void deliver_outputs(const ModelInfo& info, const std::vector<Tensor>& values, const OutputOptions& options);
 
 }  // namespace cameo::cli

@@ -2,17 +2,18 @@
 #include "clients/cli/commands.h"
 #include "clients/cli/inputs.h"
 #include "clients/cli/outputs.h"
+#include "clients/cli/progress.h"
 #include "clients/formats/bad_input.h"
 
 namespace cameo::cli {
 
 void run(const RunOptions& options) {
   Engine engine(options.load.threads);
-  const Model model(engine, options.load.path, options.load.model);
+  const Model model = load_model(engine, options.load);
   const std::vector<NamedTensor> inputs = gather_inputs(model.info().inputs, options.inputs);
   const std::vector<Tensor> outputs =
       within(describe_job(options.load.path, options.inputs), [&] { return model.run(inputs); });
-  deliver_outputs(model.info().outputs, outputs, options.outputs);
+  deliver_outputs(model.info(), outputs, options.outputs);
 }
 
 }  // namespace cameo::cli

@@ -45,6 +45,10 @@ PlanReport report_plan(const Plan& plan, Ints symbols) {
   for (const ArenaPlan& arena : plan.arenas) {
     report.arena_bytes = std::max(report.arena_bytes, arena.bind(symbols, offsets, ends));
     report.lower_bound_bytes = std::max(report.lower_bound_bytes, arena.lower_bound(symbols));
+    for (const ArenaPlan::Tenant& tenant : arena.tenants()) {
+      report.buffers.push_back(
+          {tenant.first_step, tenant.last_step, offsets[tenant.buffer], tenant.bytes.evaluate(symbols)});
+    }
   }
   for (const auto& [device, arenas] : plan.device_arenas) {
     int64_t bytes = 0;

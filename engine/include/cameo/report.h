@@ -27,12 +27,21 @@ struct DeviceReport {
   int64_t arena_bytes = 0;
 };
 
+// A stretch of the arena, and the steps during which it is in use.
+struct BufferReport {
+  int first_step = 0;
+  int last_step = 0;
+  int64_t offset = 0;
+  int64_t bytes = 0;
+};
+
 struct PlanReport {
   std::vector<StepReport> steps;
   int64_t arena_bytes = 0;
   int64_t lower_bound_bytes = 0;         // the most bytes live at one step
   std::vector<std::string> near_misses;  // fusions that nearly matched, each with its reason
   std::vector<DeviceReport> devices;
+  std::vector<BufferReport> buffers;
 };
 
 // What the machine can do at best, for judging a profile.

@@ -188,3 +188,16 @@ def test_help_has_an_example(cameo, command):
 
 def test_version(cameo):
     assert cameo("--version").stdout.startswith("cameo 0.")
+
+
+def test_the_plan_page_has_every_step_and_keeps_names_as_text(cameo, digits, tmp_path):
+    model = onnx.load(digits / "model.onnx")
+    for node in model.graph.node:
+        node.name += "<script>"
+    onnx.save(model, tmp_path / "model.onnx")
+    plan = json.loads(
+        cameo("inspect", tmp_path / "model.onnx", "--plan", "-o", tmp_path / "plan.html", "--json").stdout
+    )
+    page = (tmp_path / "plan.html").read_text()
+    assert page.count('<tr id="step') == len(plan["steps"])
+    assert "<rect" in page and "&lt;script&gt;" in page and "<script" not in page

@@ -127,7 +127,7 @@ def test_an_unsafe_conversion_gives_both_types(refusal, identity, tmp_path, decl
         ("x.npz", b"PK\x03\x04 and no more", "not a whole .npz"),
         ("x.json", b"[[[1,\n2,,]]]", "line 2"),
         ("x.json", b'[[["1"]]]', 'the string "1"'),
-        ("x.csv", b"1,2,3\n", ".npy, .npz, .json and .pb"),
+        ("x.csv", b"1,2,3\n", ".npy, .npz, .json, .pb"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

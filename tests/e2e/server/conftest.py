@@ -1,5 +1,6 @@
 import contextlib
 import multiprocessing
+import subprocess
 from concurrent.futures import ProcessPoolExecutor
 
 import pytest
@@ -52,3 +53,14 @@ def kserve():
     """Calls a function of kserve_calls.py by its name, in another process."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         yield lambda name, *arguments: pool.submit(call_by_name, f"kserve_calls:{name}", *arguments).result()
+
+
+@pytest.fixture(scope="session")
+def pem(tmp_path_factory):
+    """Self-signed certificates for a server, a client and a stranger."""
+    folder = tmp_path_factory.mktemp("tls")
+    for name in ["server", "client", "stranger"]:
+        command = f"""openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN={name}
+            -addext subjectAltName=IP:127.0.0.1 -keyout {name}.key -out {name}.pem"""
+        subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
+    return folder

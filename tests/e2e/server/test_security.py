@@ -2,24 +2,12 @@
 
 import http.client
 import ssl
-import subprocess
 
 import pytest
 import tritonclient.grpc as triton_grpc
 
 from serving import floats, inputs_for, message_for, refused
 from toy_models import times
-
-
-@pytest.fixture(scope="module")
-def pem(tmp_path_factory):
-    """Self-signed certificates for a server, a client and a stranger."""
-    folder = tmp_path_factory.mktemp("tls")
-    for name in ["server", "client", "stranger"]:
-        command = f"""openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN={name}
-            -addext subjectAltName=IP:127.0.0.1 -keyout {name}.key -out {name}.pem"""
-        subprocess.run(command.split(), cwd=folder, check=True, capture_output=True)
-    return folder
 
 
 def https_status(server, pem, identity):

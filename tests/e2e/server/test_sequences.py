@@ -19,7 +19,7 @@ def add(server, index, sequence, model="total", **options):
 def decode_by_hand(server, steps):
     caches = {name: np.zeros((1, 2, 0, 16), np.float32) for name in CACHES}
     for ids in steps:
-        outputs = server.infer("decoder", {"ids": ids} | caches)
+        outputs = server.infer("decoder", {"input_ids": ids} | caches)
         caches = {name: outputs[output] for name, output in CACHES.items()}
         yield outputs
 
@@ -32,10 +32,10 @@ def test_a_kept_cache_gives_the_bits_of_one_passed_by_hand(server):
         for number, (ids, expected) in enumerate(zip(steps, decode_by_hand(server, steps), strict=True)):
             if number % 20 == 10:
                 with refused("INVALID_ARGUMENT"):
-                    server.infer("decoder", {"ids": ids + 50}, sequence_id=seed)
+                    server.infer("decoder", {"input_ids": ids + 50}, sequence_id=seed)
             wanted = ["logits", *CACHES.values()] if number % 30 == 5 else None
             place = {"sequence_id": seed, "sequence_start": number == 0, "sequence_end": number == len(steps) - 1}
-            outputs = server.infer("decoder", {"ids": ids}, outputs=wanted, **place)
+            outputs = server.infer("decoder", {"input_ids": ids}, outputs=wanted, **place)
             assert list(outputs) == (wanted or ["logits"])
             for name, output in outputs.items():
                 np.testing.assert_array_equal(output, expected[name])
@@ -134,9 +134,20 @@ def test_state_counts_against_the_memory_limit(serve, repository):
     server = serve(repository.add("decoder", DECODER, DECODER_WEIGHTS), "--memory-limit=8MiB")
 
     def step(sequence, **flags):
-        server.infer("decoder", {"ids": np.ones((1, 256), np.int64)}, sequence_id=sequence, **flags)
+        server.infer("decoder", {"input_ids": np.ones((1, 256), np.int64)}, sequence_id=sequence, **flags)
 
     with refused("RESOURCE_EXHAUSTED"):
         for sequence in range(1, 200):  # each holds about 100 KB
             step(sequence, sequence_start=True)
     assert 20 < server.metric("cameo_sequences") == sequence - 1
+
+
+def test_a_cache_grows_in_place(serve, repository):
+    graph = """g (int64[1, n] x, float[1, p, 4096] past) => (int64[1, n] y, float[1, q, 4096] present) {
+        y = Identity(x)  entries = Gather(table, x)  present = Concat<axis = 1>(past, entries) }"""
+    # 32 MiB of entries lie in 48 MiB, so there is no room for a copy.
+    server = serve(repository.add("m", graph, {"table": (1, 4096)}), "--memory-limit=88MiB")
+    server.infer("m", {"x": np.zeros((1, 2048), np.int64)}, sequence_id=1, sequence_start=True)
+    for _ in range(3):
+        server.infer("m", {"x": np.zeros((1, 1), np.int64)}, sequence_id=1)
+    assert 48 << 20 <= server.metric("cameo_memory_in_use_bytes") < 50 << 20

@@ -57,12 +57,12 @@ g (int64[1] x, float[1] state) => (float[1] y, float[1] stateN) <float[3] table 
 
 # One layer of attention, with a cache as exporters write it.
 DECODER = """
-g (int64[batch, new] ids, float[batch, 2, past, 16] "past_key_values.0.key",
+g (int64[batch, new] input_ids, float[batch, 2, past, 16] "past_key_values.0.key",
    float[batch, 2, past, 16] "past_key_values.0.value")
   => (float[batch, new, 50] logits, float[batch, 2, all, 16] "present.0.key",
       float[batch, 2, all, 16] "present.0.value")
   <int64[4] split = {0, 0, 2, 16}, int64[3] join = {0, 0, 32}> {
-    x = Gather(table, ids)
+    x = Gather(table, input_ids)
     q0 = MatMul(x, wq)  q1 = Reshape(q0, split)  q = Transpose<perm = [0, 2, 1, 3]>(q1)
     k0 = MatMul(x, wk)  k1 = Reshape(k0, split)  k = Transpose<perm = [0, 2, 1, 3]>(k1)
     v0 = MatMul(x, wv)  v1 = Reshape(v0, split)  v = Transpose<perm = [0, 2, 1, 3]>(v1)

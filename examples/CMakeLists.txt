@@ -1,0 +1,5 @@
+# Built here too, so that they get the project's warnings and linter.
+add_executable(example_embed cpp/embed.cc)
+target_link_libraries(example_embed PRIVATE cameo_engine)
+add_executable(example_call cpp/call.cc)
+target_link_libraries(example_call PRIVATE cameo_client)
