@@ -36,10 +36,23 @@ Patch fuse_silu(Node& node, const Symbols&) {
   return fuse(formula, ActivationFn::kSilu, node);
 }
 
+Pattern clamped(const Pattern& value, double low, double high) {
+  return Pattern::binary(BinaryFn::kMin, Pattern::binary(BinaryFn::kMax, value, low), high);
+}
+
+Patch fuse_hard_swish(Node& node, const Symbols&) {
+  static const Pattern ramp = clamped(x + 3.0, 0, 6);
+  static const Pattern formula = x * clamped(x * (1.0 / 6) + 0.5, 0, 1) | x * ramp / 6.0 | x * (ramp / 6.0);
+  return fuse(formula, ActivationFn::kHardSwish, node);
+}
+
 }  // namespace
 
 Rules activation_rules() {
-  return {{"GELU", fuse_gelu, true}, {"GELU", fuse_gelu_tanh, true}, {"SiLU", fuse_silu, true}};
+  return {{"GELU", fuse_gelu, true},
+          {"GELU", fuse_gelu_tanh, true},
+          {"SiLU", fuse_silu, true},
+          {"hard swish", fuse_hard_swish, true}};
 }
 
 }  // namespace cameo

@@ -7,7 +7,7 @@
 namespace cameo {
 
 std::string_view name_of(ActivationFn fn) {
-  static constexpr std::string_view kNames[] = {"gelu", "gelu_tanh", "silu"};
+  static constexpr std::string_view kNames[] = {"gelu", "gelu_tanh", "silu", "hard_swish"};
   return kNames[static_cast<size_t>(fn)];
 }
 
@@ -19,6 +19,7 @@ Types Activation::infer(const Types& in, Symbols&) const {
 Exprs Activation::expand(const Exprs& in) const {
   using std::numbers::inv_sqrtpi, std::numbers::sqrt2;
   const Expr x = widened(in[0]);
+  if (fn == ActivationFn::kHardSwish) return {cast(x * minimum(maximum(x * (1.0 / 6) + 0.5, 0), 1), in[0].dtype())};
   const Expr gate = fn == ActivationFn::kSilu   ? sigmoid(x)
                     : fn == ActivationFn::kGelu ? 0.5 * (1 + erf(x / sqrt2))
                                                 : 0.5 * (1 + tanh(sqrt2 * inv_sqrtpi * (x + 0.044715 * x * x * x)));

@@ -2,6 +2,6 @@
 
 namespace cameo {
 
-enum class ActivationFn { kGelu, kGeluTanh, kSilu };
+enum class ActivationFn { kGelu, kGeluTanh, kSilu, kHardSwish };
 
 }  // namespace cameo

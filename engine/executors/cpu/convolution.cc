@@ -106,6 +106,10 @@ class ConvolutionKernel final : public GemmKernel {
 
 }  // namespace
 
+std::unique_ptr<GemmKernel> direct_convolution(const Node& node, WeightStore& store) {
+  return std::make_unique<ConvolutionKernel>(node, store);
+}
+
 const KernelFamily kConvolution{is_convolution, compile_with_weights<ConvolutionKernel>};
 
 }  // namespace cameo::cpu

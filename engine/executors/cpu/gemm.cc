@@ -9,7 +9,6 @@ namespace {
 // for the next as they are prefetched, stay in L2 while they meet a block of rows.
 constexpr int64_t kSlabDepth = 384;
 constexpr int kSlabTaps = 32;
-constexpr int64_t kMaxBlockRows = 240;
 
 int64_t group_bytes() {
   static const int64_t bytes = std::clamp<int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE) / 4, 128 << 10, 256 << 10);
@@ -42,9 +41,27 @@ GemmKernel::GemmKernel(const Node& node, const WeightLayout& layout, std::vector
   }
 }
 
-void GemmKernel::run(std::span<const Call> calls, std::span<std::exception_ptr>, Team& team) const {
+int64_t GemmKernel::count_rows(std::span<const Call> calls) {
   int64_t rows = 0;
   for (const Call& call : calls) rows += row_count(call);
+  return rows;
+}
+
+void GemmKernel::locate_in_list(std::span<const Call> calls, int64_t first, std::span<Row> rows) const {
+  for (auto call = calls.begin(); !rows.empty(); ++call) {
+    const int64_t own = row_count(*call), taken = std::clamp<int64_t>(own - first, 0, std::ssize(rows));
+    if (taken > 0) locate_rows(*call, first, rows.first(taken));
+    rows = rows.subspan(taken);
+    first = std::max<int64_t>(0, first - own);
+  }
+}
+
+void GemmKernel::run(std::span<const Call> calls, std::span<std::exception_ptr>, Team& team) const {
+  relative_cost(calls) < 1 ? run_sparse(calls, team) : run_dense(calls, team);
+}
+
+void GemmKernel::run_dense(std::span<const Call> calls, Team& team) const {
+  const int64_t rows = count_rows(calls);
   const std::span<const PackedWeights::Panel> panels = weights_->panels;
   const auto panel_count = static_cast<int64_t>(panels.size());
   const int64_t panel_work = weights_->layout.depth() * panels[0].pitch;
@@ -64,20 +81,11 @@ void GemmKernel::run(std::span<const Call> calls, std::span<std::exception_ptr>,
 
   team.parallel_for(blocks * groups, [&](int64_t piece, int) {
     const int64_t block = piece / groups, group = piece % groups;
-    int64_t first = tiles * block / blocks * kTileRows;
-    const int64_t count = std::min(rows, tiles * (block + 1) / blocks * kTileRows) - first;
+    const int64_t first = tiles * block / blocks * kTileRows, first_panel = panel_count * group / groups;
     Row located[kMaxBlockRows];
-    std::span<Row> rest(located, count);
-    for (auto call = calls.begin(); !rest.empty(); ++call) {
-      const int64_t own = row_count(*call),
-                    taken = std::clamp<int64_t>(own - first, 0, static_cast<int64_t>(rest.size()));
-      if (taken > 0) locate_rows(*call, first, rest.first(taken));
-      rest = rest.subspan(taken);
-      first = std::max<int64_t>(0, first - own);
-    }
-    const int64_t first_panel = panel_count * group / groups;
-    multiply_block({located, static_cast<size_t>(count)},
-                   panels.subspan(first_panel, panel_count * (group + 1) / groups - first_panel));
+    const std::span<Row> own(located, std::min(rows, tiles * (block + 1) / blocks * kTileRows) - first);
+    locate_in_list(calls, first, own);
+    multiply_block(own, panels.subspan(first_panel, panel_count * (group + 1) / groups - first_panel));
   });
 }
 

@@ -1,7 +1,9 @@
 #pragma once
 
+#include <mutex>
+
 #include "engine/executors/cpu/layer.h"
-#include "engine/executors/cpu/panels.h"
+#include "engine/executors/cpu/simd/sparse.h"
 
 namespace cameo::cpu {
 
@@ -9,6 +11,9 @@ namespace cameo::cpu {
 class GemmKernel : public LayerKernel {
  public:
   void run(std::span<const Call> calls, std::span<std::exception_ptr> errors, Team& team) const override;
+
+  // Judging by a sample, the share of its usual time that a run would take for skipping the zeros of its input.
+  double relative_cost(std::span<const Call> calls) const;
 
  protected:
   // Where a run of a row's terms lies, counted in pixels from the corner of its window.
@@ -39,6 +44,8 @@ class GemmKernel : public LayerKernel {
   const char* weights_name() const { return weights_->is_bfloat16 ? " (16-bit weights)" : ""; }
 
  private:
+  static constexpr int64_t kMaxBlockRows = 240;
+
   // Some taps, or a part of one, whose weights fit the cache together.
   struct Slab {
     int first_tap;
@@ -53,14 +60,28 @@ class GemmKernel : public LayerKernel {
     return inside ? row.corner + (tap.y * row.width + tap.x) * row.pixel_pitch : zeros_.data();
   }
 
+  static int64_t count_rows(std::span<const Call> calls);
+  void locate_in_list(std::span<const Call> calls, int64_t first, std::span<Row> rows) const;
+
+  void run_dense(std::span<const Call> calls, Team& team) const;
   void multiply_block(std::span<const Row> rows, std::span<const PackedWeights::Panel> panels) const;
 
+  void run_sparse(std::span<const Call> calls, Team& team) const;
+  void multiply_strips(std::span<const Row> rows, int64_t first_strip, int64_t last_strip) const;
+  int64_t marks_per_row() const { return std::ssize(taps_) * ceil_div(terms_per_tap_, sparse_.depth); }
+
   const TileKernels& simd_ = tile_kernels();
+  const SparseKernels& sparse_ = sparse_kernels();
   std::shared_ptr<const PackedWeights> weights_;
   std::vector<Tap> taps_;
   int64_t terms_per_tap_;
   std::vector<Slab> slabs_;
   std::vector<float> zeros_;  // what a tap outside the image reads
+  mutable std::once_flag weights_checked_;
+  mutable bool weights_are_finite_ = false;
 };
+
+// For any node that is_convolution().
+std::unique_ptr<GemmKernel> direct_convolution(const Node& node, WeightStore& store);
 
 }  // namespace cameo::cpu

@@ -2,14 +2,13 @@
 
 #include <atomic>
 
-#include "engine/executors/cpu/layer.h"
+#include "engine/executors/cpu/gemm.h"
 
 namespace cameo::cpu {
 namespace {
 
 // Patches that are transformed and multiplied together: enough to hide the fetching of the weights.
 constexpr int kBlockPatches = 4 * kTileRows;
-constexpr int64_t kLeastPatches = 4;
 
 // Transformed weights are four times the size. Those of a wider layer are not kept: it is as quick to transform them
 // again for each block as to read them from memory.
@@ -17,9 +16,14 @@ constexpr int64_t kMostKept = 128 * 128;
 
 int64_t patches_in(int64_t height, int64_t width) { return ceil_div(height, kPatchStep) * ceil_div(width, kPatchStep); }
 
-// Patches that overhang a narrow image waste more than they save.
-bool repays_patches(int64_t height, int64_t width) {
-  return patches_in(height, width) >= kLeastPatches && 8 * patches_in(height, width) <= height * width;
+bool keeps_weights(const Node& node) { return node.inputs[kLayerWeights]->constant->size() <= 9 * kMostKept; }
+
+// As a share of the direct kernel's time, as measured with AVX2: the patches' transforms add a fifth, and the weights'
+// as much as ten more patches.
+double relative_cost(int64_t images, int64_t height, int64_t width, bool weights_kept) {
+  const int64_t patches = images * patches_in(height, width);
+  const int64_t work = patches + (weights_kept ? 0 : 10 * ceil_div(patches, kBlockPatches));
+  return 1.2 * kPatchPoints * static_cast<double>(work) / static_cast<double>(9 * images * height * width);
 }
 
 // 3 x 3 convolutions at stride 1. Each piece of work transforms a block of patches, multiplies each of their points by
@@ -30,13 +34,13 @@ class WinogradKernel final : public LayerKernel {
       : LayerKernel(node),
         window_(conv_of(node).window),
         weights_(pack_weights(*node.inputs[kLayerWeights]->constant, conv_layout(node), tiles_, store)),
-        direct_(kConvolution.compile(node, store)),
+        direct_(direct_convolution(node, store)),
         zeros_(weights_->layout.channels),
         patch_pitch_(round_up(weights_->layout.channels, kMaxLanes)),
         point_pitch_(kBlockPatches * patch_pitch_ + kMaxLanes),
         product_pitch_(kBlockPatches * tiles_.panel_width + kMaxLanes),
         weight_pitch_(weights_->layout.channels * tiles_.panel_width + kMaxLanes) {
-    if (weights_->layout.channels * weights_->layout.columns > kMostKept) return;
+    if (!keeps_weights(node)) return;
     kept_ = store.allocate(weights_->panels.size() * kPatchPoints * weight_pitch_ * sizeof(float));
     for (size_t panel = 0; panel < weights_->panels.size(); ++panel) {
       for (int row = 0; row < kPatchSide; ++row) transform_weights(panel, row, kept(panel, row));
@@ -65,7 +69,8 @@ class WinogradKernel final : public LayerKernel {
   void run_one(const Call& call, Team& team) const override {
     // The transforms would spread an infinity or a NaN over its whole patch, so such an image is done again directly.
     const Images images(window_, call);
-    if (repays_patches(images.y.positions, images.x.positions) && run_in_patches(call, images, team)) return;
+    const double cost = relative_cost(images.count, images.y.positions, images.x.positions, kept_ != nullptr);
+    if (cost < direct_->relative_cost({&call, 1}) && run_in_patches(call, images, team)) return;
     direct_->run({&call, 1}, {}, team);
   }
 
@@ -161,7 +166,7 @@ class WinogradKernel final : public LayerKernel {
   Window window_;
   std::shared_ptr<const PackedWeights> weights_;
   std::shared_ptr<std::byte> kept_;  // by panel and point
-  std::unique_ptr<Kernel> direct_;
+  std::unique_ptr<GemmKernel> direct_;
   std::vector<float> zeros_;  // what a pixel outside the image reads
 
   // Between points, there is a spare cache line, so that a patch's do not compete for one set.
@@ -181,7 +186,7 @@ bool suits_winograd(const Node& node) {
   }
   const Shape& result = node.outputs[0]->type.shape;
   const std::optional<int64_t> height = result[1].constant(), width = result[2].constant();
-  return !height || !width || repays_patches(*height, *width);
+  return !height || !width || relative_cost(kBlockPatches, *height, *width, true) < 0.8;
 }
 
 }  // namespace

@@ -32,12 +32,13 @@ class Cpu : public testing::TestWithParam<std::string> {
 
   // `layer`, followed by one of the epilogues that layers take.
   static Expr with_epilogue(int number, Expr layer, Expr residual) {
-    switch (number % 6) {
+    switch (number % 7) {
       case 0: return layer;
       case 1: return minimum(maximum(layer, 0), 0.7);
       case 2: return maximum(layer + residual, 0);
       case 3: return emit(Activation{ActivationFn::kGelu}, {layer});
       case 4: return emit(Activation{ActivationFn::kSilu}, {layer}) + residual;
+      case 5: return layer * minimum(maximum(layer + 3, 0), 6) / 6;
       default: return emit(Activation{ActivationFn::kGeluTanh}, {layer * 3 + residual});
     }
   }
@@ -94,6 +95,35 @@ TEST_P(Cpu, LinearWithTransposedWeightsThatFitSixteenBits) {
   }
 }
 
+TEST_P(Cpu, SkippingZerosChangesNoBit) {
+  for (int number = 0; number < 12; ++number) {
+    const int64_t channels = random_.between(48, 200), columns = random_.between(128, number == 0 ? 1200 : 300);
+    const Formula layer = [=](Builder& b, const Exprs& in) {
+      Random weights(number);
+      const Conv conv{square_window(number % 4 == 1 ? 3 : 1, 2)};
+      const Expr sums = channels_last(conv_layer(b, weights, channels_first(in[0]), columns, conv));
+      return with_epilogue(number, sums, in[1]);
+    };
+    const Tensors dense{random_.floats({1, 21, 30, channels}), random_.floats({1, 11, 15, columns})};
+    Tensors sparse{random_.floats(dense[0].shape()), dense[1]};
+    for (float& value : sparse[0].values<float>()) value = value < 0.6f ? 0 : value;
+    sparse[0].values<float>()[3] = NAN;
+    // The first request of a list decides for all.
+    Compiled compiled(fixed_types(dense), layer, {.threads = 1 + number % 3});
+    const std::vector<Invocation> plain = compiled.run_together({dense, sparse});
+    const std::vector<Invocation> skipping = compiled.run_together({sparse, dense});
+    EXPECT_TRUE(is_close(skipping[0].outputs.at(0), plain[1].outputs.at(0), 0));
+    EXPECT_TRUE(has_same_bits(skipping[1].outputs.at(0), plain[0].outputs.at(0)));
+  }
+}
+
+TEST_P(Cpu, ZeroTimesAnInfiniteWeightIsNan) {
+  Tensor weights = random_.floats({128, 128});
+  weights.values<float>()[0] = INFINITY;
+  expect_kernel("linear", {Tensor::zeros(DType::kFloat32, {100, 128})},
+                [&](Builder& b, const Exprs& in) { return matmul(in[0], b.constant(weights)); });
+}
+
 TEST_P(Cpu, MatMul) {
   for (int number = 0; number < 20; ++number) {
     const int64_t m = random_.between(1, number == 0 ? 600 : 20), n = random_.between(1, 90);
@@ -124,7 +154,7 @@ TEST_P(Cpu, WinogradConvolution) {
     const Sizes images{1 + number % 2, random_.between(14, 22), random_.between(14, 22), random_.between(16, 35)};
     expect_conv("winograd", number, images, random_.between(16, number == 0 ? 90 : 35), {window});
   }
-  expect_conv("winograd", 2, {1, 7, 7, 141}, 131, {square_window(3)});
+  expect_conv("winograd", 2, {1, 11, 12, 141}, 131, {square_window(3)});
 }
 
 TEST_P(Cpu, AnInfinitePixelReachesOnlyItsOwnWindows) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <limits>
 #include <optional>
 
 #include "ops/composites/activation_fn.h"
@@ -17,8 +18,8 @@ struct Finish {
 
   bool adds_first = false;  // the residual
   bool clamps = false;
-  float low = 0;
-  float high = 0;
+  float low = -std::numeric_limits<float>::infinity();
+  float high = std::numeric_limits<float>::infinity();
   std::optional<ActivationFn> activation;
   bool adds_last = false;
 

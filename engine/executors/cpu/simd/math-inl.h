@@ -24,6 +24,7 @@ using Vec = hn::Vec<Floats>;
 constexpr Floats kFloats;
 constexpr hn::RebindToSigned<Floats> kInts;
 constexpr int kLanes = hn::MaxLanes(kFloats);
+constexpr int kTileVectors = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;  // across a panel
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 HWY_INLINE Vec splat(float value) { return hn::Set(kFloats, value); }
@@ -176,6 +177,9 @@ HWY_INLINE Vec activate(Vec x) {
     const Vec tail = normal_tail(x);
     return x * hn::IfThenElse(hn::Lt(x, splat(0)), tail, splat(1) - tail);
   }
+  if constexpr (kFn == ActivationFn::kHardSwish) {
+    return x * at_most(at_least(x * splat(1.0f / 6) + splat(0.5f), splat(0)), splat(1));
+  }
   // x / (1 + e^-y), since (1 + tanh(y / 2)) / 2 is the sigmoid of y. At 128, the power is infinite.
   constexpr float kToPower = -std::numbers::log2e_v<float>;
   constexpr auto kSlope = static_cast<float>(2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi * kToPower);
@@ -189,17 +193,36 @@ HWY_INLINE void with_activation(ActivationFn fn, F f) {
   switch (fn) {
     case ActivationFn::kGelu: return f([](Vec x) CAMEO_INLINED { return activate<ActivationFn::kGelu>(x); });
     case ActivationFn::kGeluTanh: return f([](Vec x) CAMEO_INLINED { return activate<ActivationFn::kGeluTanh>(x); });
+    case ActivationFn::kHardSwish: return f([](Vec x) CAMEO_INLINED { return activate<ActivationFn::kHardSwish>(x); });
     case ActivationFn::kSilu: return f([](Vec x) CAMEO_INLINED { return activate<ActivationFn::kSilu>(x); });
   }
 }
 
 // A layer's epilogue is in two parts. The first is cheap, and is applied to sums that are still in registers.
-// `residual` and the finish's scale and bias are all read at `column`.
-HWY_INLINE Vec finish_sum(Vec sum, const Finish& finish, const float* residual, int64_t column, int64_t count) {
-  Vec y = hn::MulAdd(sum, load(finish.scale + column), load(finish.bias + column));
-  if (finish.adds_first) y = y + load(residual + column, count);
-  return finish.clamps ? at_most(at_least(y, splat(finish.low)), splat(finish.high)) : y;
-}
+class FirstPart {
+ public:
+  // For `count` channels from `column` on.
+  HWY_INLINE FirstPart(const Finish& finish, int64_t column, int64_t count)
+      : scale_(load(finish.scale + column)),
+        bias_(load(finish.bias + column)),
+        low_(splat(finish.low)),
+        high_(splat(finish.high)),
+        column_(column),
+        count_(count),
+        adds_(finish.adds_first) {}
+
+  // Stores into a row of results.
+  HWY_INLINE void apply(Vec sum, const float* residual, float* out) const {
+    sum = hn::MulAdd(sum, scale_, bias_);
+    if (adds_) sum = sum + load(residual + column_, count_);
+    store(at_most(at_least(sum, low_), high_), out + column_, count_);
+  }
+
+ private:
+  Vec scale_, bias_, low_, high_;
+  int64_t column_, count_;
+  bool adds_;
+};
 
 // The second needs all the registers, and is applied to the stored results while they are still in the cache. Null rows
 // are skipped.

@@ -13,8 +13,6 @@ HWY_BEFORE_NAMESPACE();
 namespace cameo::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr int kTileVectors = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
-
 template <typename Weight, int kRows, int kVectors>
 void multiply_tile(const Tile& tile) {
   const int64_t column = tile.column, last_count = tile.columns - (kVectors - 1) * kLanes;
@@ -51,7 +49,7 @@ void multiply_tile(const Tile& tile) {
     }
   }
 
-  // As finish_sum does, but with each choice made once.
+  // As FirstPart does, but with each choice made once.
   if (const Finish* finish = tile.finish) {
     unrolled<kVectors>([&](int v) CAMEO_INLINED {
       const Vec scale = load(finish->scale + column + v * kLanes), bias = load(finish->bias + column + v * kLanes);

@@ -13,7 +13,7 @@ namespace cameo::cpu::HWY_NAMESPACE {
 namespace {
 
 // Folds the windows of kPixels neighbouring results, which have the same taps on the image, a vector of channels at a
-// time: sum = add(sum, pixel, tap, channel), and then finish(sum, position, channel, count) is stored.
+// time: sum = add(sum, pixel, tap, channel), and then finish(sum, position, its pixel of results, channel, count).
 template <int kPixels, typename Add, typename FinishSum>
 HWY_INLINE void fold_windows(const WindowRow& row, int64_t position, Vec identity, Add add, FinishSum finish) {
   const Sweep y = row.images.y, x = row.images.x;
@@ -32,9 +32,7 @@ HWY_INLINE void fold_windows(const WindowRow& row, int64_t position, Vec identit
         });
       }
     }
-    unrolled<kPixels>([&](int i) CAMEO_INLINED {
-      store(finish(sums[i], position + i, channel, n), out + i * out_pitch + channel, n);
-    });
+    unrolled<kPixels>([&](int i) CAMEO_INLINED { finish(sums[i], position + i, out + i * out_pitch, channel, n); });
   });
 }
 
@@ -90,10 +88,10 @@ void depthwise_square(const WindowRow& row, const float* weights, const float* z
           });
         });
       }
+      const FirstPart first_part(finish, channel, n);
       unrolled<kWindows>([&](int window) CAMEO_INLINED {
-        if (window >= windows) return;
-        store(finish_sum(sums[window], finish, residual + window * residual_pitch, channel, n),
-              out + window * out_pitch + channel, n);
+        if (window < windows)
+          first_part.apply(sums[window], residual + window * residual_pitch, out + window * out_pitch);
       });
     });
   }
@@ -106,8 +104,9 @@ void depthwise_any(const WindowRow& shared_row, const float* weights, const Fini
       row, splat(0),
       [&](Vec sum, Vec pixel, int64_t tap, int64_t channel)
           CAMEO_INLINED { return hn::MulAdd(pixel, load(weights + tap * row.channels + channel), sum); },
-      [&](Vec sum, int64_t position, int64_t channel, int64_t n)
-          CAMEO_INLINED { return finish_sum(sum, finish, row.residual + position * row.residual_pitch, channel, n); });
+      [&](Vec sum, int64_t position, float* out, int64_t channel, int64_t n) CAMEO_INLINED {
+        FirstPart(finish, channel, n).apply(sum, row.residual + position * row.residual_pitch, out);
+      });
 }
 
 void depthwise(const WindowRow& row, const float* weights, const float* zeros, const Finish& finish) {
@@ -143,13 +142,14 @@ void pool(const WindowRow& shared_row, PoolFn fn) {
     return sweep_row(
         row, splat(-kInfinity),
         [](Vec most, Vec pixel, int64_t, int64_t) CAMEO_INLINED { return max_or_nan(most, pixel); },
-        [](Vec most, int64_t, int64_t, int64_t) CAMEO_INLINED { return most; });
+        [](Vec most, int64_t, float* out, int64_t channel, int64_t n) CAMEO_INLINED { store(most, out + channel, n); });
   }
   const int64_t rows = taps_counted(row.images.y, row.row, fn);
   sweep_row(
       row, splat(0), [](Vec sum, Vec pixel, int64_t, int64_t) CAMEO_INLINED { return sum + pixel; },
-      [&](Vec sum, int64_t position, int64_t, int64_t)
-          CAMEO_INLINED { return sum / splat(static_cast<float>(rows * taps_counted(row.images.x, position, fn))); });
+      [&](Vec sum, int64_t position, float* out, int64_t channel, int64_t n) CAMEO_INLINED {
+        store(sum / splat(static_cast<float>(rows * taps_counted(row.images.x, position, fn))), out + channel, n);
+      });
 }
 
 }  // namespace

@@ -99,11 +99,11 @@ bool finish_patch(const float* points, int64_t pitch, const PatchResults& result
     on_both_axes<kPatchSide, kPatchStep>([](auto in, auto out) CAMEO_INLINED { points_to_results(in, out); },
                                          [&](int point) CAMEO_INLINED { return load(points + point * pitch + i); },
                                          [&](int pixel, Vec value) CAMEO_INLINED { sums[pixel] = value; });
+    const FirstPart first_part(finish, column + i, columns - i);
     for (int pixel = 0; pixel < kResults; ++pixel) {
       if (!results.out[pixel]) continue;
       total = total + sums[pixel];
-      store(finish_sum(sums[pixel], finish, results.residual[pixel], column + i, columns - i),
-            results.out[pixel] + column + i, columns - i);
+      first_part.apply(sums[pixel], results.residual[pixel], results.out[pixel]);
     }
   }
   finish_rows(results.out, results.residual, kResults, finish, column, columns);
