@@ -25,12 +25,15 @@ class ShareChooser {
   ShareChooser(const Graph& graph, const DeviceExecutor& executor, DeviceShares& shares)
       : graph_(graph), executor_(executor), shares_(shares), typical_(typical_values(graph.symbols())) {}
 
-  void choose() {
+  void choose(bool counts_own_borders) {
     for (const Node& node : graph_.nodes()) {
       if (!shares_.of(&node)) add_node(node);
     }
     for (const Node& node : graph_.nodes()) {
-      for (const Value* output : node.outputs) add_copies(*output);
+      for (const Value* output : node.outputs) add_copies(*output, counts_own_borders && output->is_output);
+    }
+    for (const Value* input : graph_.inputs()) {
+      if (counts_own_borders) add_copies(*input, false);
     }
     const std::vector<bool> on_device = cut_.solve();
     for (const auto& [node, vertex] : vertices_) {
@@ -61,11 +64,12 @@ class ShareChooser {
     saving > 0 ? cut_.add_edge(MinCut::kSource, vertex, saving) : cut_.add_edge(vertex, MinCut::kSink, -saving);
   }
 
-  void add_copies(const Value& value) {
+  void add_copies(const Value& value, bool host_needs_it) {
     const double seconds = executor_.device().seconds_to_copy(bytes_of(value.type, typical_));
     const int producer = vertex_of(value.producer), download = cut_.add_vertex(), upload = cut_.add_vertex();
     cut_.add_edge(producer, download, seconds);
     cut_.add_edge(upload, producer, seconds);
+    if (host_needs_it) cut_.add_edge(download, MinCut::kSink, MinCut::kNever);
     for (const Node* reader : value.readers) {
       cut_.add_edge(download, vertex_of(reader), MinCut::kNever);
       cut_.add_edge(vertex_of(reader), upload, MinCut::kNever);
@@ -143,7 +147,7 @@ class TransferMaker {
 DeviceShares share_among_devices(Graph& graph, const PlanOptions& options) {
   DeviceShares shares;
   if (options.devices.empty()) return shares;
-  for (const auto& executor : options.devices) ShareChooser(graph, *executor, shares).choose();
+  for (const auto& executor : options.devices) ShareChooser(graph, *executor, shares).choose(options.is_in_loop);
   TransferMaker(graph, shares).make(options.state);
   return shares;
 }

@@ -19,8 +19,9 @@ struct DeviceShares {
 };
 
 // Gives each device in turn those of the remaining nodes that save the most time, counting the copies at their borders,
-// and adds those copies to the graph. Copies of the graph's own inputs and outputs do not count: they are the price of
-// asking for a device. State that a device makes is left there, and is expected there the next time.
+// and adds those copies to the graph. Copies of the graph's own inputs and outputs count only in a loop: once for each
+// request, they are the price of asking for a device. State that a device makes is left there, and is expected there
+// the next time.
 DeviceShares share_among_devices(Graph& graph, const PlanOptions& options);
 
 // Sets the device of each buffer and step, and joins consecutive steps into jobs.

@@ -20,8 +20,8 @@ void MinCut::add_edge(int from, int to, double weight) {
 
 std::vector<bool> MinCut::solve() {
   while (find_levels()) saturate_shortest_paths();
-  std::vector<bool> reached;
-  for (const int level : levels_) reached.push_back(level >= 0);
+  std::vector<bool> reached(levels_.size());
+  for (size_t vertex = 0; vertex < levels_.size(); ++vertex) reached[vertex] = levels_[vertex] >= 0;
   return reached;
 }
 

@@ -81,6 +81,7 @@ struct PlanOptions {
   int threads = 1;
   std::vector<std::pair<int, int>> state;  // inputs, and the outputs that will be fed back into them
   std::vector<std::shared_ptr<const DeviceExecutor>> devices;  // they choose before `executors`, in this order
+  bool is_in_loop = false;
 };
 
 // The graph must have no composite that all executors decline.

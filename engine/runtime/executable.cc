@@ -60,6 +60,7 @@ Executable::Executable(const Subgraph& source, const Tensors& known, const Compi
   CompileOptions inner = options;
   inner.plan.state.clear();
   for (const Step& step : plan_.steps) {
+    inner.plan.is_in_loop = options.plan.is_in_loop || step.op.as<Loop>();
     for (const std::shared_ptr<const Subgraph>& subgraph : subgraphs_of(step.op)) {
       Program& program = *(programs_[subgraph.get()] = std::make_unique<Program>(subgraph, inner));
       try {

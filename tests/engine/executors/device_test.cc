@@ -168,6 +168,23 @@ TEST_P(OwnMemory, APieceGoesToTheDeviceOnlyIfItIsWorthItsCopies) {
   EXPECT_EQ(executors_of(inputs, between_host_ops([](Expr x) { return -matmul(x, x); }), "Unary"), Names{GetParam()});
 }
 
+TEST_P(OwnMemory, ALoopsBodyMustEarnItsCopiesOnEveryTrip) {
+  const auto device_steps = [&](int64_t size) {
+    const Formula formula = [](Builder& b, const Exprs& in) {
+      const Body body = [](Builder&, const Exprs& trip) { return Exprs{trip[1], matmul(trip[2], trip[2])}; };
+      const Expr limit = b.constant(Tensor::of<int64_t>({}, {2}));
+      return loop(b, limit, cast(limit, DType::kBool), in, body, {}, 0)[0];
+    };
+    const Tensors inputs{random_.floats({size, size})};
+    Compiled compiled(fixed_types(inputs), formula);
+    const uint64_t before = device_usage()[0].steps;
+    EXPECT_TRUE(is_close(compiled.run(inputs), Compiled(fixed_types(inputs), formula, kAsWritten).run(inputs)));
+    return device_usage()[0].steps - before;
+  };
+  EXPECT_EQ(device_steps(4), 0);
+  EXPECT_EQ(device_steps(256), 2);
+}
+
 TEST_P(OwnMemory, ACompositeThatItLacksIsExpanded) {
   const Formula formula = [](Builder& b, const Exprs& in) {
     return emit(Quantize{}, {in[0], in[0].scalar(0.5), b.constant(Tensor::of<int8_t>({}, {3}))});

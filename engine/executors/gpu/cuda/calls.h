@@ -41,7 +41,7 @@ struct Workspace {
   size_t bytes;
 };
 
-// A cache that cannot grow without end, whatever shapes clients send. Null if the key is new.
+// The entry for a key, in a cache that cannot grow without end whatever shapes clients send.
 template <typename Map>
 typename Map::mapped_type& cached(Map& map, const typename Map::key_type& key) {
   constexpr size_t kMostEntries = 4096;

@@ -15,6 +15,7 @@ constexpr std::string_view kDialect = R"(
 #define SHARED __shared__
 #define POINTER(T, p) T* p
 #define OPEN(T, p)
+#define UNIFORM const __grid_constant__
 #define GROUP_ID ((int)blockIdx.x)
 #define LOCAL_ID ((int)threadIdx.x)
 #define BARRIER __syncthreads()

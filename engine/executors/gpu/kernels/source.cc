@@ -59,7 +59,7 @@ std::string kernel_text(const std::vector<Pointer>& pointers, std::string_view f
     openings += fmt::format("  OPEN({}, {});\n", type, name);
   }
   return fmt::format(
-      "#define GROUP_SIZE {}\n{}\ntypedef struct {{ {} }} Args;\n\nKERNEL void run({}const Args a) {{\n{}{}}}\n",
+      "#define GROUP_SIZE {}\n{}\ntypedef struct {{ {} }} Args;\n\nKERNEL void run({}UNIFORM Args a) {{\n{}{}}}\n",
       kGroupSize, kHelpers, fields, parameters, openings, body);
 }
 

@@ -10,6 +10,7 @@
 //   GLOBAL, LOCAL             in the type of a pointer to the device's memory, and to the group's
 //   SHARED                    before an array in the group's memory
 //   POINTER(T, p), OPEN(T, p) a kernel's parameter, and the statement that readies it
+//   UNIFORM                   before a parameter that all threads read, and none needs a copy of
 //   GROUP_ID, LOCAL_ID        the group, and the thread within it
 //   BARRIER                   waits for the group, and for what it has written
 //   CLAIM(p)                  true for the one thread that first finds the int at p to be 0

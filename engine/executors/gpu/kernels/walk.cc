@@ -83,6 +83,7 @@ void Map::enqueue(Gpu& gpu, std::span<const cameo_tensor> inputs, const cameo_te
   std::vector<cameo_tensor> tensors(inputs.begin(), inputs.end());
   tensors.push_back(output);
   std::vector<void*> pointers;
+  pointers.reserve(tensors.size() + 1);
   for (const cameo_tensor& tensor : tensors) pointers.push_back(tensor.data);
   pointers.push_back(gpu.fault_record());
   Args args(gpu.current_call(), number);

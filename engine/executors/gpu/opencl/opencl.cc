@@ -24,6 +24,7 @@ constexpr std::string_view kDialect = R"(
 #define SHARED __local
 #define POINTER(T, p) __global char* p##_buffer, ulong p##_offset
 #define OPEN(T, p) __global T* p = (__global T*)(p##_buffer + p##_offset)
+#define UNIFORM const
 #define GROUP_ID ((int)get_group_id(0))
 #define LOCAL_ID ((int)get_local_id(0))
 #define BARRIER barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
