@@ -5,6 +5,7 @@
 #include <set>
 #include <sstream>
 
+#include "engine/executors/cpu/cpu.h"
 #include "engine/executors/plugins/device_executor.h"
 #include "engine/executors/plugins/registry.h"
 #include "ops/composites/attention.h"
@@ -109,6 +110,8 @@ PlanOptions choose_executors(ThreadPool& pool, const ModelOptions& options, int 
     chosen.devices.push_back(std::make_shared<const DeviceExecutor>(device, shown_precision(options.precision)));
   }
   if (chosen.executors.empty()) chosen.executors = executors_for("cpu");
+  if (options.precision == Precision::kBf16)
+    std::ranges::replace(chosen.executors, &cpu_executor(), &bfloat16_cpu_executor());
   return chosen;
 }
 

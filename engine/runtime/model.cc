@@ -69,9 +69,6 @@ class Model::Impl {
     if (options.precision == Precision::kInt8 && !is_on_host) {
       fail(ErrorCode::kUnsupported, "the precision int8 is for the cpu, not for '{}'", options.device);
     }
-    if (options.precision == Precision::kBf16 && options.device == "cpu") {
-      fail(ErrorCode::kUnsupported, "the cpu's precisions are f32 and int8");
-    }
     program_.compile_ahead();
     program_.drop_source_if_unneeded();
     // People copy new files over old ones, so whatever a later plan may want is read now.

@@ -31,8 +31,9 @@ std::string tested_device() {
 
 Compiled::Compiled(const Types& inputs, const Formula& formula, const Settings& settings)
     : pool_(settings.threads),
-      program_(as_subgraph(inputs, formula),
-               {choose_executors(pool_, {settings.device}, settings.threads, {}), settings.optimize}) {
+      program_(
+          as_subgraph(inputs, formula),
+          {choose_executors(pool_, {settings.device, settings.precision}, settings.threads, {}), settings.optimize}) {
   program_.compile_ahead();
 }
 

@@ -24,6 +24,7 @@ struct Settings {
   std::string device = tested_device();
   bool optimize = true;
   int threads = 1;
+  Precision precision = Precision::kF32;
 };
 
 inline const Settings kAsWritten{.device = "reference", .optimize = false};

@@ -14,10 +14,15 @@ bool is_shallow(const Node& node) {
          std::ranges::all_of(conv.window.pads_after, is_padding);
 }
 
+// A convolution uses each weight many times, so halving them pays only if it also halves the arithmetic.
+Halving halving_for(const WeightStore& store) {
+  return store.may_round() && tile_kernels().multiplies_pairs ? Halving::kAlways : Halving::kNever;
+}
+
 class ConvolutionKernel final : public GemmKernel {
  public:
   ConvolutionKernel(const Node& node, WeightStore& store)
-      : GemmKernel(node, conv_layout(node), taps_of(node), store),
+      : GemmKernel(node, conv_layout(node), taps_of(node), halving_for(store), store),
         window_(conv_of(node).window),
         is_shallow_(is_shallow(node)),
         padded_(node.inputs[0]->type.shape) {

@@ -20,21 +20,31 @@ const KernelFamily* family_for(const Node& node) {
 
 class CpuExecutor final : public Executor {
  public:
+  explicit CpuExecutor(bool may_round) : may_round_(may_round) {}
+
   std::string_view name() const override { return "cpu"; }
   bool takes(const Node& node) const override { return family_for(node) != nullptr; }
 
   Kernels compile(std::span<const Node* const> nodes) const override {
-    WeightStore store;
+    WeightStore store(may_round_);
     Kernels kernels;
     for (const Node* node : nodes) kernels.push_back(family_for(*node)->compile(*node, store));
     return kernels;
   }
+
+ private:
+  bool may_round_;
 };
 
 }  // namespace
 
 const Executor& cpu_executor() {
-  static const CpuExecutor executor;
+  static const CpuExecutor executor(false);
+  return executor;
+}
+
+const Executor& bfloat16_cpu_executor() {
+  static const CpuExecutor executor(true);
   return executor;
 }
 

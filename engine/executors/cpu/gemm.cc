@@ -22,11 +22,18 @@ constexpr int64_t kCacheLine = 64;
 
 int64_t row_count(const Call& call) { return call.out[0].size(0, call.out[0].rank() - 1); }
 
+bool can_pair(const WeightLayout& layout, size_t taps) { return layout.groups == 1 && layout.depth() / taps % 2 == 0; }
+
 }  // namespace
 
-GemmKernel::GemmKernel(const Node& node, const WeightLayout& layout, std::vector<Tap> taps, WeightStore& store)
+GemmKernel::GemmKernel(const Node& node, const WeightLayout& layout, std::vector<Tap> taps, Halving halving,
+                       WeightStore& store)
     : LayerKernel(node),
-      weights_(pack_weights(*node.inputs[kLayerWeights]->constant, layout, simd_, store)),
+      weights_(pack_weights(*node.inputs[kLayerWeights]->constant, layout,
+                            can_pair(layout, taps.size()) ? halving : Halving::kNever, simd_, store)),
+      operands_(!weights_->in_pairs                           ? Operands::kFloats
+                : store.may_round() && simd_.multiplies_pairs ? Operands::kPairs
+                                                              : Operands::kFloatsByPairs),
       taps_(std::move(taps)),
       terms_per_tap_(layout.depth() / static_cast<int64_t>(taps_.size())),
       zeros_(terms_per_tap_ * layout.groups) {
@@ -57,7 +64,7 @@ void GemmKernel::locate_in_list(std::span<const Call> calls, int64_t first, std:
 }
 
 void GemmKernel::run(std::span<const Call> calls, std::span<std::exception_ptr>, Team& team) const {
-  relative_cost(calls) < 1 ? run_sparse(calls, team) : run_dense(calls, team);
+  operands_ == Operands::kFloats&& relative_cost(calls) < 1 ? run_sparse(calls, team) : run_dense(calls, team);
 }
 
 void GemmKernel::run_dense(std::span<const Call> calls, Team& team) const {
@@ -69,7 +76,7 @@ void GemmKernel::run_dense(std::span<const Call> calls, Team& team) const {
   // A piece of work is a block of rows times a group of panels. There should be a few for each thread.
   const int64_t wanted = team.size() > 1 ? 4 * team.size() : 1;
   const int64_t tiles = ceil_div(rows, kTileRows);
-  const int64_t slab_bytes = slabs_[0].taps * slabs_[0].terms * panels[0].pitch * weights_->element_size();
+  const int64_t slab_bytes = slabs_[0].taps * slabs_[0].terms * panels[0].pitch * (weights_->in_pairs ? 2 : 4);
   // A lone tile only waits for its weights, which come quickest in the order in which they lie.
   int64_t groups = tiles == 1 ? panel_count : ceil_div(panel_count, std::max<int64_t>(1, group_bytes() / slab_bytes));
   int64_t blocks = std::max(ceil_div(rows, kMaxBlockRows), std::min(ceil_div(wanted, groups), tiles / 4));
@@ -93,20 +100,21 @@ void GemmKernel::multiply_block(std::span<const Row> rows, std::span<const Packe
   const float* a[kSlabTaps * kTileRows];
   float* c[kTileRows];
   const float* residual[kTileRows];
-  const int64_t count = std::ssize(rows), tiles = ceil_div(count, kTileRows), element_size = weights_->element_size();
+  alignas(kCacheLine) float pairs[kTileRows][kSlabDepth / 2 + kMaxLanes];
+  const int64_t count = std::ssize(rows), tiles = ceil_div(count, kTileRows);
   const int64_t first_column = panels[0].column, columns = panels.back().column + panels.back().columns - first_column;
-  const int64_t to_next_group =
-      panels.back().offset + panels.back().pitch * weights_->layout.depth() - panels[0].offset;
-  const int64_t ahead_step = ceil_div(panels[0].pitch * element_size, tiles);
-  Tile tile{.a = a, .b_is_bfloat16 = weights_->is_bfloat16, .c = c, .residual = residual};
+  const int64_t to_next_group = panels.back().offset + panels.back().pitch * weights_->rows() - panels[0].offset;
+  const int64_t ahead_step = ceil_div(panels[0].pitch * int64_t{sizeof(float)}, tiles);
+  const bool rounds = operands_ == Operands::kPairs;
+  Tile tile{.a = a, .operands = operands_, .c = c, .residual = residual};
   tile.ahead_step = std::min(kCacheLine, ahead_step);
 
   int64_t k = 0;
   for (const Slab& slab : slabs_) {
     const bool is_last = &slab == &slabs_.back();
-    const int64_t depth = slab.taps * slab.terms;
-    tile.runs = slab.taps;
-    tile.depth = slab.terms;
+    const int64_t depth = slab.taps * slab.terms >> weights_->in_pairs;
+    tile.runs = rounds ? 1 : slab.taps;
+    tile.depth = depth / tile.runs;
     tile.resumes = k > 0;
     tile.finish = is_last ? &finish() : nullptr;
     for (int64_t done = 0, number = 0; number < tiles; done += tile.rows, ++number) {
@@ -115,22 +123,26 @@ void GemmKernel::multiply_block(std::span<const Row> rows, std::span<const Packe
         const Row& row = rows[done + i];
         c[i] = row.out;
         residual[i] = row.residual;
-        for (int run = 0; run < slab.taps; ++run) a[run * kTileRows + i] = terms_at(row, taps_[slab.first_tap + run]);
+        for (int run = 0; run < slab.taps; ++run) {
+          a[run * kTileRows + i] = terms_at(row, taps_[slab.first_tap + run]) + slab.first_term;
+          if (rounds) simd_.round_to_pairs(a[run * kTileRows + i], slab.terms, &pairs[i][run * slab.terms / 2]);
+        }
+        if (rounds) a[i] = pairs[i];
       }
       for (const PackedWeights::Panel& panel : panels) {
-        const std::byte* weights = weights_->start(panel);
-        tile.a_offset = panel.first_channel + slab.first_term;
-        tile.b = weights + k * panel.pitch * element_size;
+        tile.a_offset = panel.first_channel;
+        tile.b = weights_->start(panel) + k * panel.pitch;
         tile.b_pitch = panel.pitch;
         tile.column = panel.column;
         tile.columns = panel.columns;
         // Each tile fetches its share of the panel's next slab, or else of the next group's first.
-        tile.ahead = weights + (is_last ? to_next_group : (k + depth) * panel.pitch) * element_size +
-                     number * depth * ahead_step;
+        const float* next = weights_->start(panel) + (is_last ? to_next_group : (k + depth) * panel.pitch);
+        tile.ahead = reinterpret_cast<const std::byte*>(next) + number * depth * ahead_step;
         simd_.multiply(tile);
       }
-      if (is_last && finish().has_second_part())
+      if (is_last && finish().has_second_part()) {
         simd_.finish_rows(c, residual, tile.rows, finish(), first_column, columns);
+      }
     }
     k += depth;
   }

@@ -12,7 +12,7 @@ class GemmKernel : public LayerKernel {
  public:
   void run(std::span<const Call> calls, std::span<std::exception_ptr> errors, Team& team) const override;
 
-  // Judging by a sample, the share of its usual time that a run would take for skipping the zeros of its input.
+  // Judging by a sample, the time of a run as a share of that for a dense product of floats.
   double relative_cost(std::span<const Call> calls) const;
 
  protected:
@@ -35,13 +35,15 @@ class GemmKernel : public LayerKernel {
   };
 
   // The taps divide the weights' depth evenly among them.
-  GemmKernel(const Node& node, const WeightLayout& layout, std::vector<Tap> taps, WeightStore& store);
+  GemmKernel(const Node& node, const WeightLayout& layout, std::vector<Tap> taps, Halving halving, WeightStore& store);
 
   // Describes a call's rows from `first` on.
   virtual void locate_rows(const Call& call, int64_t first, std::span<Row> rows) const = 0;
 
   void run_one(const Call& call, Team& team) const override { run({&call, 1}, {}, team); }
-  const char* weights_name() const { return weights_->is_bfloat16 ? " (16-bit weights)" : ""; }
+  const char* weights_name() const {
+    return operands_ == Operands::kPairs ? " (bf16)" : weights_->in_pairs ? " (16-bit weights)" : "";
+  }
 
  private:
   static constexpr int64_t kMaxBlockRows = 240;
@@ -73,6 +75,7 @@ class GemmKernel : public LayerKernel {
   const TileKernels& simd_ = tile_kernels();
   const SparseKernels& sparse_ = sparse_kernels();
   std::shared_ptr<const PackedWeights> weights_;
+  Operands operands_;
   std::vector<Tap> taps_;
   int64_t terms_per_tap_;
   std::vector<Slab> slabs_;

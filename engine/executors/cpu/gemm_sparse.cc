@@ -20,11 +20,11 @@ constexpr int64_t kLeastProducts = 1 << 20;
 }  // namespace
 
 double GemmKernel::relative_cost(std::span<const Call> calls) const {
+  if (operands_ != Operands::kFloats) return operands_ == Operands::kPairs ? 0.5 : 1;
   const WeightLayout& layout = weights_->layout;
   const int64_t rows = count_rows(calls);
   if (rows < kLeastRows || layout.channels < kLeastTerms || layout.columns < sparse_.strip_width || layout.groups > 1 ||
-      rows * layout.depth() * layout.columns < kLeastProducts || marks_per_row() * kLeastRows > kMostMarks ||
-      weights_->is_bfloat16) {
+      rows * layout.depth() * layout.columns < kLeastProducts || marks_per_row() * kLeastRows > kMostMarks) {
     return 1;
   }
 
@@ -45,7 +45,7 @@ double GemmKernel::relative_cost(std::span<const Call> calls) const {
 
   // Zero times infinity is not zero.
   std::call_once(weights_checked_, [this] {
-    const std::span values(reinterpret_cast<const float*>(weights_->data.get()), weights_->bytes() / sizeof(float));
+    const std::span values(weights_->start(weights_->panels[0]), weights_->words());
     weights_are_finite_ = std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
   });
   return weights_are_finite_ ? cost : 1;
@@ -77,7 +77,7 @@ void GemmKernel::multiply_strips(std::span<const Row> rows, int64_t first_strip,
   SparseTile tile{.a = a, .rows = count, .panel_stride = panel_stride, .sums = sums};
 
   for (int64_t strip = first_strip; strip < last_strip; ++strip) {
-    const float* weights = reinterpret_cast<const float*>(weights_->data.get()) + strip * strip_stride;
+    const float* weights = weights_->start(weights_->panels[0]) + strip * strip_stride;
     uint64_t* next_marks = marks;
     tile.b = weights;
     for (const Tap& tap : taps_) {

@@ -24,8 +24,8 @@ Matrix tap_matrix(const float* weights, const WeightLayout& layout, int64_t tap)
           layout.column_stride};
 }
 
-PackedWeights empty_panels(const WeightLayout& layout, const TileKernels& simd, WeightStore& store, bool is_bfloat16) {
-  PackedWeights packed{layout, {}, is_bfloat16};
+PackedWeights empty_panels(const WeightLayout& layout, bool in_pairs, const TileKernels& simd, WeightStore& store) {
+  PackedWeights packed{layout, {}, in_pairs};
   const int64_t per_group = layout.columns / layout.groups;
   int64_t offset = 0;
   for (int64_t group = 0; group < layout.groups; ++group) {
@@ -33,26 +33,29 @@ PackedWeights empty_panels(const WeightLayout& layout, const TileKernels& simd, 
       const int columns = static_cast<int>(std::min<int64_t>(simd.panel_width, per_group - first));
       const int64_t pitch = round_up(columns, simd.lanes);
       packed.panels.push_back({offset, pitch, group * per_group + first, columns, group * layout.channels});
-      offset += pitch * layout.depth();
+      offset += pitch * packed.rows();
     }
   }
-  packed.data = store.allocate(packed.bytes());
+  packed.data = store.allocate(packed.words() * sizeof(float));
   return packed;
 }
 
-PackedWeights pack(const Tensor& tensor, const WeightLayout& layout, const TileKernels& simd, WeightStore& store) {
+PackedWeights pack(const Tensor& tensor, const WeightLayout& layout, Halving halving, const TileKernels& simd,
+                   WeightStore& store) {
   const std::span<const float> weights = tensor.values<float>();
-  PackedWeights packed = empty_panels(layout, simd, store, fits_bfloat16(weights));
-  std::vector<float> staging(packed.is_bfloat16 ? simd.panel_width * layout.depth() : 0);
+  const bool in_pairs = halving == Halving::kAlways || (halving == Halving::kIfExact && fits_bfloat16(weights));
+  PackedWeights packed = empty_panels(layout, in_pairs, simd, store);
+  std::vector<float> staging(in_pairs ? simd.panel_width * layout.depth() : 0);
   for (const Panel& panel : packed.panels) {
-    float* to = packed.is_bfloat16 ? staging.data() : reinterpret_cast<float*>(packed.data.get()) + panel.offset;
+    float* const words = reinterpret_cast<float*>(packed.data.get()) + panel.offset;
+    float* to = in_pairs ? staging.data() : words;
     for (int64_t tap = 0; tap < layout.taps; ++tap) {
       pack_panel(simd, tap_matrix(weights.data(), layout, tap), panel.column, panel.columns,
                  to + tap * layout.channels * panel.pitch, panel.pitch);
     }
-    if (!packed.is_bfloat16) continue;
-    std::transform(to, to + panel.pitch * layout.depth(), reinterpret_cast<uint16_t*>(packed.data.get()) + panel.offset,
-                   [](float value) { return std::bit_cast<uint32_t>(value) >> 16; });
+    for (int64_t row = 0; in_pairs && row < packed.rows(); ++row, to += 2 * panel.pitch) {
+      simd.interleave(to, to + panel.pitch, panel.pitch, words + row * panel.pitch);
+    }
   }
   return packed;
 }
@@ -64,7 +67,12 @@ Tensor unpack(const PackedWeights& packed, const std::vector<int64_t>& shape) {
     for (int64_t k = 0; k < layout.depth(); ++k) {
       const Matrix to = tap_matrix(tensor.values<float>().data(), layout, k / layout.channels);
       float* row = to.data + k % layout.channels * to.row_stride;
-      for (int j = 0; j < panel.columns; ++j) row[(panel.column + j) * to.column_stride] = packed.at(panel, k, j);
+      const float* words = packed.start(panel) + (k >> packed.in_pairs) * panel.pitch;
+      for (int j = 0; j < panel.columns; ++j) {
+        const auto word = std::bit_cast<uint32_t>(words[j]);
+        const uint32_t bits = !packed.in_pairs ? word : k % 2 == 0 ? word << 16 : word & 0xFFFF0000;
+        row[(panel.column + j) * to.column_stride] = std::bit_cast<float>(bits);
+      }
     }
   }
   return tensor;
@@ -87,11 +95,11 @@ void pack_panel(const TileKernels& simd, const Matrix& from, int64_t first, int6
   }
 }
 
-std::shared_ptr<const PackedWeights> pack_weights(Constant& weights, const WeightLayout& layout,
+std::shared_ptr<const PackedWeights> pack_weights(Constant& weights, const WeightLayout& layout, Halving halving,
                                                   const TileKernels& simd, WeightStore& store) {
   return weights.packed<PackedWeights>(
-      "panels " + describe(std::tie(simd.panel_width, layout)),
-      [&](const Tensor& tensor) { return pack(tensor, layout, simd, store); },
+      "panels " + describe(std::tie(simd.panel_width, layout, halving)),
+      [&](const Tensor& tensor) { return pack(tensor, layout, halving, simd, store); },
       [shape = weights.shape()](const PackedWeights& packed) { return unpack(packed, shape); });
 }
 

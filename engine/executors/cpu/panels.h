@@ -1,7 +1,5 @@
 #pragma once
 
-#include <bit>
-
 #include "engine/executors/cpu/simd/tiles.h"
 #include "engine/executors/cpu/weight_store.h"
 #include "engine/graph/constant.h"
@@ -37,11 +35,14 @@ struct WeightLayout {
   int64_t depth() const { return taps * channels; }
 };
 
-// Constant weights, as panels of a tile's width that lie one after another. They take 16 bits each where that loses
-// nothing, as for a model that was trained in bfloat16.
+// When weights take 16 bits each. That loses nothing for a model that was trained in bfloat16.
+enum class Halving { kNever, kIfExact, kAlways };
+
+// Constant weights, as panels of a tile's width that lie one after another. A row of a panel has a word for each
+// column: one float, or a pair of terms.
 struct PackedWeights {
   struct Panel {
-    int64_t offset;  // in elements
+    int64_t offset;  // in words
     int64_t pitch;
     int64_t column;
     int columns;
@@ -50,21 +51,16 @@ struct PackedWeights {
 
   WeightLayout layout;
   std::vector<Panel> panels;
-  bool is_bfloat16 = false;
+  bool in_pairs = false;
   std::shared_ptr<std::byte> data;
 
-  float at(const Panel& panel, int64_t row, int column) const {
-    const int64_t index = panel.offset + row * panel.pitch + column;
-    if (!is_bfloat16) return reinterpret_cast<const float*>(data.get())[index];
-    return std::bit_cast<float>(uint32_t{reinterpret_cast<const uint16_t*>(data.get())[index]} << 16);
-  }
-  const std::byte* start(const Panel& panel) const { return data.get() + panel.offset * element_size(); }
-  int64_t element_size() const { return is_bfloat16 ? 2 : 4; }
-  int64_t bytes() const { return (panels.back().offset + panels.back().pitch * layout.depth()) * element_size(); }
+  int64_t rows() const { return layout.depth() >> in_pairs; }
+  int64_t words() const { return panels.back().offset + panels.back().pitch * rows(); }
+  const float* start(const Panel& panel) const { return reinterpret_cast<const float*>(data.get()) + panel.offset; }
 };
 
 // Packs a constant, unless an earlier plan has.
-std::shared_ptr<const PackedWeights> pack_weights(Constant& weights, const WeightLayout& layout,
+std::shared_ptr<const PackedWeights> pack_weights(Constant& weights, const WeightLayout& layout, Halving halving,
                                                   const TileKernels& simd, WeightStore& store);
 
 }  // namespace cameo::cpu

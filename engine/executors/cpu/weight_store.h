@@ -9,10 +9,16 @@ namespace cameo::cpu {
 // kernel that prefetches past the end of its own weights warms those of the next.
 class WeightStore {
  public:
+  explicit WeightStore(bool may_round) : may_round_(may_round) {}
+
+  // Whether the user has allowed products in bfloat16.
+  bool may_round() const { return may_round_; }
+
   // Zeroed and aligned.
   std::shared_ptr<std::byte> allocate(size_t bytes);
 
  private:
+  bool may_round_;
   std::shared_ptr<std::byte> block_;
   size_t capacity_ = 0;
   size_t used_ = 0;

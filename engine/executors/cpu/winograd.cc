@@ -33,7 +33,8 @@ class WinogradKernel final : public LayerKernel {
   WinogradKernel(const Node& node, WeightStore& store)
       : LayerKernel(node),
         window_(conv_of(node).window),
-        weights_(pack_weights(*node.inputs[kLayerWeights]->constant, conv_layout(node), tiles_, store)),
+        weights_(
+            pack_weights(*node.inputs[kLayerWeights]->constant, conv_layout(node), Halving::kNever, tiles_, store)),
         direct_(direct_convolution(node, store)),
         zeros_(weights_->layout.channels),
         patch_pitch_(round_up(weights_->layout.channels, kMaxLanes)),
@@ -61,8 +62,7 @@ class WinogradKernel final : public LayerKernel {
 
   const float* transform_weights(size_t number, int row, float* to) const {
     const PackedWeights::Panel& panel = weights_->panels[number];
-    simd_.transform_weights(weights_->start(panel), weights_->is_bfloat16, weights_->layout.channels * panel.pitch, row,
-                            to, weight_pitch_);
+    simd_.transform_weights(weights_->start(panel), weights_->layout.channels * panel.pitch, row, to, weight_pitch_);
     return to;
   }
 
@@ -139,9 +139,8 @@ class WinogradKernel final : public LayerKernel {
     float* c[kTileRows];
     Tile tile{.a = a, .depth = channels, .b_pitch = panel.pitch, .c = c, .columns = static_cast<int>(panel.pitch)};
     // The tiles fetch the next point's weights if those are kept, and else the next panel's taps.
-    const int64_t tap_bytes = panel.pitch * weights_->element_size();
-    tile.ahead = weights_->start(panel) + weights_->layout.depth() * tap_bytes;
-    tile.ahead_step = kept_ ? ceil_div(panel.pitch * int64_t{sizeof(float)}, tiles) : ceil_div(tap_bytes, 4 * tiles);
+    tile.ahead = reinterpret_cast<const std::byte*>(weights_->start(panel) + weights_->rows() * panel.pitch);
+    tile.ahead_step = ceil_div(panel.pitch * int64_t{sizeof(float)}, kept_ ? tiles : 4 * tiles);
     const float* b = nullptr;
     for (int point = 0; point < kPatchPoints; ++point) {
       if (const int row = point / kPatchSide; point % kPatchSide == 0) {

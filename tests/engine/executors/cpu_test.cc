@@ -88,10 +88,32 @@ TEST_P(Cpu, Linear) {
 }
 
 TEST_P(Cpu, LinearWithTransposedWeightsThatFitSixteenBits) {
-  const Tensor weights = random_.floats({133, 701}).cast(DType::kBfloat16).cast(DType::kFloat32);
+  const Tensor weights = random_.floats({133, 702}).cast(DType::kBfloat16).cast(DType::kFloat32);
   for (const int64_t rows : {1, 2, 5, 19}) {
-    expect_kernel("linear (16-bit", {random_.floats({rows, 701})},
+    expect_kernel("linear (16-bit", {random_.floats({rows, 702})},
                   [&](Builder& b, const Exprs& in) { return matmul(in[0], swap_axes(b.constant(weights), 0, 1)); });
+  }
+}
+
+TEST_P(Cpu, Bfloat16IsExactForValuesThatFitItAndNearForOthers) {
+  const auto rounded = [](const Tensor& tensor) { return tensor.cast(DType::kBfloat16).cast(DType::kFloat32); };
+  for (int number = 0; number < 16; ++number) {
+    const int64_t channels = random_.between(1, number % 4 == 0 ? 900 : 60), columns = random_.between(2, 100);
+    const Tensor image = random_.floats({1, 7, 9, channels});
+    const Tensor weights = random_.floats(number % 2 == 0 ? Sizes{channels, columns} : Sizes{columns, channels, 3, 3});
+    const auto layer_with = [number](const Tensor& tensor) {
+      return [=](Builder& b, const Exprs& in) {
+        return emit(number % 2 == 0 ? Op(MatMul{}) : Op(Conv{square_window(3, 2)}), {in[0], b.constant(tensor)});
+      };
+    };
+    const Types types = fixed_types({image});
+    const Settings halved{.precision = Precision::kBf16};
+    EXPECT_TRUE(is_close(Compiled(types, layer_with(rounded(weights)), halved).run({rounded(image)}),
+                         Compiled(types, layer_with(rounded(weights)), kAsWritten).run({rounded(image)})));
+    const Tensor near = Compiled(types, layer_with(weights), halved).run({image});
+    const Tensor exact = Compiled(types, layer_with(weights), kAsWritten).run({image});
+    EXPECT_TRUE(is_close(near, exact, 0x1p-7));
+    EXPECT_TRUE(number % 2 == 1 || channels % 2 == 1 || !is_close(near, exact));
   }
 }
 

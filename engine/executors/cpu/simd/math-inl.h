@@ -29,9 +29,6 @@ constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 HWY_INLINE Vec splat(float value) { return hn::Set(kFloats, value); }
 HWY_INLINE Vec load(const float* from) { return hn::LoadU(kFloats, from); }
-HWY_INLINE Vec load(const hwy::bfloat16_t* from) {
-  return hn::PromoteTo(kFloats, hn::LoadU(hn::Rebind<hwy::bfloat16_t, Floats>(), from));
-}
 HWY_INLINE void store(Vec values, float* to) { hn::StoreU(values, kFloats, to); }
 
 // A tail goes through the same vector formula as the rest, so no result depends on where in a row it falls. Lanes past

@@ -13,7 +13,54 @@ HWY_BEFORE_NAMESPACE();
 namespace cameo::cpu::HWY_NAMESPACE {
 namespace {
 
-template <typename Weight, int kRows, int kVectors>
+constexpr hn::RebindToUnsigned<Floats> kWords;
+
+HWY_INLINE Vec first_of(Vec pairs) { return hn::BitCast(kFloats, hn::ShiftLeft<16>(hn::BitCast(kWords, pairs))); }
+HWY_INLINE Vec second_of(Vec pairs) { return hn::And(pairs, hn::BitCast(kFloats, hn::Set(kWords, 0xFFFF0000))); }
+
+// Only AVX512-BF16 gains from this. The scalar target spells it out, so that its path is tested on every machine.
+constexpr bool kHasPairs = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_SCALAR;
+
+HWY_INLINE Vec add_pair_products(Vec sums, Vec a, Vec b) {
+#if HWY_TARGET == HWY_AVX3
+  asm("vdpbf16ps %2, %1, %0" : "+v"(sums.raw) : "v"(a.raw), "v"(b.raw));  // Highway 1.0.3 has no target for it
+  return sums;
+#else
+  return hn::MulAdd(first_of(a), first_of(b), hn::MulAdd(second_of(a), second_of(b), sums));
+#endif
+}
+
+bool multiplies_pairs() {
+#if HWY_TARGET == HWY_AVX3
+  return __builtin_cpu_supports("avx512bf16");
+#else
+  return kHasPairs;
+#endif
+}
+
+// The nearest bfloat16, in the high half of each word.
+HWY_INLINE hn::Vec<decltype(kWords)> rounded_high(Vec x) {
+  const auto bits = hn::BitCast(kWords, x);
+  const auto nearest = bits + hn::Set(kWords, 0x7FFF) + (hn::ShiftRight<16>(bits) & hn::Set(kWords, 1));
+  return hn::IfThenElse(hn::RebindMask(kWords, hn::IsNaN(x)), bits | hn::Set(kWords, 0x400000), nearest);
+}
+
+void round_to_pairs(const float* from, int64_t count, void* to) {
+  const hn::Rebind<uint16_t, Floats> halves;
+  for_each_vector(count, [&](int64_t i, int64_t n) CAMEO_INLINED {
+    const auto high = hn::BitCast(kInts, hn::ShiftRight<16>(rounded_high(load(from + i, n))));
+    hn::StoreU(hn::DemoteTo(halves, high), halves, static_cast<uint16_t*>(to) + i);
+  });
+}
+
+void interleave(const float* first, const float* second, int64_t count, void* to) {
+  for (int64_t i = 0; i < count; i += kLanes) {
+    const auto high = rounded_high(load(second + i)) & hn::Set(kWords, 0xFFFF0000);
+    hn::StoreU(high | hn::ShiftRight<16>(rounded_high(load(first + i))), kWords, static_cast<uint32_t*>(to) + i);
+  }
+}
+
+template <Operands kOperands, int kRows, int kVectors>
 void multiply_tile(const Tile& tile) {
   const int64_t column = tile.column, last_count = tile.columns - (kVectors - 1) * kLanes;
   Vec sums[kRows][kVectors];
@@ -32,20 +79,32 @@ void multiply_tile(const Tile& tile) {
     for_each_sum([&](Vec& sum, int row, int64_t at, int64_t n) CAMEO_INLINED { sum = load(tile.c[row] + at, n); });
   }
 
-  const auto* b = static_cast<const Weight*>(tile.b);
+  const auto* b = static_cast<const float*>(tile.b);
   const std::byte* ahead = tile.ahead;
   const int64_t depth = tile.depth, b_pitch = tile.b_pitch, ahead_step = tile.ahead_step;
   for (int run = 0; run < tile.runs; ++run) {
     const float* a[kRows];
     unrolled<kRows>([&](int row) CAMEO_INLINED { a[row] = tile.a[run * kTileRows + row] + tile.a_offset; });
-    for (int64_t k = 0; k < depth; ++k, b += b_pitch, ahead += ahead_step) {
-      __builtin_prefetch(ahead, 0, 2);
+    const auto add_terms = [&](int64_t k, auto weights_of) CAMEO_INLINED {
       Vec weights[kVectors];
-      unrolled<kVectors>([&](int v) CAMEO_INLINED { weights[v] = load(b + v * kLanes); });
+      unrolled<kVectors>([&](int v) CAMEO_INLINED { weights[v] = weights_of(load(b + v * kLanes)); });
       unrolled<kRows>([&](int row) CAMEO_INLINED {
         const Vec x = splat(a[row][k]);
-        unrolled<kVectors>([&](int v) CAMEO_INLINED { sums[row][v] = hn::MulAdd(x, weights[v], sums[row][v]); });
+        unrolled<kVectors>([&](int v) CAMEO_INLINED {
+          Vec& sum = sums[row][v];
+          sum = kOperands == Operands::kPairs ? add_pair_products(sum, x, weights[v]) : hn::MulAdd(x, weights[v], sum);
+        });
       });
+    };
+    for (int64_t k = 0; k < depth; ++k, b += b_pitch, ahead += ahead_step) {
+      __builtin_prefetch(ahead, 0, 2);
+      if constexpr (kOperands == Operands::kFloatsByPairs) {
+        add_terms(2 * k, [](Vec pairs) CAMEO_INLINED { return first_of(pairs); });
+        asm("" : "+r"(b));  // loads the pairs again, where keeping them would spill a sum
+        add_terms(2 * k + 1, [](Vec pairs) CAMEO_INLINED { return second_of(pairs); });
+      } else {
+        add_terms(k, [](Vec words) CAMEO_INLINED { return words; });
+      }
     }
   }
 
@@ -71,16 +130,17 @@ void multiply_tile(const Tile& tile) {
   for_each_sum([&](Vec& sum, int row, int64_t at, int64_t n) CAMEO_INLINED { store(sum, c[row] + at, n); });
 }
 
-template <typename Weight, int... kShapes>
+template <Operands kOperands, int... kShapes>
 constexpr auto tiles_of_each_shape(std::integer_sequence<int, kShapes...>) {
-  return std::array{multiply_tile<Weight, kShapes / kTileVectors + 1, kShapes % kTileVectors + 1>...};
+  return std::array{multiply_tile<kOperands, kShapes / kTileVectors + 1, kShapes % kTileVectors + 1>...};
 }
 
 void multiply(const Tile& tile) {
   constexpr std::make_integer_sequence<int, kTileRows * kTileVectors> kShapes;
-  static constexpr auto kForFloat = tiles_of_each_shape<float>(kShapes);
-  static constexpr auto kForBfloat16 = tiles_of_each_shape<hwy::bfloat16_t>(kShapes);
-  (tile.b_is_bfloat16 ? kForBfloat16 : kForFloat)[(tile.rows - 1) * kTileVectors + (tile.columns - 1) / kLanes](tile);
+  static constexpr std::array kTiles{tiles_of_each_shape<Operands::kFloats>(kShapes),
+                                     tiles_of_each_shape<Operands::kFloatsByPairs>(kShapes),
+                                     tiles_of_each_shape<(kHasPairs ? Operands::kPairs : Operands::kFloats)>(kShapes)};
+  kTiles[static_cast<int>(tile.operands)][(tile.rows - 1) * kTileVectors + (tile.columns - 1) / kLanes](tile);
 }
 
 void transpose_4x4(const float* from, int64_t from_pitch, float* to, int64_t to_pitch) {
@@ -130,8 +190,8 @@ double spin(int64_t rounds) {
 }  // namespace
 
 const TileKernels* kernels_for_tiles() {
-  static constexpr TileKernels kKernels{HWY_TARGET, kLanes, kTileVectors * kLanes, multiply, finish_rows,
-                                        transpose,  spin};
+  static const TileKernels kKernels{HWY_TARGET,     kLanes,     kTileVectors * kLanes, multiplies_pairs(), multiply,
+                                    round_to_pairs, interleave, finish_rows,           transpose,          spin};
   return &kKernels;
 }
 

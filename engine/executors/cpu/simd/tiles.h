@@ -16,19 +16,22 @@ inline int tile_height(int64_t rows, int64_t tiles) {
   return rows > tiles * (kTileRows - 1) ? kTileRows : static_cast<int>((rows + tiles - 1) / tiles);
 }
 
+// A pair is two neighbouring terms as bfloat16 in one word, the first in its low half.
+enum class Operands { kFloats, kFloatsByPairs, kPairs };
+
 // A few rows of A times one panel of B: the inner kernel of every matrix product and convolution.
 //
-// A is never packed. Each of its rows is a few runs of `depth` floats, one for each tap of a convolution. Every sum is
+// A is never packed. Each of its rows is a few runs of terms, one for each tap of a convolution. Every sum is
 // taken in the order of its terms, so a result does not depend on the tile that it falls in.
 struct Tile {
   const float* const* a = nullptr;  // [runs][kTileRows]
   int64_t a_offset = 0;
   int runs = 1;
-  int64_t depth = 0;
+  int64_t depth = 0;  // in words of B
 
   const void* b = nullptr;  // [runs * depth] rows, each readable up to a whole vector
   int64_t b_pitch = 0;
-  bool b_is_bfloat16 = false;
+  Operands operands = Operands::kFloats;
 
   float* const* c = nullptr;  // [rows], each written from `column` on
   int rows = 0;
@@ -48,7 +51,14 @@ struct TileKernels {
   int64_t target;  // Highway's
   int lanes;
   int panel_width;
+  bool multiplies_pairs;  // so Operands::kPairs may be used
   void (*multiply)(const Tile& tile);
+
+  // Rounds an even number of floats to pairs. `to` is written up to a whole vector.
+  void (*round_to_pairs)(const float* from, int64_t count, void* to);
+
+  // Makes a row of pairs from two of floats, for whole vectors.
+  void (*interleave)(const float* first, const float* second, int64_t count, void* to);
 
   // The second part of an epilogue.
   void (*finish_rows)(float* const* rows, const float* const* residuals, int count, const Finish& finish,

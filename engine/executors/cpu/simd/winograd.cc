@@ -54,8 +54,7 @@ HWY_INLINE void on_both_axes(Transform transform, In in, Out out) {
   });
 }
 
-template <typename Weight>
-void evaluate_taps(const Weight* taps, int64_t count, int row, float* points, int64_t pitch) {
+void transform_weights(const float* taps, int64_t count, int row, float* points, int64_t pitch) {
   constexpr float kPowers[kPatchSide][3] = {{1, 0, 0},  {1, kA, 0.5f}, {1, -kA, 0.5f},
                                             {1, kB, 2}, {1, -kB, 2},   {0, 0, 1}};
   const Vec top = splat(kPowers[row][0]), middle = splat(kPowers[row][1]), bottom = splat(kPowers[row][2]);
@@ -73,11 +72,6 @@ void evaluate_taps(const Weight* taps, int64_t count, int row, float* points, in
     store(hn::NegMulAdd(w1, splat(kB), even_b), points + 4 * pitch);
     store(w2, points + 5 * pitch);
   }
-}
-
-void transform_weights(const void* taps, bool is_bfloat16, int64_t count, int row, float* points, int64_t pitch) {
-  if (is_bfloat16) return evaluate_taps(static_cast<const hwy::bfloat16_t*>(taps), count, row, points, pitch);
-  evaluate_taps(static_cast<const float*>(taps), count, row, points, pitch);
 }
 
 void transform_patch(const float* const* pixels, int64_t channels, float* points, int64_t pitch) {

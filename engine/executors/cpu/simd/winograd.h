@@ -19,7 +19,7 @@ struct PatchResults {
 
 struct WinogradKernels {
   // From the taps, [9][count], to the six points of one row of the patch, which lie `pitch` apart.
-  void (*transform_weights)(const void* taps, bool is_bfloat16, int64_t count, int row, float* points, int64_t pitch);
+  void (*transform_weights)(const float* taps, int64_t count, int row, float* points, int64_t pitch);
 
   // From the patch's pixels to its points, which lie `pitch` apart and are written up to a whole vector.
   void (*transform_patch)(const float* const* pixels, int64_t channels, float* points, int64_t pitch);
