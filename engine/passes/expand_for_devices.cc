@@ -5,7 +5,6 @@
 #include "engine/executors/plugins/device_executor.h"
 #include "engine/passes/rules.h"
 #include "engine/plan/partition.h"
-#include "ops/composites/chain.h"
 
 namespace cameo {
 namespace {
@@ -34,16 +33,12 @@ bool can_run_on(const DeviceExecutor& device, Graph& graph, const Node& node) {
                              [&](const Node* part) { return can_run_on(device, graph, *part); });
 }
 
-}  // namespace
-
-void expand_for_devices(Graph& graph, const PlanOptions& options, bool optimize) {
-  if (options.devices.empty()) return;
+void expand_what_devices_lack(Graph& graph, const PlanOptions& options) {
   std::vector<Node*> nodes;
   for (Node& node : graph.nodes()) nodes.push_back(&node);
   for (size_t next = 0; next < nodes.size(); ++next) {
     const Node& node = *nodes[next];
-    // A chain would only be joined again below.
-    if (node.op.form() != Op::Form::kComposite || node.op.as<Chain>() ||
+    if (node.op.form() != Op::Form::kComposite ||
         std::ranges::any_of(options.devices, [&](const auto& device) { return device->takes(node); }) ||
         std::ranges::none_of(options.devices, [&](const auto& device) { return can_run_on(*device, graph, node); })) {
       continue;
@@ -53,9 +48,19 @@ void expand_for_devices(Graph& graph, const PlanOptions& options, bool optimize)
     nodes.insert(nodes.end(), parts.begin(), parts.end());
   }
   graph.sweep();
+}
+
+}  // namespace
+
+void expand_for_devices(Graph& graph, const PlanOptions& options, bool optimize) {
+  if (options.devices.empty()) return;
+  expand_what_devices_lack(graph, options);
   NearMisses unused;
   rewrite(graph, {folding_rules()}, unused);
-  if (optimize) rewrite(graph, {chain_rules()}, unused);
+  if (optimize) {
+    rewrite(graph, {chain_rules()}, unused);
+    expand_what_devices_lack(graph, options);  // for a device that takes functions only one at a time
+  }
   expand_declined(graph, options.executors);
 }
 

@@ -35,7 +35,7 @@ struct Translation {
 };
 
 std::string_view activation_word(ActivationFn fn) {
-  if (fn > ActivationFn::kSilu) throw std::out_of_range("activation");
+  if (fn > ActivationFn::kHardSwish) throw std::out_of_range("activation");
   return name_of(fn);
 }
 

@@ -29,9 +29,10 @@ const Formulas kOnFloats = {{"neg", "-{0}"},
                              "!= ({1} > 0.0f) ? {1} : 0.0f)"}};
 
 // Those that go by the same name in a kernel.
-constexpr std::string_view kFloatFunctions[] = {
-    "floor", "ceil", "sqrt", "exp",  "log",  "log1p", "expm1", "erf",   "tanh",    "sin",  "cos",  "tan",
-    "asin",  "acos", "atan", "sinh", "cosh", "asinh", "acosh", "atanh", "sigmoid", "silu", "gelu", "gelu_tanh"};
+constexpr std::string_view kFloatFunctions[] = {"floor", "ceil", "sqrt",      "exp",       "log",   "log1p", "expm1",
+                                                "erf",   "tanh", "sin",       "cos",       "tan",   "asin",  "acos",
+                                                "atan",  "sinh", "cosh",      "asinh",     "acosh", "atanh", "sigmoid",
+                                                "silu",  "gelu", "gelu_tanh", "hard_swish"};
 
 // Operands are widened to 64 bits and results cut back. Whatever may wrap is done without a sign, where that is
 // defined.

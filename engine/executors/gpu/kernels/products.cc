@@ -39,7 +39,10 @@ constexpr std::string_view kEpilogue = R"(
   float x = y[THREAD] * scale[channel] + bias[channel];
   if (a.residual == 1) x += residual[THREAD];
   x = smaller(larger(x, a.low), a.high);
-  if (a.activation != 0) x = a.activation == 1 ? gelu(x) : a.activation == 2 ? gelu_tanh(x) : silu(x);
+  if (a.activation == 1) x = gelu(x);
+  if (a.activation == 2) x = gelu_tanh(x);
+  if (a.activation == 3) x = silu(x);
+  if (a.activation == 4) x = hard_swish(x);
   y[THREAD] = a.residual == 2 ? x + residual[THREAD] : x;
 )";
 
@@ -130,7 +133,7 @@ void multiply(Gpu& gpu, const cameo_tensor& a, const cameo_tensor& b, const came
 
 Epilogue::Epilogue(const Node& node)
     : residual_(node.choice("residual", {"none", "first", "last"})),
-      activation_(node.choice("activation", {"none", "gelu", "gelu_tanh", "silu"})),
+      activation_(node.choice("activation", {"none", "gelu", "gelu_tanh", "silu", "hard_swish"})),
       low_(node.real("low")),
       high_(node.real("high")),
       changes_nothing_(node.input_count <= kScale ||

@@ -32,6 +32,7 @@ DEVICE float across(int fn, float value, int lanes, LOCAL float* values) {
 
 DEVICE float sigmoid(float x) { return 1.0f / (1.0f + exp(-x)); }
 DEVICE float silu(float x) { return x * sigmoid(x); }
+DEVICE float hard_swish(float x) { return x * smaller(larger(x * (1.0f / 6.0f) + 0.5f, 0.0f), 1.0f); }
 DEVICE float gelu(float x) { return x * (0.5f * (1.0f + erf(x * 0.70710678f))); }
 DEVICE float gelu_tanh(float x) { return x * (0.5f * (1.0f + tanh(0.79788456f * (x + 0.044715f * x * x * x)))); }
 
