@@ -18,13 +18,48 @@ struct Box {
 
   float area() const { return (bottom - top) * (right - left); }
 
-  bool overlaps(const Box& b, float threshold) const {
-    const float height = std::min(bottom, b.bottom) - std::max(top, b.top);
-    const float width = std::min(right, b.right) - std::max(left, b.left);
-    return height > 0 && width > 0 && height * width / (area() + b.area() - height * width) > threshold;
+  float top, left, bottom, right;
+};
+
+// Each side lies in arrays of a fixed length, and the test has no branch, so that the compiler vectorises it.
+class KeptBoxes {
+ public:
+  int64_t size() const { return size_; }
+
+  void add(const Box& box) {
+    if (size_ % kGroup == 0) groups_.emplace_back();
+    Group& group = groups_.back();
+    const int64_t i = size_++ % kGroup;
+    group.top[i] = box.top;
+    group.left[i] = box.left;
+    group.bottom[i] = box.bottom;
+    group.right[i] = box.right;
   }
 
-  float top, left, bottom, right;
+  bool any_overlaps(const Box box, float threshold) const {
+    return std::ranges::any_of(groups_, [=](const Group& g) {
+      int overlaps = 0;
+      for (int i = 0; i < kGroup; ++i) {
+        const float top = g.top[i], left = g.left[i], bottom = g.bottom[i], right = g.right[i];
+        const float height = std::min(box.bottom, bottom) - std::max(box.top, top);
+        const float width = std::min(box.right, right) - std::max(box.left, left);
+        const float share = height * width / (box.area() + (bottom - top) * (right - left) - height * width);
+        overlaps |= int{height > 0} & int{width > 0} & int{share > threshold};
+      }
+      return overlaps != 0;
+    });
+  }
+
+ private:
+  static constexpr int kGroup = 16;
+
+  // Places that are not yet used hold empty boxes, which overlap nothing.
+  struct Group {
+    float top[kGroup], left[kGroup], bottom[kGroup], right[kGroup];
+  };
+
+  std::vector<Group> groups_;
+  int64_t size_ = 0;
 };
 
 template <typename T>
@@ -70,23 +105,21 @@ Tensors SuppressOverlaps::produce(const Tensors& in) const {
   const float overlap = in[3].values<float>()[0], least = in.size() > 4 ? in[4].values<float>()[0] : NAN;
   std::vector<int64_t> result;
   std::vector<std::pair<float, int64_t>> candidates;  // a heap, since few are ever taken; negated positions break ties
-  std::vector<Box> kept;
   for (int64_t list = 0; count > 0 && list < in[1].size() / count; ++list) {
     const float* boxes = in[0].values<float>().data() + list / classes * count * 4;
     const float* scores = in[1].values<float>().data() + list * count;
     candidates.clear();
-    kept.clear();
+    KeptBoxes kept;
     for (int64_t i = 0; i < count; ++i) {
       if (!(scores[i] <= least) && !std::isnan(scores[i])) candidates.emplace_back(scores[i], -i);
     }
     std::make_heap(candidates.begin(), candidates.end());
-    for (; !candidates.empty() && std::ssize(kept) < limit; candidates.pop_back()) {
+    for (; !candidates.empty() && kept.size() < limit; candidates.pop_back()) {
       std::pop_heap(candidates.begin(), candidates.end());
       const int64_t index = -candidates.back().second;
       const Box box(boxes + 4 * index);
-      if (std::any_of(kept.begin(), kept.end(), [&](const Box& other) { return box.overlaps(other, overlap); }))
-        continue;
-      kept.push_back(box);
+      if (kept.any_overlaps(box, overlap)) continue;
+      kept.add(box);
       result.insert(result.end(), {list / classes, list % classes, index});
     }
   }

@@ -201,3 +201,28 @@ def test_gather_block_quantized(agree, node, random, bits, with_zeros):
     zeros = integers(random, np.uint8, 9, bits // 2) if with_zeros else None
     inputs = integers(random, np.uint8, 9, 8 * bits), np.array([[8, 0], [-2, 3]]), floats(random, 9, 4), zeros
     agree(*node("com.microsoft.GatherBlockQuantized", *inputs, fed=2, bits=bits, block_size=16))
+
+
+def test_matmul_nbits_rounds_its_input_only_if_the_file_allows(run, node, random):
+    inputs = floats(random, 5, 96), integers(random, np.uint8, 37, 3, 16), floats(random, 37, 3)
+    exact, rounded = (
+        run(*node("com.microsoft.MatMulNBits", *inputs, K=96, N=37, bits=4, block_size=32, accuracy_level=level))["y"]
+        for level in (1, 4)
+    )
+    assert 1e-4 < np.abs(rounded - exact).max() / np.abs(exact).max() < 0.01
+
+
+@pytest.mark.parametrize("transposed", [0, 1])
+def test_int8_precision_quantizes_large_matrices(run, node, random, transposed):
+    x, weights = floats(random, 3, 150), floats(random, 150, 130)
+    weights[:, 7] = 0
+    y = run(*node("Gemm", x, weights.T if transposed else weights, transB=transposed), "--precision", "int8")["y"]
+    assert 1e-4 < np.abs(y - x @ weights).max() / np.abs(y).max() < 0.02
+
+
+def test_int8_precision_keeps_a_real_models_answers(run, minilm):
+    ids = np.array([[101, 1037, 12081, 2003, 1037, 2235, 18441, 1999, 4335, 102]])
+    feeds = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+    model = onnx.load(minilm)
+    a, b = (run(model, feeds, "--precision", name)["last_hidden_state"].ravel() for name in ("f32", "int8"))
+    assert 0.99 < a @ b / np.linalg.norm(a) / np.linalg.norm(b) < 0.99999

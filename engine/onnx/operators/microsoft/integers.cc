@@ -6,6 +6,7 @@
 #include "engine/onnx/operators/recurrent.h"
 #include "engine/onnx/operators/toolkit.h"
 #include "ops/composites/normalize.h"
+#include "ops/primitives/views.h"
 
 namespace cameo::onnx {
 namespace {
@@ -77,11 +78,17 @@ Expr dynamic_matmul(const Operation& node) {
 
 // Only the weights are quantized here. ONNX Runtime quantizes the input and each step's state too, and so loses more.
 Exprs dynamic_lstm(const Operation& node) {
+  // They are folded now, since the loop over the steps would otherwise take them as an input.
+  const auto now = [&](const Op& op, const Exprs& inputs) {
+    return can_fold(op, values_of(inputs)) ? node.builder().fold(op, values_of(inputs))[0] : emit(op, inputs);
+  };
   const auto weights = [&](int index, int parameters) {
-    const auto per_gate = [](Expr values) { return unsqueeze(merge_axes(values, 1, values.rank()), 1); };
-    return swap_axes(dequantize({node.of_rank(index, 3), per_gate(node.of_rank_at_least(parameters, 1)),
-                                 per_gate(node.of_rank_at_least(parameters + 1, 1))}),
-                     1, 2);
+    const auto per_gate = [&](int input) {
+      const Expr values = node.of_rank_at_least(input, 1);
+      return now(Cast{DType::kFloat32}, {now(Reshape{{values.dim(0), product(sub_shape(values.shape(), 1)), 1}}, {values})});
+    };
+    const Expr levels = now(Cast{DType::kFloat32}, {now(Transpose{{0, 2, 1}}, {node.of_rank(index, 3)})});
+    return now(Binary{BinaryFn::kMul}, {now(Binary{BinaryFn::kSub}, {levels, per_gate(parameters + 1)}), per_gate(parameters)});
   };
   return recurrent_layer(node, Cell::kLstm, weights(1, 8), weights(2, 10));
 }

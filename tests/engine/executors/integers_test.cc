@@ -1,0 +1,107 @@
+// The kernels for integers and quantized weights against the reference, on every instruction set that this machine runs.
+#include "cameo/engine.h"
+#include "engine/executors/cpu/instruction_sets.h"
+#include "ops/composites/quantized.h"
+#include "tests/engine/harness.h"
+
+namespace cameo::tests {
+namespace {
+
+class Integers : public testing::TestWithParam<std::string> {
+ protected:
+  void SetUp() override { limit_simd(GetParam()); }
+  void TearDown() override { limit_simd(cpu::instruction_sets().front()); }
+
+  Tensor integers(DType dtype, const Sizes& shape, int64_t low, int64_t high) {
+    Tensor tensor(DType::kInt64, shape);
+    for (int64_t& value : tensor.values<int64_t>()) value = random_.between(low, high);
+    return tensor.cast(dtype);
+  }
+
+  // Levels count from the type's lowest value.
+  Tensor bytes(bool is_signed, const Sizes& shape, int64_t low = 0, int64_t high = 255) {
+    return is_signed ? integers(DType::kInt8, shape, low - 128, high - 128) : integers(DType::kUint8, shape, low, high);
+  }
+
+  static void expect_exact(const Tensor& a, const Tensor& a_zero, const Tensor& b, const Tensor& b_zero,
+                           const std::optional<Conv>& conv = {}) {
+    const Formula product = [=](Builder& builder, const Exprs& in) {
+      return emit(IntegerProduct{conv}, {in[0], in[1], builder.constant(b), builder.constant(b_zero)});
+    };
+    const Tensors inputs{a, a_zero};
+    Compiled cpu(fixed_types(inputs), product, {.optimize = false, .threads = 2});
+    EXPECT_TRUE(cpu.kernels(inputs).at(0).starts_with("int8"));
+    EXPECT_TRUE(has_same_bits(cpu.run(inputs), Compiled(fixed_types(inputs), product, kAsWritten).run(inputs)));
+  }
+
+  Random random_{7};
+};
+
+TEST_P(Integers, ProductsAreExact) {
+  for (int number = 0; number < 40; ++number) {
+    const bool signed_a = random_.coin(), signed_b = random_.coin();
+    const int64_t depth = random_.between(1, 150), columns = random_.between(1, 70);
+    expect_exact(bytes(signed_a, {random_.between(1, 110), depth}), bytes(signed_a, {}),
+                 bytes(signed_b, {depth, columns}), bytes(signed_b, {columns}));
+  }
+}
+
+// With the largest weights, rows on either side of the point where a sum of four terms outgrows 16 bits.
+TEST_P(Integers, NoSumSaturates) {
+  Tensor rows(DType::kUint8, {256, 16});
+  for (int64_t i = 0; i < rows.size(); ++i) rows.values<uint8_t>()[i] = i / 16;
+  for (const int zero : {0, 31, 40, 128, 223, 255}) {
+    for (const Tensor& a : {rows, bytes(false, {200, 16}, std::max(zero - 70, 0), std::min(zero + 70, 255))}) {
+      expect_exact(a, bytes(false, {}, zero, zero), bytes(true, {16, 3}, 255), bytes(true, {}, 128, 128));
+    }
+  }
+}
+
+TEST_P(Integers, ConvolutionsAreExact) {
+  for (int number = 0; number < 16; ++number) {
+    const int64_t kernel = 1 + 2 * random_.between(0, 2), groups = random_.between(1, 2), depth = random_.between(1, 9);
+    const bool is_signed = random_.coin();
+    expect_exact(bytes(is_signed, {2, random_.between(5, 12), random_.between(5, 12), groups * depth}),
+                 bytes(is_signed, {}), bytes(true, {groups * random_.between(1, 20), depth, kernel, kernel}),
+                 bytes(true, {}), Conv{square_window(kernel, random_.between(1, 2)), groups});
+  }
+}
+
+TEST_P(Integers, BlocksOfWeights) {
+  for (int number = 0; number < 32; ++number) {
+    const BlockMatMul op{number % 2 == 0 ? 4 : 8, number % 4 >= 2};
+    const int64_t size = random_.coin() ? 32 : 64, depth = random_.between(1, 200), columns = random_.between(1, 70);
+    const Sizes blocks{columns, (depth + size - 1) / size};
+    const Tensors constants{bytes(false, {columns, blocks[1], size * op.bits / 8}), random_.floats(blocks),
+                            integers(DType::kFloat32, random_.coin() ? blocks : Sizes{}, 0, (1 << op.bits) - 1)};
+    const Formula product = [=](Builder& b, const Exprs& in) {
+      return emit(op, {in[0], b.constant(constants[0]), b.constant(constants[1]), b.constant(constants[2])});
+    };
+    // Rounding loses nothing of integers whose runs each start with the largest level.
+    const int64_t levels = op.bits == 8 ? 63 : 127;
+    Tensor rows = integers(DType::kFloat32, {random_.between(1, 40), depth}, -levels, levels);
+    for (int64_t i = 0; i < rows.size(); ++i) {
+      if (i % depth % 32 == 0) rows.values<float>()[i] = static_cast<float>(levels);
+    }
+    EXPECT_EQ(expect_right({rows}, product).at(0).find("-bit linear"), 1);
+    expect_right({random_.floats(rows.shape())}, product, op.may_round ? 0.03 : 1e-5);
+  }
+}
+
+TEST_P(Integers, RoundedRowsKeepNan) {
+  Tensor rows = random_.floats({2, 64});
+  rows.values<float>()[5] = std::nanf("");
+  const Tensor weights = bytes(false, {3, 2, 16}), scales = random_.floats({3, 2});
+  expect_right(
+      {rows},
+      [=](Builder& b, const Exprs& in) {
+        return emit(BlockMatMul{4, true}, {in[0], b.constant(weights), b.constant(scales), in[0].scalar(8)});
+      },
+      0.03);
+}
+
+INSTANTIATE_TEST_SUITE_P(All, Integers, testing::ValuesIn(cpu::instruction_sets()),
+                         [](const auto& info) { return info.param; });
+
+}  // namespace
+}  // namespace cameo::tests
