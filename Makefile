@@ -5,16 +5,29 @@
 #   make test    run every test
 #   make lint    check format, lint and types
 #   make bench   time cameo beside ONNX Runtime and OpenVINO; pass flags as ARGS="minilm --threads 1"
+#   make bench-served   likewise, with cameo as a server
+#   make bench-kernels  time single kernels, with Google Benchmark
+#   make packages       .deb files and a tarball, in build/packages
+#   make test-deploy    the slow tests of those, the image and the chart; needs root, helm, kube-apiserver and etcd
+#   make test-arm       the engine's tests on aarch64, under QEMU
+#   make test-sanitized the tests under AddressSanitizer and UBSan
+#   make soak           overload a server for 20 minutes, or ARGS seconds
+#   make fuzz ARGS=900  fuzz each reader for that many seconds
 #   make test-device DEVICE=opencl   the long tests and benchmarks of a device; device-kit packs them for another machine
 
 BUILD_PACKAGES := g++ cmake ninja-build ccache mold pkgconf \
   libfmt-dev libspdlog-dev libtbb-dev libhwy-dev libonnx-dev libprotobuf-dev protobuf-compiler \
   libgrpc++-dev protobuf-compiler-grpc libboost1.81-dev prometheus-cpp-dev libssl-dev zlib1g-dev \
   libre2-dev libturbojpeg0-dev libpng-dev libwebp-dev libexif-dev libstb-dev \
-  rapidjson-dev libcli11-dev libzip-dev libgtest-dev libgmock-dev ocl-icd-opencl-dev libclblast-dev
+  rapidjson-dev libcli11-dev libzip-dev libgtest-dev libgmock-dev libbenchmark-dev \
+  ocl-icd-opencl-dev libclblast-dev
 PYTHON_PACKAGES := python3 python3-venv ca-certificates
-TEST_PACKAGES := curl pocl-opencl-icd openssl prometheus
-LINT_PACKAGES := git clang-format-16 clang-tidy-16
+TEST_PACKAGES := curl haproxy pocl-opencl-icd openssl prometheus
+# From version 22, clang-tidy skips the system's headers, which were most of its time.
+LINT_PACKAGES := git clang-format-16 clang-tidy-22
+SANITIZER_PACKAGES := clang-22 libclang-rt-22-dev llvm-22
+ARM_LIBRARIES := libfmt-dev libtbb-dev libhwy-dev libprotobuf-dev libre2-dev libturbojpeg0-dev libpng-dev libwebp-dev \
+  libgtest-dev
 BENCH_PACKAGES := libgl1 libglib2.0-0
 
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/cameo
@@ -27,14 +40,17 @@ BUILD := cmake --build --preset release --parallel $(JOBS)
 # ONNX Runtime, the oracle of many tests, sends usage reports unless told not to.
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: cameo configure demo test test-tools lint bench bench-tools device-folder device-kit test-device clean
+.PHONY: cameo build-tools configure demo test test-tools lint bench bench-served bench-kernels bench-tools
+.PHONY: packages test-deploy test-arm sanitized test-sanitized soak fuzz device-folder device-kit test-device clean
 .NOTPARALLEL:
 
 cameo: configure
 	$(BUILD) --target cameo plugins
 
-configure:
+build-tools:
 	@scripts/install-packages $(BUILD_PACKAGES)
+
+configure: build-tools
 	@test -f build/build.ninja || cmake --preset release
 
 demo: cameo
@@ -67,6 +83,42 @@ bench-tools:
 bench: cameo bench-tools
 	"$(BENCH_VENV)/bin/python" bench/compare.py $(ARGS)
 
+bench-served: cameo bench-tools
+	"$(BENCH_VENV)/bin/python" bench/served.py $(ARGS)
+
+bench-kernels: configure
+	$(BUILD) --target bench_kernels
+	build/bin/bench_kernels $(ARGS)
+
+packages: cameo
+	@scripts/install-packages dpkg-dev file
+	cpack --config build/CPackConfig.cmake
+
+test-deploy: packages test-tools
+	@scripts/install-packages debootstrap buildah
+	"$(TEST_VENV)/bin/pytest" -s tests/deploy/slow_*.py
+
+test-arm: build-tools
+	@scripts/install-packages g++-aarch64-linux-gnu qemu-user $(ARM_LIBRARIES:=:arm64)
+	cmake --preset arm
+	cmake --build --preset arm --parallel $(JOBS)
+	ctest --preset arm --parallel $(JOBS)
+
+sanitized: build-tools test-tools
+	@scripts/install-packages $(SANITIZER_PACKAGES)
+	cmake --preset sanitize
+	cmake --build --preset sanitize --parallel $(JOBS)
+
+test-sanitized: sanitized
+	ctest --preset sanitize --parallel $(JOBS)
+	CAMEO=build-sanitize/bin/cameo "$(TEST_VENV)/bin/pytest" tests/conformance tests/random_graphs tests/fuzz
+
+soak: cameo test-tools
+	"$(TEST_VENV)/bin/python" tests/e2e/server/soak.py $(ARGS)
+
+fuzz: sanitized
+	PYTHONPATH=tests/conformance:tests/e2e/server:tests/random_graphs "$(TEST_VENV)/bin/python" tests/fuzz/corpus.py $(ARGS)
+
 device-folder: configure bench-tools
 	$(BUILD) --target cameo plugins engine_test run_cases
 	PYTHONPATH=bench:tests/conformance "$(BENCH_VENV)/bin/python" tests/devices/make_kit.py $(DEVICE)
@@ -78,4 +130,4 @@ test-device: device-folder
 	build/cameo-kit-$(DEVICE)/bin/check-device $(DEVICE) $(BATCH)
 
 clean:
-	rm -rf build build-debug
+	rm -rf build build-debug build-sanitize build-arm

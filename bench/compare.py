@@ -16,6 +16,7 @@ from statistics import geometric_mean
 
 import numpy as np
 
+from chart import draw_speeds
 from models import RECIPES, Feeds, obtain
 from peer import PEERS, onnxruntime_loader
 
@@ -52,7 +53,7 @@ def output_of(command: list[str | Path]) -> str | None:
     return None
 
 
-def time_engines(cameo: Path, folder: Path, threads: int, seconds: float, rounds: int) -> Timings:
+def time_engines(cameo: Path, folder: Path, precision: str, threads: int, seconds: float, rounds: int) -> Timings:
     commands: dict[str, list[str | Path]] = {
         "cameo": [cameo, "bench", folder / "model.onnx", "-i", folder / "inputs.npz", "--json"],
         **{peer: [sys.executable, BENCH / "peer.py", peer, folder] for peer in PEERS},
@@ -60,7 +61,9 @@ def time_engines(cameo: Path, folder: Path, threads: int, seconds: float, rounds
     best: Timings = {}
     for _ in range(rounds):
         for engine, command in list(commands.items()):
-            output = output_of([*command, "--threads", str(threads), "--seconds", str(seconds)])
+            output = output_of(
+                [*command, "--threads", str(threads), "--seconds", str(seconds), "--precision", precision]
+            )
             if output is None:
                 del commands[engine]
                 continue
@@ -86,16 +89,20 @@ def judge(answers: Feeds, expected: Feeds, quantized: bool) -> tuple[bool, str]:
     return bool(np.max(errors) <= MOST_ERROR), f"error {np.max(errors):.0e}"
 
 
-def check_answers(cameo: Path, name: str) -> list[tuple[bool, str]]:
+def check_answers(cameo: Path, folder: Path, precision: str) -> list[tuple[bool, str]]:
     """Judges cameo against ONNX Runtime, with its rewrites and without."""
-    model, inputs = obtain(name) / "model.onnx", obtain(name) / "inputs.npz"
+    model, inputs = folder / "model.onnx", folder / "inputs.npz"
+    is_coarse = folder.name in QUANTIZED or precision != "f32"
     expected = onnxruntime_loader()(model, 1)(dict(np.load(inputs)))
     verdicts = []
     with tempfile.TemporaryDirectory() as scratch:
         outputs = Path(scratch, "outputs.npz")
         for flags in ([], ["--no-optimize"]):
-            ran = output_of([cameo, "run", model, "-i", inputs, "-o", outputs, *flags]) is not None
-            verdicts.append(judge(dict(np.load(outputs)), expected, name in QUANTIZED) if ran else (False, "fails"))
+            ran = (
+                output_of([cameo, "run", model, "-i", inputs, "-o", outputs, "--precision", precision, *flags])
+                is not None
+            )
+            verdicts.append(judge(dict(np.load(outputs)), expected, is_coarse) if ran else (False, "fails"))
     return verdicts
 
 
@@ -105,13 +112,17 @@ def print_table(title: str, headings: list[str], rows: Iterable[list[str]]) -> N
         print(f"| {' | '.join(row)} |", flush=True)
 
 
-def print_latencies(threads: int, results: dict[str, Timings]) -> None:
-    engines = ["cameo", *PEERS]
-    speeds = {
+def speeds_over_peers(results: dict[str, Timings]) -> dict[str, float]:
+    return {
         name: min(timings[peer].median_ms for peer in PEERS if peer in timings) / timings["cameo"].median_ms
         for name, timings in results.items()
         if "cameo" in timings and len(timings) > 1
     }
+
+
+def print_latencies(threads: int, results: dict[str, Timings]) -> None:
+    engines = ["cameo", *PEERS]
+    speeds = speeds_over_peers(results)
     rows = [
         [name]
         + [f"{timings[engine].median_ms:.3g}" if engine in timings else "cannot" for engine in engines]
@@ -135,25 +146,34 @@ def print_footprints(results: dict[str, Timings]) -> None:
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("models", nargs="*", metavar="MODEL", help=f"default: all of {', '.join(RECIPES)}")
+    parser.add_argument(
+        "models",
+        nargs="*",
+        metavar="MODEL",
+        help=f"a folder with model.onnx and inputs.npz, or one of {', '.join(RECIPES)}; default: all of those",
+    )
     parser.add_argument("--threads", type=int, nargs="+", default=[1, 2], metavar="N", help="default: 1 2")
     parser.add_argument("--seconds", type=float, default=2, help="for each engine in each round; default: 2")
     parser.add_argument("--rounds", type=int, default=5, help="default: 5")
+    parser.add_argument("--precision", choices=["f32", "bf16"], default="f32", help="of cameo and OpenVINO")
+    parser.add_argument("--chart", type=Path, metavar="FILE.svg", help="also draw the speeds")
     parser.add_argument("--only", choices=["answers", "times"], help="leave out the other")
     parser.add_argument("--cameo", type=Path, default=BENCH.parent / "build/bin/cameo", help="the command to time")
     arguments = parser.parse_args()
-    if unknown := set(arguments.models) - RECIPES.keys():
+    if unknown := [name for name in arguments.models if name not in RECIPES and not Path(name).is_dir()]:
         parser.error(f"no model is named {', '.join(unknown)}")
     return arguments
 
 
 def main() -> int:
     arguments = parse_arguments()
-    folders = {name: obtain(name) for name in arguments.models or RECIPES}
+    folders = {Path(name).name: obtain(name) if name in RECIPES else Path(name) for name in arguments.models or RECIPES}
     ok = True
 
     if arguments.only != "times":
-        verdicts = {name: check_answers(arguments.cameo, name) for name in folders}
+        verdicts = {
+            name: check_answers(arguments.cameo, folder, arguments.precision) for name, folder in folders.items()
+        }
         ok = all(agrees for pair in verdicts.values() for agrees, _ in pair)
         rows = ([name] + [text + ", WRONG" * (not agrees) for agrees, text in pair] for name, pair in verdicts.items())
         print_table("Answers against ONNX Runtime's", ["Model", "Optimized", "`--no-optimize`"], rows)
@@ -161,10 +181,12 @@ def main() -> int:
     if arguments.only != "answers":
         runs = []
         for threads in arguments.threads:
-            settings = (threads, arguments.seconds, arguments.rounds)
+            settings = (arguments.precision, threads, arguments.seconds, arguments.rounds)
             runs.append({name: time_engines(arguments.cameo, folder, *settings) for name, folder in folders.items()})
             print_latencies(threads, runs[-1])
         print_footprints(runs[0])
+        if arguments.chart:
+            draw_speeds(dict(zip(arguments.threads, map(speeds_over_peers, runs), strict=True)), arguments.chart)
         ok &= all("cameo" in timings for results in runs for timings in results.values())
     return 0 if ok else 1
 

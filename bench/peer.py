@@ -19,7 +19,8 @@ Run = Callable[[Feeds], Any]
 Load = Callable[[Path, int], Run]
 
 
-def onnxruntime_loader() -> Load:
+def onnxruntime_loader(precision: str = "f32") -> Load:
+    """It has no lower precision on the processor."""
     import onnxruntime
 
     def load(model: Path, threads: int) -> Run:
@@ -34,12 +35,16 @@ def onnxruntime_loader() -> Load:
     return load
 
 
-def openvino_loader() -> Load:
+def openvino_loader(precision: str = "f32") -> Load:
     import openvino
 
     def load(model: Path, threads: int) -> Run:
         # Where the CPU has bf16, that is the default precision.
-        settings = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads}
+        settings = {
+            "PERFORMANCE_HINT": "LATENCY",
+            "INFERENCE_PRECISION_HINT": precision,
+            "INFERENCE_NUM_THREADS": threads,
+        }
         request = openvino.Core().compile_model(model, "CPU", settings).create_infer_request()
         return lambda feeds: request.infer(feeds, share_inputs=True, share_outputs=True)
 
@@ -69,9 +74,10 @@ def main() -> None:
     parser.add_argument("folder", type=Path, help="holds model.onnx and inputs.npz")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--seconds", type=float, default=3)
+    parser.add_argument("--precision", default="f32")
     arguments = parser.parse_args()
 
-    load = PEERS[arguments.peer]()
+    load = PEERS[arguments.peer](arguments.precision)
     interpreter_bytes = resident_bytes("VmRSS")  # not the peer's fault, so left out
     feeds = dict(np.load(arguments.folder / "inputs.npz"))
     start = time.perf_counter()

@@ -1,5 +1,5 @@
 # The `tidy` target: clang-tidy on every C++ source in the tree. A file is checked again only when its object changes.
-find_program(CLANG_TIDY NAMES clang-tidy-16 clang-tidy)
+find_program(CLANG_TIDY NAMES clang-tidy-22 clang-tidy)
 
 function(cameo_collect_tidy_stamps directory)
   get_directory_property(targets DIRECTORY ${directory} BUILDSYSTEM_TARGETS)

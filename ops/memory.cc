@@ -7,6 +7,10 @@
 #include <atomic>
 #include <new>
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#endif
+
 #include "ops/allocate.h"
 #include "ops/container_limits.h"
 #include "ops/fail.h"
@@ -70,6 +74,9 @@ std::shared_ptr<std::byte> allocate_pages(size_t bytes) {
   std::byte* data = static_cast<std::byte*>(mapping) + (slack - reinterpret_cast<uintptr_t>(mapping) % slack) % slack;
   if (bytes >= kHugePage) madvise(data, bytes, MADV_HUGEPAGE);
   return {data, [mapping, slack, reservation = std::move(reservation)](std::byte*) {
+#ifdef __SANITIZE_ADDRESS__
+            ASAN_UNPOISON_MEMORY_REGION(mapping, reservation.bytes() + slack);
+#endif
             munmap(mapping, reservation.bytes() + slack);
           }};
 }

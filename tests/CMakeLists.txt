@@ -2,9 +2,9 @@ find_package(GTest REQUIRED)
 include(GoogleTest)
 cameo_expose_folder()
 
-# Builds every source file below the current folder into one GoogleTest program, linked to the given libraries.
+# Builds every *_test.cc below the current folder into one GoogleTest program, linked to the given libraries.
 function(cameo_test_suite name)
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cc)
   add_executable(${name} ${sources})
   target_link_libraries(${name} PRIVATE ${ARGN} cameo_tests_internals fmt::fmt GTest::gtest_main)
   # The code under test is optimized; optimizing the tests too would double the build's time.
@@ -13,6 +13,9 @@ function(cameo_test_suite name)
 endfunction()
 
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
+if(CAMEO_ENGINE_ONLY)
+  list(FILTER suites INCLUDE REGEX "/(ops|engine)/CMakeLists.txt$")
+endif()
 foreach(suite IN LISTS suites)
   cmake_path(GET suite PARENT_PATH folder)
   add_subdirectory(${folder})

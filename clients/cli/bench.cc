@@ -54,6 +54,7 @@ void bench(const BenchOptions& options) {
   if (options.profile) {
     profile = model.profile(inputs, static_cast<int>(std::min<int64_t>(latencies.runs(), 1000)));
     limits = limits_of(engine.threads());
+    if (!options.trace.empty()) within(options.trace, [&] { write_file(options.trace, trace_of(*profile, limits)); });
   }
 
   if (options.json) {

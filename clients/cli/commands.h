@@ -61,6 +61,7 @@ struct BenchOptions {
   InputOptions inputs;
   double seconds = 3;
   bool profile = false;
+  std::string trace;     // where to save the profile
   RemoteOptions remote;  // with a model, `load.path` is the server's address
   int concurrency = 1;
   bool json = false;

@@ -134,7 +134,11 @@ void add_bench_command(CLI::App& app) {
   command.add_option("--seconds", options.seconds, "How long to time it for; default 3")
       ->check(CLI::Range(0.0, kMostSeconds))
       ->option_text("S");
-  command.add_flag("--profile", options.profile, "Also each step's time, kernel and share of the machine's limit");
+  CLI::Option* profile =
+      command.add_flag("--profile", options.profile, "Also each step's time, kernel and share of the machine's limit");
+  command.add_option("--trace", options.trace, "Save the profile for Perfetto")
+      ->needs(profile)
+      ->option_text("FILE.json");
   add_json_flag(command, options.json);
   add_load_flags(command, options.load);
 

@@ -126,6 +126,30 @@ void print_profile(const PlanReport& plan, const MachineLimits& limits) {
       percent(reference_ms, total_ms), limits.flops_per_second / 1e9, limits.simd, limits.bytes_per_second / 1e9));
 }
 
+std::string trace_of(const PlanReport& plan, const MachineLimits& limits) {
+  constexpr double kGap = 0.002;  // else rounding to nanoseconds could make neighbours overlap
+  JsonWriter json;
+  double microseconds = 0;
+  json.objects(plan.steps, [&](const StepReport& step) {
+    const Efficiency efficiency(step, limits);
+    json.key("name").value(step.kernel);
+    json.key("cat").value(step.executor);
+    json.key("ph").value("X");  // an event with a duration
+    json.key("pid").value(1);
+    json.key("tid").value(1);
+    json.key("ts").value(microseconds);
+    json.key("dur").value(1e3 * step.ms);
+    microseconds += 1e3 * step.ms + kGap;
+    json.key("args").object([&] {
+      json.key("node").value(step.node);
+      json.key("output").value(step.output);
+      json.key("limit").value(efficiency.limit);
+      json.key("share_of_limit").value(efficiency.share);
+    });
+  });
+  return json.text();
+}
+
 void write_plan(JsonWriter& json, const PlanReport& plan, const MachineLimits* limits) {
   json.key("steps").objects(plan.steps, [&](const StepReport& step) {
     json.key("node").value(step.node);

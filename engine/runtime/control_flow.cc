@@ -108,7 +108,8 @@ class LoopRun {
         return;
       }
       call_.results.assign(arguments.begin() + 2, arguments.begin() + 2 + loop_.carried);
-      for (const Stack& stack : stacks_) call_.results.push_back(stack.result(loop_.results[call_.results.size()], call_.symbols));
+      for (const Stack& stack : stacks_)
+        call_.results.push_back(stack.result(loop_.results[call_.results.size()], call_.symbols));
     });
     return goes_on;
   }

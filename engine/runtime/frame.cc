@@ -4,6 +4,10 @@
 #include <map>
 #include <unordered_map>
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#endif
+
 #include "cameo/memory.h"
 #include "engine/executors/plugins/device.h"
 #include "ops/allocate.h"
@@ -168,8 +172,24 @@ void Frame::bind_arena(Arena& arena, const Device* device, const ArenaPlan& plan
     data_[tenant.buffer] = arena.memory.get() + offsets_[tenant.buffer];
 }
 
+// Lets AddressSanitizer catch a kernel that strays into its neighbour in the arena.
+void Frame::expose_only([[maybe_unused]] const Step& step) {
+#ifdef __SANITIZE_ADDRESS__
+  if (!device_arenas_.empty()) return;  // a device gets many steps at once
+  ASAN_POISON_MEMORY_REGION(arena_.memory.get(), arena_.capacity);
+  for (const ArenaPlan::Tenant& tenant : plan_.arenas[step.segment].tenants()) {
+    const auto lies_there = [&](const Place& place) { return place.buffer == tenant.buffer; };
+    if (tenant.buffer == step.scratch || std::ranges::any_of(step.inputs, lies_there) ||
+        std::ranges::any_of(step.outputs, lies_there)) {
+      ASAN_UNPOISON_MEMORY_REGION(data_[tenant.buffer], std::max<int64_t>(0, tenant.bytes.evaluate(symbols_)));
+    }
+  }
+#endif
+}
+
 const Call* Frame::prepare_call(int index) {
   const Step& step = plan_.steps[index];
+  expose_only(step);
   const Schedule::StepInfo& info = schedule_.steps[index];
   for (const int number : info.allocated) {
     if (tensors_[number]) continue;

@@ -77,6 +77,7 @@ class Frame {
 
   bool check_stage(int stage);
   void bind_arena(Arena& arena, const Device* device, const ArenaPlan& plan, int segment);
+  void expose_only(const Step& step);
 
   const Schedule& schedule_;
   const Plan& plan_;

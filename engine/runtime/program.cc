@@ -66,7 +66,8 @@ std::string key_of(const std::vector<Parameter>& parameters, std::span<const Ten
     key += describe(std::tie(type.dtype, type.element_dtype, type.element_rank));
     for (const Dim& size : type.shape) {
       const bool is_named = !size.constant() && size != any_size();
-      key += is_named ? fmt::format("n{},", names.try_emplace(size, names.size()).first->second) : size.to_string() + ",";
+      key +=
+          is_named ? fmt::format("n{},", names.try_emplace(size, names.size()).first->second) : size.to_string() + ",";
     }
     if (parameters[i].pinned) append_elements(key, *inputs[i]);
   }
@@ -111,7 +112,8 @@ std::shared_ptr<const Executable> Program::plan_for(const std::vector<Parameter>
                                                     std::span<const Tensor* const> inputs) const {
   std::string key = key_of(parameters, inputs);
   const std::scoped_lock lock(mutex_);
-  const auto found = std::find_if(others_.begin(), others_.end(), [&](const auto& other) { return other.first == key; });
+  const auto found =
+      std::find_if(others_.begin(), others_.end(), [&](const auto& other) { return other.first == key; });
   if (found != others_.end()) {
     others_.splice(others_.begin(), others_, found);
   } else {
@@ -119,7 +121,8 @@ std::shared_ptr<const Executable> Program::plan_for(const std::vector<Parameter>
     for (size_t i = 0; i < inputs.size(); ++i) {
       if (parameters[i].pinned) known[i] = owned_copy(*inputs[i]);
     }
-    others_.emplace_front(std::move(key), std::make_shared<const Executable>(Subgraph{source_->body, parameters}, known, options_));
+    others_.emplace_front(std::move(key),
+                          std::make_shared<const Executable>(Subgraph{source_->body, parameters}, known, options_));
     if (others_.size() > kMaxOtherPlans) others_.pop_back();
   }
   return others_.front().second;
@@ -161,7 +164,8 @@ void Program::run(Invocations invocations, RunContext& context) const {
     const Executable& executable = *bindings[first].executable;
     SmallVector<Executable::Runner> runners(bindings.size());
     for (size_t i = first; i < bindings.size(); ++i) {
-      if (bindings[i].executable.get() == &executable) runners.push_back({invocations[i], std::move(bindings[i].frame)});
+      if (bindings[i].executable.get() == &executable)
+        runners.push_back({invocations[i], std::move(bindings[i].frame)});
     }
     executable.run(runners, context);
   }

@@ -42,7 +42,8 @@ StateMap::StateMap(const Signature& signature, std::vector<StatePair> given)
 Tensor StateMap::first_value(size_t pair, std::span<const Tensor* const> slots) const {
   if (pairs_[pair].initial) return pairs_[pair].initial;
   const Port& port = info_.inputs[indices_[pair].first];
-  if (!port.shape) fail(ErrorCode::kInvalidInput, "state '{}' has no declared shape, so give its first value", port.name);
+  if (!port.shape)
+    fail(ErrorCode::kInvalidInput, "state '{}' has no declared shape, so give its first value", port.name);
   const auto size_in_request = [&](const std::string& name) -> int64_t {
     for (size_t i = 0; i < slots.size() && !name.empty(); ++i) {
       const auto& shape = info_.inputs[i].shape;
@@ -53,7 +54,8 @@ Tensor StateMap::first_value(size_t pair, std::span<const Tensor* const> slots) 
     return 1;
   };
   std::vector<int64_t> shape;
-  for (const Extent& extent : *port.shape) shape.push_back(extent.size >= 0 ? extent.size : size_in_request(extent.name));
+  for (const Extent& extent : *port.shape)
+    shape.push_back(extent.size >= 0 ? extent.size : size_in_request(extent.name));
 
   // A cache grows along its last open axis. The first is the batch.
   for (size_t axis = shape.size(); is_cache(port) && axis-- > 0;) {

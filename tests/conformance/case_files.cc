@@ -47,7 +47,9 @@ void compare_floats(const Tensor& got, const Tensor& wanted, Tolerance tolerance
 void compare_tensors(const Tensor& got, const Tensor& wanted, Tolerance tolerance) {
   if (spell(got) != spell(wanted)) throw std::runtime_error(fmt::format("got {}, not {}", spell(got), spell(wanted)));
   if (is_container(got.dtype())) {
-    for (int64_t i = 0; i < got.size(); ++i) {compare_tensors(got.values<Tensor>()[i], wanted.values<Tensor>()[i], tolerance);}
+    for (int64_t i = 0; i < got.size(); ++i) {
+      compare_tensors(got.values<Tensor>()[i], wanted.values<Tensor>()[i], tolerance);
+    }
   } else if (is_float(got.dtype())) {
     compare_floats(got, wanted, tolerance);
   } else if (got.dtype() == DType::kString) {
@@ -59,7 +61,9 @@ void compare_tensors(const Tensor& got, const Tensor& wanted, Tolerance toleranc
 
 }  // namespace
 
-std::string data_set(const std::string& folder, int number) { return fmt::format("{}/test_data_set_{}", folder, number); }
+std::string data_set(const std::string& folder, int number) {
+  return fmt::format("{}/test_data_set_{}", folder, number);
+}
 
 // The K-th file is for the input whose name it bears, or else for the K-th that has no default.
 std::vector<NamedTensor> read_inputs(const std::string& data_set, const Model& model) {
@@ -85,7 +89,8 @@ std::vector<Tensor> read_outputs(const std::string& data_set, const Model& model
 }
 
 void compare(const std::vector<Tensor>& got, const std::vector<Tensor>& wanted, Tolerance tolerance) {
-  if (got.size() != wanted.size()) throw std::runtime_error(fmt::format("{} outputs, not {}", got.size(), wanted.size()));
+  if (got.size() != wanted.size())
+    throw std::runtime_error(fmt::format("{} outputs, not {}", got.size(), wanted.size()));
   for (size_t k = 0; k < got.size(); ++k) {
     labelled(fmt::format("output {}", k), [&] { compare_tensors(got[k], wanted[k], tolerance); });
   }
@@ -106,7 +111,8 @@ void answer_for_each_folder(const std::function<void(const std::string& folder)>
       check(folder);
     } catch (const std::exception& error) {
       verdict = error.what();
-      std::ranges::replace_if(verdict, [](unsigned char c) { return c < ' '; }, ' ');
+      std::ranges::replace_if(
+          verdict, [](unsigned char c) { return c < ' '; }, ' ');
     }
     std::cout << verdict << std::endl;
   }

@@ -272,7 +272,8 @@ class TestControlFlow:
         graph = """empty = SequenceEmpty()
                    all = Loop<body = b (int64 i, bool go, seq(float[]) s) => (bool more, seq(float[]) t) {
                        more = Identity(go) row = Gather(x, i) t = SequenceInsert(s, row, zero) }>(n, "", empty)
-                   y = ConcatFromSequence<axis=-1, new_axis=1>(all) y1 = SequenceLength(all) y2 = SequenceAt(all, zero)"""
+                   y = ConcatFromSequence<axis=-1, new_axis=1>(all)
+                   y1 = SequenceLength(all) y2 = SequenceAt(all, zero)"""
         x = normal(3, 4)
         check(graph, x[::-1].T, 3, x[2], x=x, n=3, zero=0)
 

@@ -139,7 +139,9 @@ class Sketch(random.Random):
         types = {value.name: helper.make_tensor_type_proto(value.kind, value.shape) for value in inputs}
         known = {name: self.constants[name] for name in types if name in self.constants}
         try:
-            found = onnx.shape_inference.infer_node_outputs(onnx.defs.get_schema(node.op_type, OPSET), node, types, known)
+            found = onnx.shape_inference.infer_node_outputs(
+                onnx.defs.get_schema(node.op_type, OPSET), node, types, known
+            )
         except onnx.shape_inference.InferenceError as error:
             raise Unfit from error
         tensors = [found[name].tensor_type for name in node.output]

@@ -73,9 +73,7 @@ class PluginRegistry {
     if (!executors_.contains(name)) load_installed(name);
     if (!executors_.contains(name) && !failures_.contains(name)) load_installed();
     if (!executors_.contains(name)) no_such_device(name);
-    std::unique_ptr<Device>& device = devices_[{name, number}];
-    if (!device) device = std::make_unique<Device>(*executors_[name], number);
-    return *device;
+    return devices_.try_emplace({name, number}, *executors_[name], number).first->second;
   }
 
   const cameo_operator* find(const std::pair<std::string, std::string>& name) {
@@ -87,9 +85,8 @@ class PluginRegistry {
   std::vector<DeviceUsage> usage() {
     const std::scoped_lock lock(mutex_);
     std::vector<DeviceUsage> all;
-    for (const auto& [name, device] : devices_) {
-      if (device) all.push_back(device->usage());
-    }
+    all.reserve(devices_.size());
+    for (const auto& [name, device] : devices_) all.push_back(device.usage());
     return all;
   }
 
@@ -163,7 +160,7 @@ class PluginRegistry {
   std::map<std::string, std::string> failures_;  // of the install's plug-ins, by the stem of the file
   std::map<std::string, const cameo_executor*> executors_;
   std::map<std::pair<std::string, std::string>, const cameo_operator*> operators_;
-  std::map<std::pair<std::string, int>, std::unique_ptr<Device>> devices_;
+  std::map<std::pair<std::string, int>, Device> devices_;
 };
 
 }  // namespace

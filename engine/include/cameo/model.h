@@ -95,7 +95,7 @@ class Model {
   // The steps and the memory plan for inputs of these shapes, one for each input that has no default.
   PlanReport plan(const std::vector<std::vector<int64_t>>& shapes) const;
 
-  // Runs `runs` times, and reports the plan with each step's mean time.
+  // Runs `runs` times, and reports the plan with each step's time in its quickest run.
   PlanReport profile(const std::vector<NamedTensor>& inputs, int runs) const;
 
  private:

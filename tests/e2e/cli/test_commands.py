@@ -1,5 +1,6 @@
 """Each subcommand's results, flags and exit status."""
 
+import itertools
 import json
 import resource
 import subprocess
@@ -115,6 +116,14 @@ def test_a_profile_times_the_steps_of_the_plan(cameo, job):
     assert [step["op"] for step in profile["steps"]] == [step["op"] for step in plan["steps"]]
     assert any(step["ms"] > 0 and step["share_of_limit"] > 0 for step in profile["steps"])
     assert "of the time is in reference kernels" in cameo("bench", *job, "--seconds", 0, "--profile").stdout
+
+
+def test_a_trace_has_the_steps_of_the_profile_in_turn(cameo, job, tmp_path):
+    flags = ["--seconds", 0, "--profile", "--trace", tmp_path / "trace.json", "--json"]
+    steps = json.loads(cameo("bench", *job, *flags).stdout)["steps"]
+    events = json.loads((tmp_path / "trace.json").read_text())
+    assert [(e["name"], e["dur"]) for e in events] == [(s["kernel"], pytest.approx(1e3 * s["ms"])) for s in steps]
+    assert all(first["ts"] + first["dur"] < second["ts"] for first, second in itertools.pairwise(events))
 
 
 def test_inspect_describes_the_model(cameo, digits):

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -203,6 +204,19 @@ def test_a_device_that_is_not_there_is_never_replaced_by_the_cpu(run, tmp_path):
     assert "would pass its memory limit of 100000 bytes" in error_for("--device=opencl", "--device-memory-limit=100kB")
     assert "plug-in nowhere.so: there is no such file" in error_for("--plugin", "nowhere.so")
     assert "plug-in x.npy: it does not load" in error_for("--plugin", "x.npy")
+
+
+def test_the_cuda_module_finds_all_that_it_calls(run, cameo_binary, tmp_path):
+    """With the toolkit's stub for a driver, it loads and gets as far as asking for a GPU."""
+    build = cameo_binary.parents[1]
+    if not (build / "lib/cameo/plugins/cuda.so").exists():
+        pytest.skip("this build has no CUDA")
+    [stub] = re.findall(r"^CUDA_cuda_driver_LIBRARY:\w+=(.*)$", (build / "CMakeCache.txt").read_text(), re.MULTILINE)
+    if "stubs" not in stub:
+        pytest.skip("this build has a real driver")
+    (tmp_path / "libcuda.so.1").symlink_to(stub)
+    error = run(serialized(NEGATE), normal(4), "--device", "cuda", status=1, env={"LD_LIBRARY_PATH": tmp_path})
+    assert "device 'cuda': libcuda.so.1 is the toolkit's stub" in error
 
 
 def test_the_server_carries_on_past_a_plugin_of_the_wrong_version(serve, repository, faulty, monkeypatch):

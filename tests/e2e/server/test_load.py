@@ -11,6 +11,7 @@ import grpc
 import numpy as np
 import pytest
 
+import soak
 from serving import PATIENCE, floats, json_input, message_for, outputs_of, refused, wait_until
 from toy_models import COUNT, FILL, FOREVER, heavy, times
 
@@ -192,3 +193,8 @@ def test_an_idle_server_uses_no_cpu(serve, repository):
     before = server.cpu_seconds()
     time.sleep(1.5)
     assert server.cpu_seconds() - before < 0.015
+
+
+def test_a_short_soak(cameo_binary, tmp_path):
+    report = soak.soak(cameo_binary, tmp_path, seconds=3)
+    assert min(report.answered, report.side_rounds) > 0

@@ -95,7 +95,7 @@ def serialized(graph, weights=None):
 class Repository:
     def __init__(self, path):
         self.path = path
-        path.mkdir()
+        path.mkdir(exist_ok=True)
 
     def __str__(self):
         return str(self.path)

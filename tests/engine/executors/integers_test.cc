@@ -1,4 +1,5 @@
-// The kernels for integers and quantized weights against the reference, on every instruction set that this machine runs.
+// The kernels for integers and quantized weights against the reference, on every instruction set that this machine
+// runs.
 #include "cameo/engine.h"
 #include "engine/executors/cpu/instruction_sets.h"
 #include "ops/composites/quantized.h"

@@ -85,10 +85,12 @@ Exprs dynamic_lstm(const Operation& node) {
   const auto weights = [&](int index, int parameters) {
     const auto per_gate = [&](int input) {
       const Expr values = node.of_rank_at_least(input, 1);
-      return now(Cast{DType::kFloat32}, {now(Reshape{{values.dim(0), product(sub_shape(values.shape(), 1)), 1}}, {values})});
+      return now(Cast{DType::kFloat32},
+                 {now(Reshape{{values.dim(0), product(sub_shape(values.shape(), 1)), 1}}, {values})});
     };
     const Expr levels = now(Cast{DType::kFloat32}, {now(Transpose{{0, 2, 1}}, {node.of_rank(index, 3)})});
-    return now(Binary{BinaryFn::kMul}, {now(Binary{BinaryFn::kSub}, {levels, per_gate(parameters + 1)}), per_gate(parameters)});
+    return now(Binary{BinaryFn::kMul},
+               {now(Binary{BinaryFn::kSub}, {levels, per_gate(parameters + 1)}), per_gate(parameters)});
   };
   return recurrent_layer(node, Cell::kLstm, weights(1, 8), weights(2, 10));
 }

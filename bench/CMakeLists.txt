@@ -1,0 +1,4 @@
+find_package(benchmark REQUIRED)
+
+add_executable(bench_kernels kernels.cc)
+target_link_libraries(bench_kernels PRIVATE engine_harness benchmark::benchmark benchmark::benchmark_main)

@@ -1,0 +1,55 @@
+image:
+  repository: cameo
+  tag: ""  # default: the chart's appVersion
+imagePullSecrets: []
+
+replicas: 2
+
+# More flags for `cameo serve`.
+args: []
+
+# cameo takes its threads from the CPU limit, and its memory limit from the container's.
+resources:
+  requests: {cpu: "2", memory: 2Gi}
+  limits: {cpu: "2", memory: 2Gi}
+
+# Give one of `volume` and `sync.source`.
+models:
+  # Any volume source, such as {persistentVolumeClaim: {claimName: models}}.
+  volume: {}
+  sync:
+    # A path as rclone writes it, such as ":s3,env_auth:bucket/models". Changes are served as they arrive.
+    source: ""
+    # A Secret with the environment that rclone needs, such as AWS_ACCESS_KEY_ID.
+    secretName: ""
+    seconds: 60
+    image: rclone/rclone:1.68
+
+tls:
+  # A Secret with tls.crt and tls.key, and for mutual TLS the clients' authority as ca.crt.
+  secretName: ""
+  mutual: false
+
+apiKeys:
+  # A Secret with the key file as `keys`.
+  secretName: ""
+
+# The longest that loading the models may take.
+startupSeconds: 600
+
+draining:
+  # A pod that is told to stop serves for this long, while the news reaches those who send to it.
+  delaySeconds: 10
+  # Then it has this long for the requests that it has accepted.
+  timeoutSeconds: 30
+
+maxUnavailable: 1
+
+autoscaling:
+  enabled: false
+  maxReplicas: 10
+  cpuPercent: 70
+
+serviceAccountName: ""
+nodeSelector: {}
+tolerations: []

@@ -1,0 +1,10 @@
+find_package(Protobuf REQUIRED)
+
+add_executable(fuzz readers.cc)
+target_link_libraries(fuzz PRIVATE cameo_clients cameo_clients_internals cameo_server protobuf::libprotobuf)
+target_compile_options(fuzz PRIVATE -O0)
+if(CMAKE_CXX_FLAGS MATCHES fuzzer-no-link)
+  target_link_options(fuzz PRIVATE -fsanitize=fuzzer)
+else()
+  target_sources(fuzz PRIVATE replay.cc)
+endif()
