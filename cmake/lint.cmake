@@ -15,7 +15,7 @@ function(cameo_collect_tidy_stamps directory)
       string(REPLACE "/" "." stamp ${name})
       add_custom_command(
         OUTPUT tidy/${stamp}
-        COMMAND ${CLANG_TIDY} --quiet -p ${PROJECT_BINARY_DIR} --extra-arg=-Wno-unknown-warning-option ${source}
+        COMMAND ${CLANG_TIDY} --quiet -p ${PROJECT_BINARY_DIR} ${source}
         COMMAND ${CMAKE_COMMAND} -E touch tidy/${stamp}
         DEPENDS ${binary_dir}/CMakeFiles/${target}.dir/${local}.o ${PROJECT_SOURCE_DIR}/.clang-tidy
         COMMENT "clang-tidy ${name}")

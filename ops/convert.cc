@@ -122,8 +122,9 @@ To number(From value) {
     if (std::abs(value) < 0x1p63) return static_cast<To>(static_cast<int64_t>(value));
     if (std::isnan(value)) return 0;
     if (value < 0) return static_cast<To>(std::numeric_limits<int64_t>::min());
-    return static_cast<To>(value < std::numeric_limits<Wide>::max() * 1.0 ? static_cast<Wide>(value)
-                                                                          : std::numeric_limits<Wide>::max());
+    return static_cast<To>(value < static_cast<double>(std::numeric_limits<Wide>::max())
+                               ? static_cast<Wide>(value)
+                               : std::numeric_limits<Wide>::max());
   } else {
     return static_cast<To>(value);  // NOLINT(bugprone-signed-char-misuse): int8 is a number here
   }

@@ -1,5 +1,7 @@
 #include "clients/cli/inputs.h"
 
+#include <re2/re2.h>
+
 #include <algorithm>
 #include <cstdio>
 #include <filesystem>
@@ -62,8 +64,7 @@ Inputs read_folder(const std::string& folder, const std::vector<Port>& ports) {
   std::map<size_t, fs::path> files;
   for (const fs::path& file : fs::directory_iterator(folder)) {
     size_t number = 0;
-    std::sscanf(file.filename().c_str(), "input_%9zu", &number);
-    if (file.filename() == fmt::format("input_{}.pb", number)) files[number] = file;
+    if (RE2::FullMatch(file.filename().string(), R"(input_(0|[1-9]\d{0,8})\.pb)", &number)) files[number] = file;
   }
   if (files.empty() && !std::ranges::all_of(ports, &Port::has_default)) {
     throw bad_input("this folder has no input_0.pb; give the folder that has, or each file as -i NAME=FILE");

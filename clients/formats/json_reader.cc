@@ -2,7 +2,6 @@
 
 #include <rapidjson/document.h>
 #include <rapidjson/encodedstream.h>
-#include <rapidjson/error/en.h>
 #include <rapidjson/memorystream.h>
 
 #include <algorithm>
@@ -13,25 +12,34 @@
 #include "clients/formats/bad_input.h"
 #include "clients/formats/numbers.h"
 #include "clients/formats/port.h"
+#include "server/core/json_number.h"
 
 namespace cameo {
 namespace {
 
 using Json = rapidjson::Value;
 
+struct ExactDocument : rapidjson::Document {
+  bool RawNumber(const char* text, rapidjson::SizeType size, bool /*copy*/) {
+    return server::add_number(*this, {text, size});
+  }
+};
+
 rapidjson::Document parse(std::string_view text) {
   constexpr unsigned kFlags = rapidjson::kParseIterativeFlag | rapidjson::kParseNanAndInfFlag |
-                              rapidjson::kParseFullPrecisionFlag | rapidjson::kParseValidateEncodingFlag |
+                              rapidjson::kParseNumbersAsStringsFlag | rapidjson::kParseValidateEncodingFlag |
                               rapidjson::kParseCommentsFlag | rapidjson::kParseTrailingCommasFlag;
   rapidjson::MemoryStream bytes(text.data(), text.size());
   rapidjson::AutoUTFInputStream<unsigned, rapidjson::MemoryStream> characters(bytes);
-  rapidjson::Document document;
-  if (document.ParseStream<kFlags, rapidjson::AutoUTF<unsigned>>(characters).HasParseError()) {
+  ExactDocument document;
+  auto read = [&](rapidjson::Document&) {
+    rapidjson::GenericReader<rapidjson::AutoUTF<unsigned>, rapidjson::UTF8<>> reader;
+    const rapidjson::ParseResult result = reader.Parse<kFlags>(characters, document);
+    if (!result.IsError()) return true;
     throw bad_input("it is not valid JSON at line {}: {}",
-                    std::ranges::count(text.substr(0, document.GetErrorOffset()), '\n') + 1,
-                    rapidjson::GetParseError_En(document.GetParseError()));
-  }
-  return document;
+                    std::ranges::count(text.substr(0, result.Offset()), '\n') + 1, server::describe(result));
+  };
+  return std::move(document.Populate(read));
 }
 
 std::string string_of(const Json& json) { return {json.GetString(), json.GetStringLength()}; }

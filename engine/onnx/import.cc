@@ -24,6 +24,7 @@ ImportedModel import_model(const std::string& path) {
     imported.weights.push_back(source->constants[tensor.get()] = constant_for(tensor));
   }
   std::vector<std::string> names;
+  names.reserve(imported.info.inputs.size());
   for (const Port& input : imported.info.inputs) names.push_back(input.name);
   imported.body = [source, names](Builder& builder, const Exprs& inputs) {
     Scope scope(builder, {source}, source->model.graph);

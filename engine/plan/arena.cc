@@ -67,6 +67,7 @@ Placement place(const std::vector<int>& order, const std::vector<int64_t>& sizes
 ArenaPlan::ArenaPlan(std::vector<Tenant> tenants, Ints typical_symbols) {
   const size_t count = tenants.size();
   std::vector<int64_t> sizes;
+  sizes.reserve(count);
   for (const Tenant& tenant : tenants)
     sizes.push_back(std::max<int64_t>(1, aligned_size(tenant.bytes, typical_symbols)));
   std::vector<std::vector<int>> rivals = find_rivals(tenants);

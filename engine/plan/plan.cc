@@ -78,6 +78,7 @@ std::vector<ArenaPlan> plan_arenas(const Plan& plan, const Device* device) {
   }
   const std::vector<int64_t> typical = typical_values(plan.symbols);
   std::vector<ArenaPlan> arenas;
+  arenas.reserve(tenants.size());
   for (auto& segment : tenants) arenas.emplace_back(std::move(segment), typical);
   return arenas;
 }

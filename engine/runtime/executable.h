@@ -33,9 +33,9 @@ class Executable {
 
  private:
   Plan compile(const Subgraph& source, const Tensors& known, const CompileOptions& options);
-  void run_kernel(int step, std::span<Runner> runners, RunContext& context) const;
+  void run_kernel(int index, std::span<Runner> runners, RunContext& context) const;
   void run_on_device(int first, int end, std::span<Runner> runners) const;
-  void run_on_tensors(int step, std::span<Runner> runners, RunContext& context) const;
+  void run_on_tensors(int index, std::span<Runner> runners, RunContext& context) const;
   void release(std::unique_ptr<Frame> frame) const;
 
   std::vector<std::string> near_misses_;

@@ -51,11 +51,11 @@ class Frame {
   void start_segment(int segment);
 
   // For a step with a kernel. Null if its outputs are all empty.
-  const Call* prepare_call(int step);
+  const Call* prepare_call(int index);
 
   // For a step without one.
   Tensors arguments(int step) const;
-  void set_results(int step, Tensors results);
+  void set_results(int index, Tensors results);
 
   void finish_step(int step);
   Tensor tensor_at(const Place& place) const;

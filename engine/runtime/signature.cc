@@ -35,6 +35,7 @@ std::string list_names(const std::vector<const Port*>& ports) {
   name = name.substr(0, kLongestShown);
   if (ports.empty()) fail(ErrorCode::kInvalidInput, "the model has no {} '{}', nor any other", kind, name);
   std::vector<const Port*> all;
+  all.reserve(ports.size());
   for (const Port& port : ports) all.push_back(&port);
   const auto distance = [&](const Port* port) {
     return edit_distance(name, std::string_view(port->name).substr(0, kLongestShown));
@@ -62,7 +63,7 @@ std::string to_string(const std::vector<Extent>& declared) {
 std::string cure_for(std::vector<int64_t> shape, const std::vector<Extent>& declared) {
   const bool lacks_batch = shape.size() + 1 == declared.size();
   if (lacks_batch) shape.insert(shape.begin(), 1);
-  const std::string batch = lacks_batch ? "; add a batch axis in front" : "";
+  std::string batch = lacks_batch ? "; add a batch axis in front" : "";
   if (fits(shape, declared)) return batch;
   if (shape.size() < 3) return "";
   std::vector<int64_t> first = shape, last = shape;

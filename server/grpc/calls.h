@@ -35,6 +35,7 @@ class Call : public std::enable_shared_from_this<Call> {
 
   bool has_stalled(Time now) const { return now > stalls_at_.load(); }
 
+  std::shared_ptr<void> hold_on_queue;
   grpc::ServerContext context;
   grpc::ServerAsyncReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer> stream{&context};
 

@@ -12,6 +12,7 @@
 #include <list>
 #include <thread>
 #include <unordered_set>
+#include <utility>
 
 #include "proto/service.pb.h"
 #include "server/core/fail.h"
@@ -68,8 +69,11 @@ class Loop {
   Loop(Methods& methods, std::unique_ptr<grpc::ServerCompletionQueue> queue)
       : methods_(methods), queue_(std::move(queue)) {}
 
-  ~Loop() {
-    queue_->Shutdown();
+  ~Loop() { stop(); }
+
+  // Once the server has shut down. gRPC aborts if a call uses a queue that has too, so this waits for the last call.
+  void stop() {
+    if (!std::exchange(own_hold_, nullptr)) return;
     thread_.joinable() ? thread_.join() : run();
   }
 
@@ -81,6 +85,7 @@ class Loop {
  private:
   void await(int method) {
     const std::shared_ptr<Call> call = methods_.new_call(method);
+    call->hold_on_queue = hold_.lock();
     auto* on_end = new Continuation([this, call](bool /*ok*/) {
       if (call->context.IsCancelled()) call->cancel();
       open_.erase(call.get());
@@ -121,6 +126,8 @@ class Loop {
 
   Methods& methods_;
   const std::unique_ptr<grpc::ServerCompletionQueue> queue_;
+  std::shared_ptr<void> own_hold_{queue_.get(), [](grpc::ServerCompletionQueue* queue) { queue->Shutdown(); }};
+  const std::weak_ptr<void> hold_ = own_hold_;
   std::unordered_set<Call*> open_;
   std::thread thread_;
 };
@@ -189,8 +196,8 @@ class GrpcServer : public FrontEnd {
 
   void stop() override {
     server_->Shutdown(WallClock::now() + kFarewell);
+    for (Loop& loop : loops_) loop.stop();
     server_.reset();
-    loops_.clear();
   }
 
  private:

@@ -35,7 +35,8 @@ std::optional<HttpResponse> decompress(HttpRequest& request, size_t max_bytes) {
 std::optional<Wrapper> accepted_encoding(const HttpRequest& request) {
   for (const std::string_view choice : split(request.header("Accept-Encoding").value_or(""), ',')) {
     const size_t weight = choice.find("q=");
-    if (weight != std::string_view::npos && std::atof(std::string(choice.substr(weight + 2)).c_str()) == 0) continue;
+    if (weight != std::string_view::npos && std::strtod(std::string(choice.substr(weight + 2)).c_str(), nullptr) == 0)
+      continue;
     if (const auto encoding = encoding_named(trimmed(choice.substr(0, choice.find(';'))))) return encoding;
   }
   return std::nullopt;

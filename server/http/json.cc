@@ -1,12 +1,12 @@
 #include "server/http/json.h"
 
-#include <rapidjson/error/en.h>
 #include <rapidjson/memorystream.h>
 
 #include <charconv>
 #include <cmath>
 
 #include "server/core/fail.h"
+#include "server/core/json_number.h"
 
 namespace cameo::server {
 namespace {
@@ -17,19 +17,16 @@ constexpr size_t kMaxValues = 100'000;  // outside the data of tensors
 constexpr int kTensorDepth = 3;         // the body, a list, a tensor
 
 // Passes the parser's events on to a document, within limits, putting [begin, end] in place of a tensor's data.
-class Filter {
+class Filter : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Filter> {
  public:
   Filter(rapidjson::Document& document, const rapidjson::MemoryStream& stream, int max_depth)
       : document_(document), stream_(stream), max_depth_(max_depth) {}
 
   bool Null() { return skips() || document_.Null(); }
   bool Bool(bool value) { return skips() || document_.Bool(value); }
-  bool Int(int value) { return Int64(value); }
-  bool Uint(unsigned value) { return Uint64(value); }
-  bool Int64(int64_t value) { return skips() || document_.Int64(value); }
-  bool Uint64(uint64_t value) { return skips() || document_.Uint64(value); }
-  bool Double(double value) { return skips() || document_.Double(value); }
-  bool RawNumber(const char* text, SizeType size, bool copy) { return String(text, size, copy); }
+  bool RawNumber(const char* text, SizeType size, bool /*copy*/) {
+    return skips() || add_number(document_, {text, size});
+  }
   bool String(const char* text, SizeType size, bool copy) { return skips() || document_.String(text, size, copy); }
 
   bool Key(const char* text, SizeType size, bool copy) {
@@ -100,11 +97,12 @@ JsonBody::JsonBody(std::string_view text, int max_depth) : text_(text) {
 
   rapidjson::MemoryStream stream(text_.data(), text_.size());
   auto parse = [&](rapidjson::Document& document) {
-    constexpr unsigned kFlags = rapidjson::kParseNanAndInfFlag | rapidjson::kParseValidateEncodingFlag;
+    constexpr unsigned kFlags =
+        rapidjson::kParseNanAndInfFlag | rapidjson::kParseValidateEncodingFlag | rapidjson::kParseNumbersAsStringsFlag;
     Filter filter(document, stream, max_depth);
     const rapidjson::ParseResult result = rapidjson::Reader().Parse<kFlags>(stream, filter);
     if (result.IsError()) {
-      reject("the body is not JSON, at byte {}: {}", result.Offset(), rapidjson::GetParseError_En(result.Code()));
+      reject("the body is not JSON, at byte {}: {}", result.Offset(), describe(result));
     }
     return true;
   };

@@ -38,13 +38,12 @@ bool RequestReader::is_head_request() const { return parser_->get().method() == 
 
 size_t RequestReader::read(std::string_view bytes) {
   size_t used = 0;
-  std::string& body = parser_->get().body();
   while (stage_ != Stage::kDone && used < bytes.size()) {
     boost::beast::error_code error;
     const std::optional<Error> no_memory = attempt([&] {
       used += parser_->put(boost::asio::buffer(bytes.substr(used)), error);
       // Only what has come counts, so that a client cannot hold memory with a mere promise.
-      request_->count_body(body.size());
+      request_->count_body(parser_->get().body().size());
     });
     if (no_memory) {
       refuse(HttpResponse::error(*no_memory));
@@ -63,7 +62,7 @@ size_t RequestReader::read(std::string_view bytes) {
       on_head();
     }
     if (!refusal_ && parser_->is_done()) {
-      request_->body = std::move(body);
+      request_->body = std::move(parser_->get().body());
       stage_ = Stage::kDone;
     }
   }

@@ -56,7 +56,9 @@ class Scrape {
   std::vector<prometheus::MetricFamily> families_;
 };
 
-double microseconds(const Tally& tally) { return tally.time.count() / 1000; }
+double microseconds(const Tally& tally) {
+  return std::chrono::duration_cast<std::chrono::microseconds>(tally.time).count();
+}
 
 void add_batch_sizes(Scrape& scrape, const Labels& labels, const Statistics::Totals& totals) {
   constexpr std::array kUpperRows = {1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 64.0, 128.0, 256.0};

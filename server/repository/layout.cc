@@ -135,7 +135,7 @@ ModelSources find_models(const std::vector<std::string>& paths) {
       continue;
     }
     for (const fs::path& child : children(path)) {
-      if (is_model_folder(child)) {
+      if (is_model_folder(child)) {  // NOLINT(bugprone-branch-clone): the order decides
         add(sources, child, false);
       } else if (is_file(child / kOnnxName)) {
         add(sources, child / kOnnxName, true);

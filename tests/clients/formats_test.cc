@@ -117,7 +117,9 @@ TEST(Json, ReadsNumbersAtTheEdgesOfADouble) {
   EXPECT_EQ(json_of(parse_json_input("[1e-400, 4.9e-324, 1.7976931348623157e308]", port)),
             "[0.0,5e-324,1.7976931348623157e+308]\n");
   EXPECT_EQ(json_of(parse_json_input("0." + std::string(400, '0') + "1", port)), "0.0\n");
+  EXPECT_EQ(json_of(parse_json_input("0.00000000001e-2147483639", port)), "0.0\n");
   EXPECT_THROW(parse_json_input("1e400", port), Error);
+  EXPECT_THROW(parse_json_input("9e308", port), Error);
 }
 
 TEST(Json, AnEmptyListTakesItsInnerAxesFromThePort) {

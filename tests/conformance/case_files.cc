@@ -114,7 +114,7 @@ void answer_for_each_folder(const std::function<void(const std::string& folder)>
       std::ranges::replace_if(
           verdict, [](unsigned char c) { return c < ' '; }, ' ');
     }
-    std::cout << verdict << std::endl;
+    std::cout << verdict << '\n' << std::flush;
   }
 }
 

@@ -6,7 +6,7 @@ namespace {
 // Calls visit(term in the tensor, its place in the panels) for each term.
 template <typename Term, typename Visit>
 void for_each_term(const WordPanels& packed, Term* tensor, Visit visit) {
-  constexpr int64_t kPerWord = sizeof(uint32_t) / sizeof(Term);
+  constexpr int64_t kPerWord = 4 / sizeof(Term);
   const WeightLayout layout = packed.layout;
   for (int64_t index = 0; index < packed.panel_count(); ++index) {
     Term* const first = tensor + packed.first_column(index) * layout.column_stride;

@@ -26,7 +26,8 @@ std::vector<Extent> parse_shape(Message message) {
   while (const int field = message.next()) {
     if (field != 1) continue;
     Extent& extent = shape.emplace_back();
-    for (Message dim = message.message(); const int part = dim.next();) {
+    Message dim = message.message();
+    while (const int part = dim.next()) {
       if (part == 1) extent.size = std::max<int64_t>(dim.integer(), -1);
       if (part == 2) extent.name = dim.text();
     }
@@ -44,7 +45,8 @@ void parse_type(Message message, Port& port) {
     const bool is_tensor = kind == kTensor || kind == kSparseTensor;
     if (!is_tensor && kind != kSequence && kind != kMap && kind != kOptional) continue;
     if (!is_tensor) add(kind == kSequence ? DType::kSequence : kind == kMap ? DType::kMap : DType::kOptional);
-    for (Message type = message.message(); const int field = type.next();) {
+    Message type = message.message();
+    while (const int field = type.next()) {
       if (field == 1 && (is_tensor || kind == kMap)) {
         if (type.integer() != 0) add(dtype_from_number(type.integer()));
       } else if (field == 2 && is_tensor) {

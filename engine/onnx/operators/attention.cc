@@ -140,7 +140,7 @@ Exprs linear_attention(const Operation& node) {
   };
   const int64_t rates = node.optional(5) && node.fixed(node.of_rank(5, 3).dim(2)) == 1 ? 1 : heads;
   const Expr q = by_step(0, query_heads, heads, outputs / heads), v = by_step(2, heads, heads, 1);
-  const Dim steps = q.dim(0), batch = q.dim(1);
+  const Dim &steps = q.dim(0), &batch = q.dim(1);
   const Shape memory{batch, heads, q.dim(4), v.dim(4)};
   const bool keeps_states = node.wants(2);
   const Exprs out =
@@ -178,7 +178,7 @@ Expr split_heads(Expr x, const Dim& heads) {
 
 Expr rotate(Expr x, Expr cos, Expr sin, bool interleaved) {
   const int last = x.rank() - 1, step = interleaved ? 2 : 1;
-  const Dim half = cos.dim(-1);
+  const Dim& half = cos.dim(-1);
   const Expr a = slice(x, last, 0, half, step), b = slice(x, last, interleaved ? 1 : half, half, step);
   Exprs parts{a * cos - b * sin, b * cos + a * sin};
   if (interleaved) parts = {merge_axes(concat({unsqueeze(parts[0], -1), unsqueeze(parts[1], -1)}, -1), last, last + 2)};

@@ -63,7 +63,7 @@ struct Stepper {
   static Expr project(Expr h, Expr r) { return matmul(h, swap_axes(r, 0, 1)); }
 
   Expr gru(Expr x, Expr h, Expr r, Expr bias) const {
-    const Dim n = h.dim(1);
+    const Dim& n = h.dim(1);
     const Expr gates = f[0](slice(x, 1, 0, 2 * n) + project(h, slice(r, 0, 0, 2 * n)));
     const Expr update = slice(gates, 1, 0, n), reset = slice(gates, 1, n, n);
     Expr recalled = project(linear_before_reset ? h : reset * h, slice(r, 0, 2 * n, n));
@@ -74,7 +74,7 @@ struct Stepper {
 
   Exprs lstm(Expr x, Expr h, Expr c, Expr r, Expr peepholes) const {
     enum Gate { kIn, kOut, kForget, kCandidate };
-    const Dim n = h.dim(1);
+    const Dim& n = h.dim(1);
     const Expr sums = project(h, r) + x;
     const auto gate = [&](Gate which, Expr memory) {
       const Expr sum = slice(sums, 1, n * which, n);
@@ -120,8 +120,8 @@ Exprs recurrent_layer(const Operation& node, Cell cell, Expr weights, Expr recur
   const int gates = cell == Cell::kPlain ? 1 : cell == Cell::kGru ? 3 : 4;
   const Expr x = in_layout(widened(node.of_rank(kX, 3)));
   expect(weights.rank() == 3 && recurrence.rank() == 3, "the weights must have rank 3");
-  const Dim steps = x.dim(0), batch = x.dim(1),
-            hidden = node.has("hidden_size") ? node.positive("hidden_size") : recurrence.dim(2);
+  const Dim &steps = x.dim(0), &batch = x.dim(1);
+  const Dim hidden = node.has("hidden_size") ? node.positive("hidden_size") : recurrence.dim(2);
   weights = reshape(weights, {directions, gates * hidden, weights.dim(2)});
   recurrence = reshape(recurrence, {directions, gates * hidden, hidden});
   const Expr bias = node.optional(kBias) ? reshape(node[kBias], {directions, 2 * gates * hidden}) : Expr();

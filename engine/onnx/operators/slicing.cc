@@ -17,7 +17,7 @@ constexpr int64_t kToTheEnd = 10'000'000;
 // A bound of a slice as a position in [lowest, length + lowest]. Computed bounds nearly always lie on the axis, and
 // assuming so keeps the sizes that follow simple enough to be recognised as equal.
 Dim position_of(Dim bound, const Dim& length, int64_t lowest, Symbols& symbols) {
-  const Dim highest = length + lowest;
+  Dim highest = length + lowest;
   if (const auto value = bound.constant()) {
     bound = std::clamp(*value, -kFar, kFar);
     if (*value >= kToTheEnd && symbols.assume(is_at_most(length, bound))) return highest;
@@ -26,9 +26,9 @@ Dim position_of(Dim bound, const Dim& length, int64_t lowest, Symbols& symbols) 
     return *value < 0 ? max(place, lowest) : min(place, highest);
   }
   const Dim negative = is_less(bound, 0);
-  const Dim place = bound.highest() <= 0 && symbols.assume(negative) ? bound + length
-                    : symbols.assume(1 - negative)                   ? bound
-                                                                     : choose(negative, bound + length, bound);
+  Dim place = bound.highest() <= 0 && symbols.assume(negative) ? bound + length
+              : symbols.assume(1 - negative)                   ? bound
+                                                               : choose(negative, bound + length, bound);
   if (symbols.assume(is_at_most(lowest, place)) && symbols.assume(is_at_most(place, highest))) return place;
   return symbols.bounded(min(max(place, lowest), highest));
 }

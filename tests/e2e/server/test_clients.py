@@ -1,6 +1,7 @@
 """The protocol, through tritonclient, the KServe SDK and gRPC's standard services."""
 
 import asyncio
+import json
 import queue
 
 import numpy as np
@@ -111,6 +112,11 @@ def test_a_zipmap_is_served_as_a_tensor_with_labels(serve, repository):
     assert server.infer("m", feeds)["y"].tolist() == [[0.25, 0.75]]
     best = server.grpc.infer("m", inputs_for(feeds), outputs=[triton_grpc.InferRequestedOutput("y", class_count=1)])
     assert best.as_numpy("y").tolist() == [[b"0.750000:1:yes"]]
+
+
+def test_a_json_number_too_small_for_a_double_is_zero(server):
+    body = json.dumps(json_input(["N"], parameters={"unknown": "N"})).replace('"N"', "0.00000000001e-2147483639")
+    assert server.call("POST", "/v2/models/double/infer", body).json["outputs"][0]["data"] == [0]
 
 
 def test_json_may_be_nested_or_mixed_with_binary(server):

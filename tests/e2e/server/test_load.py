@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import grpc
 import numpy as np
 import pytest
+from tritonclient.grpc import service_pb2
 
 import soak
 from serving import PATIENCE, floats, json_input, message_for, outputs_of, refused, wait_until
@@ -86,6 +87,18 @@ def test_sigterm_answers_every_accepted_request(serve, repository):
         assert [outputs_of(call.result())["y"] for call in calls] == [count] * 10
         assert [post.result().json["outputs"][0]["data"] for post in posts] == [[count]] * 4
         assert server.process.wait(PATIENCE) == 0
+
+
+def test_sigterm_is_clean_while_calls_still_arrive(serve, repository):
+    repository.add("m", *heavy(2048))
+    for _ in range(15):
+        server = serve(repository, "--model-control-mode=explicit")
+        calls = [server.stub.RepositoryModelLoad.future(service_pb2.RepositoryModelLoadRequest(model_name="m"))]
+        calls += [server.stub.ServerLive.future(service_pb2.ServerLiveRequest()) for _ in range(50)]
+        server.process.send_signal(signal.SIGTERM)
+        assert all(call.cancel() or call.done() for call in calls)
+        server.channel.close()
+        assert server.process.wait(PATIENCE) == 0, server.log
 
 
 def post(path, body, length=None):

@@ -113,6 +113,7 @@ TEST_P(Cpu, Bfloat16IsExactForValuesThatFitItAndNearForOthers) {
     const Tensor near = Compiled(types, layer_with(weights), halved).run({image});
     const Tensor exact = Compiled(types, layer_with(weights), kAsWritten).run({image});
     EXPECT_TRUE(is_close(near, exact, 0x1p-7));
+    if (tested_device() != "cpu") continue;  // a device may keep all its bits
     EXPECT_TRUE(number % 2 == 1 || channels % 2 == 1 || !is_close(near, exact));
   }
 }

@@ -365,7 +365,8 @@ void multiply_rounded_rows(const BlockTile& tile) {
       }
     }
     stored += kStoredWords * kPanelWidth;
-    if ((k += RoundedRun::kTerms) < block_end) continue;
+    k += RoundedRun::kTerms;
+    if (k < block_end) continue;
     block_end += tile.block_size;
     parameters += kPanelWidth;
   }

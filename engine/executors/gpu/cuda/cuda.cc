@@ -97,7 +97,7 @@ class CudaDriver final : public Driver {
               std::span<const int32_t> args) override {
     // It takes the address of each parameter, and only reads them.
     std::vector<void*> parameters;
-    for (void* const& pointer : pointers) parameters.push_back(const_cast<void**>(&pointer));
+    for (void* const& pointer : pointers) parameters.push_back(static_cast<void*>(const_cast<void**>(&pointer)));
     parameters.push_back(const_cast<int32_t*>(args.data()));
     CALL(cuLaunchKernel, static_cast<CUfunction>(program), groups, 1, 1, kGroupSize, 1, 1, 0, stream_,
          parameters.data(), nullptr);

@@ -114,7 +114,7 @@ void multiply(Gpu& gpu, const cameo_tensor& a, const cameo_tensor& b, const came
 
   // The longest axis is the library's batch, and the others are looped over here.
   const auto longest = std::ranges::max_element(axes, {}, &Walk::Axis::size);
-  const Walk::Axis batch = *longest;
+  const Walk::Axis batch = *longest;  // NOLINT(performance-unnecessary-copy-initialization): it is erased next
   axes.erase(longest);
   for (int64_t turn = 0, turns = size_of(leading_axes(c)) / batch.size; turn < turns; ++turn) {
     Product product = first;

@@ -163,7 +163,7 @@ class OpenclDriver final : public Driver {
     cl_uint index = 0;
     for (const void* pointer : pointers) {
       const auto [buffer, offset] = find(pointer);
-      CALL(clSetKernelArg, kernel, index++, sizeof(cl_mem), &buffer);
+      CALL(clSetKernelArg, kernel, index++, sizeof(cl_mem), static_cast<const void*>(&buffer));
       CALL(clSetKernelArg, kernel, index++, sizeof(offset), &offset);
     }
     CALL(clSetKernelArg, kernel, index, args.size_bytes(), args.data());
