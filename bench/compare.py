@@ -83,7 +83,7 @@ def judge(answers: Feeds, expected: Feeds, quantized: bool) -> tuple[bool, str]:
         if quantized:
             cosines.append(ours @ theirs / (np.linalg.norm(ours) * np.linalg.norm(theirs)))
         else:
-            errors.append(np.abs(ours - theirs).max() / (np.abs(theirs).max() or 1))
+            errors.append(np.abs(ours - theirs).max(initial=0) / (np.abs(theirs).max(initial=0) or 1))
     if quantized:
         return bool(np.min(cosines) >= LEAST_COSINE), f"cosine {np.min(cosines):.4f}"
     return bool(np.max(errors) <= MOST_ERROR), f"error {np.max(errors):.0e}"

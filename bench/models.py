@@ -112,19 +112,31 @@ def export_with_optimum(repository: str, task: str, path: Path, part: str = "mod
     from optimum.exporters.onnx import main_export
 
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-        main_export(repository, folder, task=task, do_validation=False, no_post_process=part != "model.onnx")
+        main_export(
+            repository,
+            folder,
+            task=task,
+            library_name="transformers",
+            do_validation=False,
+            no_post_process=part != "model.onnx",
+        )
         Path(folder, part).rename(path)
 
 
-def bert(path: Path) -> Feeds:
-    repository = "google-bert/bert-base-uncased"
-    export_with_optimum(repository, "feature-extraction", path)
-    return tokens(repository, 128)
+def text_model(repository: str, task: str, length: int, part: str = "model.onnx") -> Recipe:
+    def recipe(path: Path) -> Feeds:
+        export_with_optimum(repository, task, path, part)
+        return tokens(repository, length)
+
+    return recipe
 
 
-def vit(path: Path) -> Feeds:
-    export_with_optimum("google/vit-base-patch16-224", "image-classification", path)
-    return {"pixel_values": next(photos(224)) * 2 - 1}
+def vision_model(repository: str, task: str) -> Recipe:
+    def recipe(path: Path) -> Feeds:
+        export_with_optimum(repository, task, path)
+        return {"pixel_values": next(photos(224)) * 2 - 1}
+
+    return recipe
 
 
 def tone(samples: int) -> NDArray[np.float32]:
@@ -139,6 +151,11 @@ def whisper_encoder(path: Path) -> Feeds:
 
     export_with_optimum("openai/whisper-tiny", "automatic-speech-recognition", path, "encoder_model.onnx")
     return dict(WhisperFeatureExtractor()(tone(30 * 16000), sampling_rate=16000, return_tensors="np"))
+
+
+def wav2vec2(path: Path) -> Feeds:
+    export_with_optimum("facebook/wav2vec2-base-960h", "automatic-speech-recognition", path)
+    return {"input_values": tone(2 * 16000)[np.newaxis]}
 
 
 def smollm2(path: Path) -> Feeds:
@@ -229,11 +246,10 @@ def smollm2_int4(path: Path) -> Feeds:
 RECIPES: dict[str, Recipe] = {
     "minilm": from_hub("onnx/model.onnx"),
     "resnet50": from_timm("resnet50.a1_in1k"),
-    "bert": bert,
-    "resnet18": from_timm("resnet18.a1_in1k", dynamo=False),
+    "bert": text_model("google-bert/bert-base-uncased", "feature-extraction", 128),
     "mobilenetv2": from_timm("mobilenetv2_100", pretrained=False),
     "yolo11n": yolo11n,
-    "vit": vit,
+    "vit": vision_model("google/vit-base-patch16-224", "image-classification"),
     "whisper_encoder": whisper_encoder,
     "smollm2": smollm2,
     "silero_vad": silero_vad,
@@ -241,6 +257,14 @@ RECIPES: dict[str, Recipe] = {
     "minilm_int8": from_hub("onnx/model_quantized.onnx"),
     "resnet50_int8": resnet50_int8,
     "smollm2_int4": smollm2_int4,
+    # Other families, to show how far the gains carry.
+    "resnet18": from_timm("resnet18.a1_in1k", dynamo=False),
+    "efficientnet_b0": from_timm("efficientnet_b0", pretrained=False, dynamo=False),
+    "convnext_nano": from_timm("convnext_nano", pretrained=False, dynamo=False),
+    "dinov2": vision_model("facebook/dinov2-small", "feature-extraction"),
+    "mpnet": text_model("sentence-transformers/all-mpnet-base-v2", "feature-extraction", 64),
+    "t5_encoder": text_model("google-t5/t5-small", "text2text-generation", 64, "encoder_model.onnx"),
+    "wav2vec2": wav2vec2,
 }
 
 

@@ -118,3 +118,19 @@ def test_the_image(cameo_binary, debian, models, check, tmp_path, monkeypatch):
         run(*inside, *config["Healthcheck"]["Test"][1:])
         check(run(cameo_binary, "infer", address, "minilm", "-i", models / "feeds.json", "--json"))
     shutil.rmtree(tmp_path / "storage")
+
+
+def test_a_clone_with_only_git_and_make(root, check):
+    """It shares this machine's compiler cache and local certificate authorities."""
+    authorities = "usr/local/share/ca-certificates"
+    shutil.copytree(f"/{authorities}", root / authorities)
+    cache = run("ccache", "--get-config", "cache_dir")
+    run("git", "clone", "--quiet", "--bare", ROOT, root / "cameo.git")
+    (root / "ccache").mkdir()
+    # The mounts are private to the shell, and end with it.
+    mounts = f"mount --rbind /proc {root}/proc && mount --rbind /dev {root}/dev && mount --bind {cache} {root}/ccache"
+    steps = """apt-get update && apt-get install --yes --no-install-recommends git make
+        git clone file:///cameo.git /cameo && cd /cameo && export CCACHE_DIR=/ccache && make demo && make test"""
+    inside = ["chroot", root, "sh", "-ec", steps]
+    subprocess.run(["unshare", "--mount", "sh", "-c", f'{mounts} && exec "$@"', "sh", *inside], check=True)
+    check_in_root(root, "/cameo/build/bin/cameo", check)
