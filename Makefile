@@ -8,6 +8,7 @@
 #   make bench-served   likewise, with cameo as a server
 #   make bench-kernels  time single kernels, with Google Benchmark
 #   make packages       .deb files and a tarball, in build/packages
+#   make cuda-layer     what deploy/Dockerfile.cuda adds to the image
 #   make test-deploy    the slow tests of those, the image and the chart; needs root, helm, kube-apiserver and etcd
 #   make test-arm       the engine's tests on aarch64, under QEMU
 #   make test-sanitized the tests under AddressSanitizer and UBSan
@@ -41,7 +42,7 @@ BUILD := cmake --build --preset release --parallel $(JOBS)
 export ORT_DISABLE_TELEMETRY := 1
 
 .PHONY: cameo build-tools configure demo test test-tools lint bench bench-served bench-kernels bench-tools
-.PHONY: packages test-deploy test-arm sanitized test-sanitized soak fuzz device-folder device-kit test-device clean
+.PHONY: packages cuda-layer test-deploy test-arm sanitized test-sanitized soak fuzz device-folder device-kit test-device clean
 .NOTPARALLEL:
 
 cameo: configure
@@ -60,11 +61,12 @@ test-tools:
 	@scripts/install-packages $(PYTHON_PACKAGES) $(TEST_PACKAGES)
 	@scripts/install-venv "$(TEST_VENV)" tests/requirements.txt
 
-# Both suites run even if the first fails.
+# Each suite mostly keeps one core busy, so they run side by side.
 test: configure test-tools
 	$(BUILD)
-	ctest --preset release --parallel $(JOBS) --output-junit ctest.xml; ctest_status=$$?; \
-	  "$(TEST_VENV)/bin/pytest" --junit-xml build/pytest.xml && exit $$ctest_status
+	ctest --preset release --output-junit ctest.xml > build/ctest.log 2>&1 & \
+	  "$(TEST_VENV)/bin/pytest" --junit-xml build/pytest.xml; status=$$?; \
+	  wait $$! || status=1; cat build/ctest.log; exit $$status
 
 lint: configure test-tools
 	@scripts/install-packages $(LINT_PACKAGES)
@@ -93,6 +95,11 @@ bench-kernels: configure
 packages: cameo
 	@scripts/install-packages dpkg-dev file
 	cpack --config build/CPackConfig.cmake
+
+cuda-layer: cameo
+	@test -f build/lib/cameo/plugins/cuda.so || { echo "This build found no CUDA toolkit or no cuDNN." >&2; exit 1; }
+	cmake --install build --prefix build/cuda-layer --strip --component cuda
+	cmake --install build --prefix build/cuda-layer --component cuda_bundled
 
 test-deploy: packages test-tools
 	@scripts/install-packages debootstrap buildah

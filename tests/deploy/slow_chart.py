@@ -60,7 +60,7 @@ def kubeconfig(tmp_path_factory):
         (
             "full",
             "models.sync.source=:s3:bucket,models.sync.secretName=s3,tls.secretName=tls,tls.mutual=true,"
-            "apiKeys.secretName=keys,autoscaling.enabled=true,args={--threads=1}",
+            "apiKeys.secretName=keys,autoscaling.enabled=true,args={--threads=1},gpu.enabled=true",
             ["HorizontalPodAutoscaler"],
         ),
     ],
@@ -69,6 +69,7 @@ def test_the_api_server_accepts_the_chart(kubeconfig, name, values, kinds):
     run("helm", "lint", "--strict", CHART, "--set", values)
     kubectl = ["kubectl", "--kubeconfig", kubeconfig]
     manifests = run("helm", "template", name, CHART, "--set", values)
+    assert ("nvidia.com/gpu" in manifests) == ("--device=cuda" in manifests) == ("gpu.enabled" in values)
     strictly = ["apply", "--dry-run=server", "--validate=strict", "--warnings-as-errors", "--filename=-"]
     subprocess.run([*kubectl, *strictly], input=manifests, text=True, check=True)
 

@@ -13,6 +13,12 @@ resources:
   requests: {cpu: "2", memory: 2Gi}
   limits: {cpu: "2", memory: 2Gi}
 
+# Gives each pod one NVIDIA GPU, and runs the models there. The image must be one from deploy/Dockerfile.cuda.
+gpu:
+  enabled: false
+  resource: nvidia.com/gpu
+  runtimeClassName: ""
+
 # Give one of `volume` and `sync.source`.
 models:
   # Any volume source, such as {persistentVolumeClaim: {claimName: models}}.

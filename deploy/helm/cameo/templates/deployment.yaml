@@ -2,6 +2,10 @@
 {{- if eq (empty $sync.source) (empty .Values.models.volume) }}
 {{- fail "give one of models.volume and models.sync.source" }}
 {{- end }}
+{{- $resources := deepCopy .Values.resources }}
+{{- if .Values.gpu.enabled }}
+{{- $resources = mergeOverwrite $resources (dict "limits" (dict .Values.gpu.resource 1)) }}
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -24,6 +28,9 @@ spec:
     spec:
       terminationGracePeriodSeconds: {{ add .Values.draining.delaySeconds .Values.draining.timeoutSeconds 5 }}
       serviceAccountName: {{ .Values.serviceAccountName | quote }}
+      {{- with .Values.gpu.runtimeClassName }}
+      runtimeClassName: {{ quote . }}
+      {{- end }}
       automountServiceAccountToken: false
       imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
       nodeSelector: {{ toJson .Values.nodeSelector }}
@@ -58,6 +65,9 @@ spec:
             {{- if .Values.apiKeys.secretName }}
             - --api-key-file=/keys/keys
             {{- end }}
+            {{- if .Values.gpu.enabled }}
+            - --device=cuda
+            {{- end }}
             {{- range .Values.args }}
             - {{ quote . }}
             {{- end }}
@@ -78,7 +88,7 @@ spec:
           lifecycle:
             preStop:
               exec: {command: [sleep, {{ quote .Values.draining.delaySeconds }}]}
-          resources: {{ toJson .Values.resources }}
+          resources: {{ toJson $resources }}
           securityContext: {{- include "cameo.securityContext" . | nindent 12 }}
           volumeMounts:
             - {name: models, mountPath: /models, readOnly: true}
