@@ -128,7 +128,8 @@ def test_a_clone_with_only_git_and_make(root, check):
     run("git", "clone", "--quiet", "--bare", ROOT, root / "cameo.git")
     (root / "ccache").mkdir()
     # The mounts are private to the shell, and end with it.
-    mounts = f"mount --rbind /proc {root}/proc && mount --rbind /dev {root}/dev && mount --bind {cache} {root}/ccache"
+    sources = {"proc": "/proc", "sys": "/sys", "dev": "/dev", "ccache": cache}
+    mounts = " && ".join(f"mount --rbind {source} {root / name}" for name, source in sources.items())
     steps = """apt-get update && apt-get install --yes --no-install-recommends git make
         git clone file:///cameo.git /cameo && cd /cameo && export CCACHE_DIR=/ccache && make demo && make test"""
     inside = ["chroot", root, "sh", "-ec", steps]
