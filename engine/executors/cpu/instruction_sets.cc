@@ -1,5 +1,6 @@
 #include "engine/executors/cpu/instruction_sets.h"
 
+#define HWY_WANT_AVX3_DL  // as the integer kernels do, so that a limit of avx512 leaves them VNNI
 #include <fmt/format.h>
 #include <hwy/highway.h>
 
