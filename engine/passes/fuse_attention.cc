@@ -12,7 +12,7 @@ namespace {
 
 using namespace patterns;
 
-constexpr Var q{0}, k{1}, v{2}, mask{3}, factor{4}, divisor{5}, weights{6}, x{7};
+constexpr Var q{0}, k{1}, v{2}, mask{3}, factor{4}, divisor{5}, weights{6}, x{7}, bias{7};
 
 double scale_of(const Match& match) {
   return match[factor] ? *match[factor]->scalar() : match[divisor] ? 1 / *match[divisor]->scalar() : 1;
@@ -27,7 +27,7 @@ Expr with_rank_4(Expr value) {
 Patch fuse_attention(Node& node, const Symbols& symbols) {
   static const Pattern product = op<MatMul>({q, k});
   static const Pattern scaled = product * scalar(factor) | product / scalar(divisor) | product;
-  static const Pattern softmax = op<Softmax>({(scaled + mask) | scaled}).as(weights);
+  static const Pattern softmax = op<Softmax>({(scaled + mask) | (scaled + bias + mask) | scaled}).as(weights);
   static const Pattern is_nan = apply(UnaryFn::kNot, Pattern::binary(BinaryFn::kEqual, weights, weights));
   static const Pattern formula = op<MatMul>({op<Select>({is_nan, 0.0, softmax}) | softmax, v});
   const std::optional<Match> found = formula.match(node.outputs[0]);
@@ -50,7 +50,8 @@ Patch fuse_attention(Node& node, const Symbols& symbols) {
   const BadRow bad_row = node.inputs[0] == match[weights] ? BadRow::kKeepNan : BadRow::kZeroNan;
   return {[=, &node](Builder& b) {
             Exprs inputs{b.expr(match[q]), swap_axes(b.expr(match[k]), -1, -2), b.expr(match[v])};
-            if (match[mask]) inputs.push_back(b.expr(match[mask]));
+            if (match[mask])
+              inputs.push_back(match[bias] ? b.expr(match[bias]) + b.expr(match[mask]) : b.expr(match[mask]));
             for (Expr& input : inputs) input = with_rank_4(input);
             const Expr result = swap_axes(emit(Attention{scale_of(match), bad_row}, inputs), 1, 2);
             return rank == 4 ? result : reshape(result, node.outputs[0]->type.shape);

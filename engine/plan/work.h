@@ -14,6 +14,6 @@ int64_t bytes_of(const Type& type, Ints symbols);
 
 // Values for the symbols, for choices that are made before any request. They are large enough that sizes which grow
 // with the input outweigh those that do not, and divisible by the strides of most convolutional networks.
-std::vector<int64_t> typical_values(const Symbols& symbols);
+std::vector<int64_t> typical_values(const Symbols& symbols, int64_t input_size = 64);
 
 }  // namespace cameo

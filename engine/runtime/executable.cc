@@ -4,6 +4,7 @@
 
 #include "engine/executors/plugins/device_executor.h"
 #include "engine/passes/expand_for_devices.h"
+#include "engine/passes/fuse_bands.h"
 #include "engine/passes/passes.h"
 #include "engine/runtime/caches.h"
 #include "engine/runtime/control_flow.h"
@@ -78,6 +79,7 @@ Plan Executable::compile(const Subgraph& source, const Tensors& known, const Com
   build(source, graph, known);
   near_misses_ = run_passes(graph, options.plan.executors, options.optimize, options.precision);
   expand_for_devices(graph, options.plan, options.optimize);
+  if (options.optimize) fuse_bands(graph, options.plan);
   for (const Node& node : graph.nodes()) {
     for (const Value* input : node.inputs) {
       if (input->constant) constants_.push_back(input->constant);

@@ -111,14 +111,14 @@ class AttentionKernel final : public Kernel {
                 .column = column,
                 .columns = columns};
       const int64_t tiles = ceil_div(count, kTileRows), row_bytes = pitch * int64_t{sizeof(float)};
-      tile.ahead = static_cast<const std::byte*>(tile.b) + b.rows * row_bytes;
-      tile.ahead_step = packed ? ceil_div(row_bytes, tiles) : 0;
+      const std::byte* next_panel = static_cast<const std::byte*>(tile.b) + b.rows * row_bytes;
+      const int64_t step = packed ? ceil_div(row_bytes, tiles) : 0;
       for (int64_t done = 0, left = tiles; left > 0; done += tile.rows, --left) {
         tile.rows = tile_height(count - done, left);
         tile.a = a + done;
         tile.c = c + done;
+        tile.fetch(next_panel + (tiles - left) * b.rows * step, step);
         tiles_.multiply(tile);
-        tile.ahead += b.rows * tile.ahead_step;
       }
     });
   }

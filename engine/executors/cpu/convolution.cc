@@ -66,42 +66,24 @@ class ConvolutionKernel final : public GemmKernel {
     const int64_t channels = in.shape.back(), height = without_padding(images.y).size;
     const int64_t line = without_padding(images.x).size * channels, pixel_stride = in.strides[in.rank() - 2];
     parallel_ranges(team, images.count * height, line, [&](int64_t first, int64_t last) {
-      float* lines = reinterpret_cast<float*>(call.scratch);
-      std::fill(lines + first * line, lines + last * line, 0.0f);
       for (int64_t row = first; row < last; ++row) {
-        const int64_t y = row % height - images.y.pad_before;
-        if (y < 0 || y >= images.y.size) continue;
+        float* const start = reinterpret_cast<float*>(call.scratch) + row * line;
+        const int64_t y = row % height - images.y.pad_before, width = y >= 0 && y < images.y.size ? images.x.size : 0;
+        float* const pixels = std::fill_n(start, images.x.pad_before * channels, 0.0f);
+        std::fill(pixels + width * channels, start + line, 0.0f);
         const float* from = in.as<float>() + row / height * in.strides[0] + y * in.strides[1];
-        float* to = lines + row * line + images.x.pad_before * channels;
-        for (int64_t channel = 0; channel < channels; ++channel, from += in.strides.back()) {
-          for (int64_t x = 0; x < images.x.size; ++x) to[x * channels + channel] = from[x * pixel_stride];
-        }
+        copy_matrix(tile_kernels(), {const_cast<float*>(from), width, channels, pixel_stride, in.strides.back()},
+                    pixels);
       }
     });
   }
 
-  void locate_rows(const Call& call, int64_t first, std::span<Row> rows) const override {
-    const Results results(call);
+  Windows windows_of(const Call& call) const override {
+    const View& in = call.in[0];
     const Images images(window_, call);
-    const Sweep down = is_shallow_ ? without_padding(images.y) : images.y;
-    const Sweep across = is_shallow_ ? without_padding(images.x) : images.x;
-    const float* data = is_shallow_ ? reinterpret_cast<float*>(call.scratch) : call.in[0].as<float>();
-    const int64_t pitch = is_shallow_ ? call.in[0].shape.back() : row_pitch(call.in[0]);
-
-    int64_t x = first % across.positions, y = first / across.positions % down.positions;
-    int64_t image = first / across.positions / down.positions;
-    for (Row& row : rows) {
-      const float* corner = data + ((image * down.size + down.start(y)) * across.size + across.start(x)) * pitch;
-      row = {
-          corner, results.out(first), results.residual(first), down.start(y), across.start(x), down.size, across.size,
-          pitch};
-      ++first;
-      if (++x < across.positions) continue;
-      x = 0;
-      if (++y < down.positions) continue;
-      y = 0;
-      ++image;
-    }
+    if (!is_shallow_) return {in.as<float>(), row_pitch(in), images.y, images.x, LayerResults(call)};
+    return {reinterpret_cast<float*>(call.scratch), in.shape.back(), without_padding(images.y),
+            without_padding(images.x), LayerResults(call)};
   }
 
   Window window_;

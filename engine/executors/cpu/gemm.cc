@@ -18,7 +18,29 @@ int64_t group_bytes() {
 // Multiply-adds for about 2 us: less is not worth handing to another thread.
 constexpr int64_t kLeastWork = 1 << 17;
 
-constexpr int64_t kCacheLine = 64;
+// Weights this small are not worth fetching ahead.
+constexpr int64_t kFewWeightBytes = 64 << 10;
+
+// The second part of an epilogue waits for this many results, which are then still in L1.
+constexpr int64_t kResultsPerFinish = 1024;
+
+// Rows that a tile will soon read or write, to be fetched over so many turns. Those with wide gaps are not.
+class RowsAhead {
+ public:
+  RowsAhead(const float* const* rows, int64_t pitch, int64_t used, int64_t turns)
+      : rows_(rows),
+        lead_(2 * kTileRows * pitch),
+        step_(pitch > 2 * used ? 0
+                               : std::min(kCacheLine, ceil_div(kTileRows * pitch * int64_t{sizeof(float)}, turns))) {}
+
+  int64_t step() const { return step_; }
+  Stream after(int64_t row) const { return {reinterpret_cast<const std::byte*>(rows_[row] + lead_), step_}; }
+
+ private:
+  const float* const* rows_;
+  int64_t lead_;
+  int64_t step_;
+};
 
 int64_t row_count(const Call& call) { return call.out[0].size(0, call.out[0].rank() - 1); }
 
@@ -54,17 +76,18 @@ int64_t GemmKernel::count_rows(std::span<const Call> calls) {
   return rows;
 }
 
-void GemmKernel::locate_in_list(std::span<const Call> calls, int64_t first, std::span<Row> rows) const {
-  for (auto call = calls.begin(); !rows.empty(); ++call) {
-    const int64_t own = row_count(*call), taken = std::clamp<int64_t>(own - first, 0, std::ssize(rows));
-    if (taken > 0) locate_rows(*call, first, rows.first(taken));
-    rows = rows.subspan(taken);
+void GemmKernel::locate_rows(std::span<const Call> calls, int64_t first, int64_t last, RowBlock& block) const {
+  for (auto call = calls.begin(); last > 0; ++call) {
+    const int64_t own = row_count(*call), taken = std::min(own, last) - first;
+    if (taken > 0) block.add(windows_of(*call), first, taken);
     first = std::max<int64_t>(0, first - own);
+    last -= own;
   }
 }
 
 void GemmKernel::run(std::span<const Call> calls, std::span<std::exception_ptr>, Team& team) const {
-  operands_ == Operands::kFloats&& relative_cost(calls) < 1 ? run_sparse(calls, team) : run_dense(calls, team);
+  const bool skips_zeros = operands_ == Operands::kFloats && relative_cost(calls) < 1;
+  skips_zeros ? run_sparse(calls, team) : run_dense(calls, team);
 }
 
 void GemmKernel::run_dense(std::span<const Call> calls, Team& team) const {
@@ -79,35 +102,37 @@ void GemmKernel::run_dense(std::span<const Call> calls, Team& team) const {
   const int64_t slab_bytes = slabs_[0].taps * slabs_[0].terms * panels[0].pitch * (weights_->in_pairs ? 2 : 4);
   // A lone tile only waits for its weights, which come quickest in the order in which they lie.
   int64_t groups = tiles == 1 ? panel_count : ceil_div(panel_count, std::max<int64_t>(1, group_bytes() / slab_bytes));
-  int64_t blocks = std::max(ceil_div(rows, kMaxBlockRows), std::min(ceil_div(wanted, groups), tiles / 4));
+  int64_t blocks = std::max(ceil_div(rows, RowBlock::kMaxRows), std::min(ceil_div(wanted, groups), tiles / 4));
   if (blocks > 1) blocks = std::min(tiles, round_up(blocks, std::min<int64_t>(team.size(), 4)));
   const int64_t least_panels = ceil_div(kLeastWork, panel_work * std::max<int64_t>(kTileRows, rows / blocks));
   groups = std::max(groups, ceil_div(wanted, blocks));
   if (blocks == 1) groups = round_up(groups, team.size());
   groups = std::min(groups, ceil_div(panel_count, least_panels));
 
+  const int64_t weight_bytes = weights_->words() * int64_t{sizeof(float)};
+  const bool has_weights = weight_bytes <= (rows > 2 * RowBlock::kMaxRows ? 2 * group_bytes() : kFewWeightBytes);
   team.parallel_for(blocks * groups, [&](int64_t piece, int) {
-    const int64_t block = piece / groups, group = piece % groups;
-    const int64_t first = tiles * block / blocks * kTileRows, first_panel = panel_count * group / groups;
-    Row located[kMaxBlockRows];
-    const std::span<Row> own(located, std::min(rows, tiles * (block + 1) / blocks * kTileRows) - first);
-    locate_in_list(calls, first, own);
-    multiply_block(own, panels.subspan(first_panel, panel_count * (group + 1) / groups - first_panel));
+    const int64_t number = piece / groups, group = piece % groups, first_panel = panel_count * group / groups;
+    RowBlock block;
+    locate_rows(calls, tiles * number / blocks * kTileRows, std::min(rows, tiles * (number + 1) / blocks * kTileRows),
+                block);
+    multiply_block(block, panels.subspan(first_panel, panel_count * (group + 1) / groups - first_panel),
+                   has_weights && tiles > 1);
   });
 }
 
-void GemmKernel::multiply_block(std::span<const Row> rows, std::span<const PackedWeights::Panel> panels) const {
-  const float* a[kSlabTaps * kTileRows];
-  float* c[kTileRows];
-  const float* residual[kTileRows];
+// Meanwhile it fetches the weights that are wanted next or, if the cache `has_weights`, the rows.
+void GemmKernel::multiply_block(const RowBlock& block, std::span<const PackedWeights::Panel> panels,
+                                bool has_weights) const {
+  const float* a[kSlabTaps * RowBlock::kMaxRows];
   alignas(kCacheLine) float pairs[kTileRows][kSlabDepth / 2 + kMaxLanes];
-  const int64_t count = std::ssize(rows), tiles = ceil_div(count, kTileRows);
+  const int64_t count = block.size(), tiles = ceil_div(count, kTileRows);
   const int64_t first_column = panels[0].column, columns = panels.back().column + panels.back().columns - first_column;
   const int64_t to_next_group = panels.back().offset + panels.back().pitch * weights_->rows() - panels[0].offset;
-  const int64_t ahead_step = ceil_div(panels[0].pitch * int64_t{sizeof(float)}, tiles);
+  const int64_t weights_step = ceil_div(panels[0].pitch * int64_t{sizeof(float)}, tiles);
   const bool rounds = operands_ == Operands::kPairs;
-  Tile tile{.a = a, .operands = operands_, .c = c, .residual = residual};
-  tile.ahead_step = std::min(kCacheLine, ahead_step);
+  const LayerResults& results = block.first_results();
+  Tile tile{.a_pitch = count, .operands = operands_};
 
   int64_t k = 0;
   for (const Slab& slab : slabs_) {
@@ -117,17 +142,28 @@ void GemmKernel::multiply_block(std::span<const Row> rows, std::span<const Packe
     tile.depth = depth / tile.runs;
     tile.resumes = k > 0;
     tile.finish = is_last ? &finish() : nullptr;
-    for (int64_t done = 0, number = 0; number < tiles; done += tile.rows, ++number) {
+    for (int run = 0; run < slab.taps; ++run) {
+      block.point_at(taps_[slab.first_tap + run], slab.first_term, zeros_.data(), a + run * count);
+    }
+
+    const int64_t turns = tile.runs * (tile.depth / rows_per_turn(operands_));
+    const int64_t all_turns = std::max<int64_t>(1, turns * std::ssize(panels));
+    const RowsAhead inputs(a + (slab.taps - 1) * count, block.input_pitch(), slab.taps * slab.terms, all_turns);
+    const RowsAhead outputs(block.out(), results.out_pitch, k == 0 ? columns : 0, all_turns);
+    const RowsAhead residuals(block.residual(), results.residual_pitch, is_last ? columns : 0, all_turns);
+    const RowsAhead& reads = residuals.step() > inputs.step() ? residuals : inputs;
+
+    for (int64_t done = 0, finished = 0, number = 0; number < tiles; ++number) {
       tile.rows = tile_height(count - done, tiles - number);
-      for (int i = 0; i < tile.rows; ++i) {
-        const Row& row = rows[done + i];
-        c[i] = row.out;
-        residual[i] = row.residual;
+      tile.a = a + done;
+      tile.c = block.out() + done;
+      tile.residual = block.residual() + done;
+      tile.ahead = {reads.after(done), (has_weights || residuals.step() == 0 ? outputs : residuals).after(done)};
+      for (int i = 0; rounds && i < tile.rows; ++i) {
         for (int run = 0; run < slab.taps; ++run) {
-          a[run * kTileRows + i] = terms_at(row, taps_[slab.first_tap + run]) + slab.first_term;
-          if (rounds) simd_.round_to_pairs(a[run * kTileRows + i], slab.terms, &pairs[i][run * slab.terms / 2]);
+          simd_.round_to_pairs(tile.a[run * count + i], slab.terms, &pairs[i][run * slab.terms / 2]);
         }
-        if (rounds) a[i] = pairs[i];
+        a[done + i] = pairs[i];
       }
       for (const PackedWeights::Panel& panel : panels) {
         tile.a_offset = panel.first_channel;
@@ -135,13 +171,20 @@ void GemmKernel::multiply_block(std::span<const Row> rows, std::span<const Packe
         tile.b_pitch = panel.pitch;
         tile.column = panel.column;
         tile.columns = panel.columns;
-        // Each tile fetches its share of the panel's next slab, or else of the next group's first.
-        const float* next = weights_->start(panel) + (is_last ? to_next_group : (k + depth) * panel.pitch);
-        tile.ahead = reinterpret_cast<const std::byte*>(next) + number * depth * ahead_step;
+        if (!has_weights) {
+          // Each tile fetches its share of the panel's next slab, or else of the next group's first.
+          const float* next = weights_->start(panel) + (is_last ? to_next_group : (k + depth) * panel.pitch);
+          tile.fetch(reinterpret_cast<const std::byte*>(next) + number * depth * weights_step, weights_step);
+        }
         simd_.multiply(tile);
+        for (Stream& stream : tile.ahead) stream.at += turns * stream.step;
       }
-      if (is_last && finish().has_second_part()) {
-        simd_.finish_rows(c, residual, tile.rows, finish(), first_column, columns);
+      done += tile.rows;
+      if (is_last && finish().has_second_part() &&
+          (done == count || (done - finished) * columns >= kResultsPerFinish)) {
+        simd_.finish_rows(block.out() + finished, block.residual() + finished, static_cast<int>(done - finished),
+                          finish(), first_column, columns);
+        finished = done;
       }
     }
     k += depth;

@@ -2,7 +2,7 @@
 
 #include <mutex>
 
-#include "engine/executors/cpu/layer.h"
+#include "engine/executors/cpu/gemm_rows.h"
 #include "engine/executors/cpu/simd/sparse.h"
 
 namespace cameo::cpu {
@@ -16,29 +16,10 @@ class GemmKernel : public LayerKernel {
   double relative_cost(std::span<const Call> calls) const;
 
  protected:
-  // Where a run of a row's terms lies, counted in pixels from the corner of its window.
-  struct Tap {
-    int64_t y;
-    int64_t x;
-  };
-
-  // A window of an image. The row of a plain matrix is an image of one pixel.
-  struct Row {
-    const float* corner;  // perhaps outside the image
-    float* out;
-    const float* residual;
-    int64_t y;
-    int64_t x;
-    int64_t height;
-    int64_t width;
-    int64_t pixel_pitch;
-  };
-
   // The taps divide the weights' depth evenly among them.
   GemmKernel(const Node& node, const WeightLayout& layout, std::vector<Tap> taps, Halving halving, WeightStore& store);
 
-  // Describes a call's rows from `first` on.
-  virtual void locate_rows(const Call& call, int64_t first, std::span<Row> rows) const = 0;
+  virtual Windows windows_of(const Call& call) const = 0;
 
   void run_one(const Call& call, Team& team) const override { run({&call, 1}, {}, team); }
   const char* weights_name() const {
@@ -46,8 +27,6 @@ class GemmKernel : public LayerKernel {
   }
 
  private:
-  static constexpr int64_t kMaxBlockRows = 240;
-
   // Some taps, or a part of one, whose weights fit the cache together.
   struct Slab {
     int first_tap;
@@ -56,20 +35,14 @@ class GemmKernel : public LayerKernel {
     int64_t terms;
   };
 
-  const float* terms_at(const Row& row, const Tap& tap) const {
-    const bool inside =
-        static_cast<uint64_t>(row.y + tap.y) < row.height && static_cast<uint64_t>(row.x + tap.x) < row.width;
-    return inside ? row.corner + (tap.y * row.width + tap.x) * row.pixel_pitch : zeros_.data();
-  }
-
   static int64_t count_rows(std::span<const Call> calls);
-  void locate_in_list(std::span<const Call> calls, int64_t first, std::span<Row> rows) const;
+  void locate_rows(std::span<const Call> calls, int64_t first, int64_t last, RowBlock& block) const;
 
   void run_dense(std::span<const Call> calls, Team& team) const;
-  void multiply_block(std::span<const Row> rows, std::span<const PackedWeights::Panel> panels) const;
+  void multiply_block(const RowBlock& block, std::span<const PackedWeights::Panel> panels, bool has_weights) const;
 
   void run_sparse(std::span<const Call> calls, Team& team) const;
-  void multiply_strips(std::span<const Row> rows, int64_t first_strip, int64_t last_strip) const;
+  void multiply_strips(const RowBlock& block, int64_t first_strip, int64_t last_strip) const;
   int64_t marks_per_row() const { return std::ssize(taps_) * ceil_div(terms_per_tap_, sparse_.depth); }
 
   const TileKernels& simd_ = tile_kernels();

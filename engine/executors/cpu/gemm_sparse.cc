@@ -30,11 +30,12 @@ double GemmKernel::relative_cost(std::span<const Call> calls) const {
 
   constexpr int64_t kSamples = 31;  // a prime, so that they fall on different columns of an image
   const int64_t count = std::min<int64_t>(layout.channels, sparse_.depth), own_rows = count_rows(calls.first(1));
+  const Windows windows = windows_of(calls[0]);
   const float* samples[kSamples];
   for (int64_t i = 0; i < kSamples; ++i) {
-    Row row;
-    locate_rows(calls[0], own_rows * i / kSamples, {&row, 1});
-    samples[i] = terms_at(row, taps_[i % taps_.size()]) + i % (layout.channels / count) * count;
+    RowBlock row;
+    row.add(windows, own_rows * i / kSamples, 1);
+    row.point_at(taps_[i % taps_.size()], i % (layout.channels / count) * count, zeros_.data(), samples + i);
   }
   uint64_t marks[kSamples];
   sparse_.mark(samples, 0, kSamples, count, marks);
@@ -54,26 +55,25 @@ double GemmKernel::relative_cost(std::span<const Call> calls) const {
 void GemmKernel::run_sparse(std::span<const Call> calls, Team& team) const {
   const int64_t rows = count_rows(calls), strips = weights_->layout.columns / sparse_.strip_width;
   const int64_t wanted = team.size() > 1 ? 4 * team.size() : 1;
-  int64_t blocks = ceil_div(rows, std::min(kMaxBlockRows, kMostMarks / marks_per_row()));
+  int64_t blocks = ceil_div(rows, std::min(RowBlock::kMaxRows, kMostMarks / marks_per_row()));
   blocks = std::max(blocks, std::min(ceil_div(wanted, strips), rows / kLeastRows));
   const int64_t groups = std::clamp(ceil_div(wanted, blocks), ceil_div(strips, kStripsPerPiece), strips);
   team.parallel_for(blocks * groups, [&](int64_t piece, int) {
-    const int64_t block = piece / groups, group = piece % groups, first = rows * block / blocks;
-    Row located[kMaxBlockRows];
-    const std::span<Row> own(located, rows * (block + 1) / blocks - first);
-    locate_in_list(calls, first, own);
-    multiply_strips(own, strips * group / groups, strips * (group + 1) / groups);
+    const int64_t number = piece / groups, group = piece % groups;
+    RowBlock block;
+    locate_rows(calls, rows * number / blocks, rows * (number + 1) / blocks, block);
+    multiply_strips(block, strips * group / groups, strips * (group + 1) / groups);
     const auto rest = std::span(weights_->panels).subspan(strips * sparse_.strip_width / simd_.panel_width);
-    if (group == 0 && !rest.empty()) multiply_block(own, rest);
+    if (group == 0 && !rest.empty()) multiply_block(block, rest, false);
   });
 }
 
-void GemmKernel::multiply_strips(std::span<const Row> rows, int64_t first_strip, int64_t last_strip) const {
-  const int64_t count = std::ssize(rows), panel_stride = weights_->layout.depth() * simd_.panel_width;
+void GemmKernel::multiply_strips(const RowBlock& block, int64_t first_strip, int64_t last_strip) const {
+  const int64_t count = block.size(), panel_stride = weights_->layout.depth() * simd_.panel_width;
   const int64_t strip_stride = weights_->layout.depth() * sparse_.strip_width;
-  const float* a[kMaxBlockRows];
+  const float* a[RowBlock::kMaxRows];
   uint64_t marks[kMostMarks];
-  alignas(64) float sums[kMaxBlockRows * kStripVectors * kMaxLanes];
+  alignas(64) float sums[RowBlock::kMaxRows * kStripVectors * kMaxLanes];
   SparseTile tile{.a = a, .rows = count, .panel_stride = panel_stride, .sums = sums};
 
   for (int64_t strip = first_strip; strip < last_strip; ++strip) {
@@ -81,7 +81,7 @@ void GemmKernel::multiply_strips(std::span<const Row> rows, int64_t first_strip,
     uint64_t* next_marks = marks;
     tile.b = weights;
     for (const Tap& tap : taps_) {
-      for (int64_t i = 0; i < count; ++i) a[i] = terms_at(rows[i], tap);
+      block.point_at(tap, 0, zeros_.data(), a);
       for (tile.a_offset = 0; tile.a_offset < terms_per_tap_; tile.a_offset += sparse_.depth) {
         const int64_t terms = std::min<int64_t>(sparse_.depth, terms_per_tap_ - tile.a_offset);
         if (strip == first_strip) sparse_.mark(a, tile.a_offset, count, terms, next_marks);
@@ -95,12 +95,12 @@ void GemmKernel::multiply_strips(std::span<const Row> rows, int64_t first_strip,
     }
     for (int64_t i = 0; i < count; ++i) {
       // The rows lie too far apart for the processor to see what comes next.
-      const Row& later = rows[std::min(i + 4, count - 1)];
+      const int64_t later = std::min(i + 4, count - 1);
       for (int64_t j = strip * sparse_.strip_width; j < (strip + 1) * sparse_.strip_width; j += kMaxLanes) {
-        __builtin_prefetch(later.out + j, 1);
-        if (later.residual) __builtin_prefetch(later.residual + j);
+        __builtin_prefetch(block.out()[later] + j, 1);
+        if (block.residual()[later]) __builtin_prefetch(block.residual()[later] + j);
       }
-      sparse_.finish(sums + i * sparse_.strip_width, finish(), rows[i].out, rows[i].residual,
+      sparse_.finish(sums + i * sparse_.strip_width, finish(), block.out()[i], block.residual()[i],
                      strip * sparse_.strip_width);
     }
   }

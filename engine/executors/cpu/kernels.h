@@ -20,6 +20,7 @@ extern const KernelFamily kMatMul;
 extern const KernelFamily kDepthwise;
 extern const KernelFamily kWinograd;
 extern const KernelFamily kConvolution;
+extern const KernelFamily kBands;
 extern const KernelFamily kPooling;
 extern const KernelFamily kAttention;
 extern const KernelFamily kSoftmax;

@@ -51,7 +51,7 @@ std::string LayerKernel::epilogue_name() const {
   return finish_.adds_last ? name + "+residual" : name;
 }
 
-LayerKernel::Results::Results(const Call& call) : out_data(call.out[0].as<float>()), out_pitch(row_pitch(call.out[0])) {
+LayerResults::LayerResults(const Call& call) : out_data(call.out[0].as<float>()), out_pitch(row_pitch(call.out[0])) {
   if (call.in.size() <= kLayerResidual) return;
   residual_data = call.in[kLayerResidual].as<float>();
   residual_pitch = row_pitch(call.in[kLayerResidual]);

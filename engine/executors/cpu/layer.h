@@ -11,6 +11,19 @@ bool is_convolution(const Node& node);
 const Conv& conv_of(const Node& node);
 WeightLayout conv_layout(const Node& node);
 
+// Where a call's results go, and its residual comes from, by the number of the row.
+struct LayerResults {
+  LayerResults() = default;
+  explicit LayerResults(const Call& call);
+  float* out(int64_t row) const { return out_data + row * out_pitch; }
+  const float* residual(int64_t row) const { return residual_data + row * residual_pitch; }
+
+  float* out_data = nullptr;
+  int64_t out_pitch = 0;
+  const float* residual_data = nullptr;
+  int64_t residual_pitch = 0;
+};
+
 // The part that all kernels with constant weights share: their epilogue and the layouts of their operands. A bare
 // MatMul or Conv counts as a layer that does nothing more.
 class LayerKernel : public Kernel {
@@ -27,18 +40,6 @@ class LayerKernel : public Kernel {
 
   // Such as "+residual+clamp", for the kernel's name.
   std::string epilogue_name() const;
-
-  // Where a call's results go, and its residual comes from, by the number of the row.
-  struct Results {
-    explicit Results(const Call& call);
-    float* out(int64_t row) const { return out_data + row * out_pitch; }
-    const float* residual(int64_t row) const { return residual_data + row * residual_pitch; }
-
-    float* out_data;
-    int64_t out_pitch;
-    const float* residual_data = nullptr;
-    int64_t residual_pitch = 0;
-  };
 
  private:
   std::vector<float> scale_;

@@ -20,13 +20,10 @@ class LinearKernel final : public GemmKernel {
   std::string name() const override { return "linear" + epilogue_name() + weights_name(); }
 
  private:
-  void locate_rows(const Call& call, int64_t first, std::span<Row> rows) const override {
-    const Results results(call);
-    const int64_t pitch = row_pitch(call.in[0]);
-    for (Row& row : rows) {
-      row = {call.in[0].as<float>() + first * pitch, results.out(first), results.residual(first), 0, 0, 1, 1, 0};
-      ++first;
-    }
+  Windows windows_of(const Call& call) const override {
+    const View& in = call.in[0];
+    const int64_t rows = in.size(0, in.rank() - 1);
+    return {in.as<float>(), row_pitch(in), {}, {rows, rows}, LayerResults(call)};
   }
 };
 

@@ -95,6 +95,14 @@ void pack_panel(const TileKernels& simd, const Matrix& from, int64_t first, int6
   }
 }
 
+void copy_matrix(const TileKernels& simd, const Matrix& from, float* to) {
+  if (from.column_stride == 1 && from.row_stride == from.columns) {
+    std::copy_n(from.data, from.rows * from.columns, to);
+  } else {
+    pack_panel(simd, from, 0, from.columns, to, from.columns);
+  }
+}
+
 std::shared_ptr<const PackedWeights> pack_weights(Constant& weights, const WeightLayout& layout, Halving halving,
                                                   const TileKernels& simd, WeightStore& store) {
   return weights.packed<PackedWeights>(

@@ -18,6 +18,9 @@ struct Matrix {
 // Copies the columns [first, first + count) into rows that are `pitch` apart, and zeroes the rest of those rows.
 void pack_panel(const TileKernels& simd, const Matrix& from, int64_t first, int64_t count, float* to, int64_t pitch);
 
+// Copies it into rows that lie end to end.
+void copy_matrix(const TileKernels& simd, const Matrix& from, float* to);
+
 // How a tensor of weights is read as a matrix. Its rows are each tap's channels in turn, and its columns are the output
 // channels. Each group of columns sees its own channels of the input.
 struct WeightLayout {

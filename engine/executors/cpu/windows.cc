@@ -37,7 +37,7 @@ class DepthwiseKernel final : public LayerKernel {
 
  private:
   void run_one(const Call& call, Team& team) const override {
-    const Results results(call);
+    const LayerResults results(call);
     for_each_window_row(window_, call, team, [&](WindowRow row, int64_t pixel) {
       row.residual = results.residual(pixel);
       row.residual_pitch = results.residual_pitch;

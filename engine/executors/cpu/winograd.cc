@@ -109,18 +109,20 @@ class WinogradKernel final : public LayerKernel {
     const int64_t left = patch % across * kPatchStep, top = patch / across % down * kPatchStep;
     const int64_t image = patch / across / down, pitch = row_pitch(call.in[0]);
 
+    const int64_t first_row = top - y.pad_before, first_column = left - x.pad_before;
+    const float* corner = call.in[0].as<float>() + ((image * y.size + first_row) * x.size + first_column) * pitch;
     const float* pixels[kPatchPoints];
-    for (int i = 0; i < kPatchSide; ++i) {
+    for (int i = 0; i < kPatchSide; ++i, corner += x.size * pitch) {
+      const uint64_t width = static_cast<uint64_t>(first_row + i) < y.size ? x.size : 0;
+#pragma GCC unroll 6
       for (int j = 0; j < kPatchSide; ++j) {
-        const int64_t row = top + i - y.pad_before, column = left + j - x.pad_before;
-        const bool inside = static_cast<uint64_t>(row) < y.size && static_cast<uint64_t>(column) < x.size;
         pixels[i * kPatchSide + j] =
-            inside ? call.in[0].as<float>() + ((image * y.size + row) * x.size + column) * pitch : zeros_.data();
+            static_cast<uint64_t>(first_column + j) < width ? corner + j * pitch : zeros_.data();
       }
     }
     simd_.transform_patch(pixels, weights_->layout.channels, points, point_pitch_);
 
-    const Results rows(call);
+    const LayerResults rows(call);
     PatchResults results{};
     for (int i = 0; i < kPatchStep && top + i < y.positions; ++i) {
       for (int j = 0; j < kPatchStep && left + j < x.positions; ++j) {
@@ -135,27 +137,31 @@ class WinogradKernel final : public LayerKernel {
   void multiply(const float* points, size_t number, float* products, int patches) const {
     const PackedWeights::Panel& panel = weights_->panels[number];
     const int64_t channels = weights_->layout.channels, tiles = ceil_div(patches, kTileRows);
-    const float* a[kTileRows];
-    float* c[kTileRows];
-    Tile tile{.a = a, .depth = channels, .b_pitch = panel.pitch, .c = c, .columns = static_cast<int>(panel.pitch)};
+    const float* a[kBlockPatches];
+    float* c[kBlockPatches];
+    for (int i = 0; i < patches; ++i) {
+      a[i] = points + i * patch_pitch_;
+      c[i] = products + i * panel.pitch;
+    }
+    Tile tile{.depth = channels, .b_pitch = panel.pitch, .columns = static_cast<int>(panel.pitch)};
     // The tiles fetch the next point's weights if those are kept, and else the next panel's taps.
-    tile.ahead = reinterpret_cast<const std::byte*>(weights_->start(panel) + weights_->rows() * panel.pitch);
-    tile.ahead_step = ceil_div(panel.pitch * int64_t{sizeof(float)}, kept_ ? tiles : 4 * tiles);
+    const auto* ahead = reinterpret_cast<const std::byte*>(weights_->start(panel) + weights_->rows() * panel.pitch);
+    const int64_t step = ceil_div(panel.pitch * int64_t{sizeof(float)}, kept_ ? tiles : 4 * tiles);
     const float* b = nullptr;
     for (int point = 0; point < kPatchPoints; ++point) {
       if (const int row = point / kPatchSide; point % kPatchSide == 0) {
         b = kept_ ? kept(number, row) : transform_weights(number, row, products + kPatchPoints * product_pitch_);
       }
       tile.b = std::exchange(b, b + weight_pitch_);
-      if (kept_) tile.ahead = reinterpret_cast<const std::byte*>(b);
+      tile.a_offset = point * point_pitch_;
+      tile.column = point * product_pitch_;
+      if (kept_) ahead = reinterpret_cast<const std::byte*>(b);
       for (int64_t done = 0, left = tiles; left > 0; done += tile.rows, --left) {
         tile.rows = tile_height(patches - done, left);
-        for (int i = 0; i < kTileRows; ++i) {
-          a[i] = points + point * point_pitch_ + (done + i) * patch_pitch_;
-          c[i] = products + point * product_pitch_ + (done + i) * panel.pitch;
-        }
+        tile.a = a + done;
+        tile.c = c + done;
+        tile.fetch(std::exchange(ahead, ahead + step * channels), step);
         tiles_.multiply(tile);
-        tile.ahead += tile.ahead_step * channels;
       }
     }
   }
@@ -180,7 +186,7 @@ bool suits_winograd(const Node& node) {
   const Conv& conv = conv_of(node);
   const std::vector<int64_t> ones{1, 1}, &shape = node.inputs[kLayerWeights]->constant->shape();
   if (conv.window.kernel != std::vector<int64_t>{3, 3} || conv.window.strides != ones ||
-      conv.window.dilations != ones || conv.groups != 1 || shape[1] < kMaxLanes) {
+      conv.window.dilations != ones || conv.groups != 1 || std::min(shape[0], shape[1]) < kMaxLanes) {
     return false;
   }
   const Shape& result = node.outputs[0]->type.shape;

@@ -200,6 +200,38 @@ TEST_P(Cpu, Depthwise) {
   }
 }
 
+// Images of any size count as large, so small ones can stand in for them.
+TEST_P(Cpu, BandsGiveTheSameBitsOnAnyNumberOfThreads) {
+  for (int number = 0; number < 24; ++number) {
+    const int64_t channels = random_.between(2, 20), wide = random_.between(8, 20);
+    std::vector<Conv> convs;
+    for (const int64_t groups : {int64_t{1}, wide, int64_t{1}}) {
+      Window window = random_window(2);
+      window.strides = {random_.between(1, 2), convs.empty() ? 2 : 1};
+      window.pads_before[0] = random_.between(0, 6);  // so that some windows see only padding
+      window.pads_after = {8, 8};
+      window.kernel[0] += window.kernel[0] == 3;
+      convs.push_back({window, groups});
+    }
+    const Formula formula = [=](Builder& b, const Exprs& in) {
+      Random weights(number);
+      Expr image = channels_first(in[0]);
+      for (const Conv& conv : convs) image = maximum(conv_layer(b, weights, image, wide, conv), -0.1);
+      return channels_last(image);
+    };
+    const Types any_size{
+        {DType::kFloat32, {2, Dim::symbol(0, 0, 0, 1 << 20), Dim::symbol(1, 0, 0, 1 << 20), channels}}};
+    const Tensors inputs{
+        random_.floats({2, random_.between(1, 60), random_.between(1, number == 0 ? 900 : 20), channels})};
+    Compiled alone(any_size, formula);
+    const Tensor result = alone.run(inputs);
+    EXPECT_TRUE(is_close(result, Compiled(any_size, formula, kAsWritten).run(inputs)));
+    if (tested_device() != "cpu") continue;
+    EXPECT_TRUE(alone.kernels(inputs).at(0).starts_with("bands of"));
+    EXPECT_TRUE(has_same_bits(Compiled(any_size, formula, {.threads = 5}).run(inputs), result));
+  }
+}
+
 TEST_P(Cpu, Pooling) {
   for (int number = 0; number < 36; ++number) {
     Pool pool{static_cast<PoolFn>(number % 3), random_window(1 + number % 2)};

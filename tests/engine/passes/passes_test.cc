@@ -19,6 +19,19 @@ TEST(Passes, ConvolutionsStayChannelsLastAndTakeTheirEpilogues) {
                    "conv", "mean", "linear"}));
 }
 
+TEST(Passes, LargeImagesGoThroughTheirLayersInBands) {
+  const Formula formula = [](Builder& b, const Exprs& in) {
+    Random weights(1);
+    const Expr wide = maximum(conv_layer(b, weights, channels_first(in[0]), 48, {square_window(1)}), 0);
+    const Expr mixed = conv_layer(b, weights, wide, 48, {square_window(3), 48});
+    return channels_last(conv_layer(b, weights, mixed, 8, {square_window(1)})) + in[0];
+  };
+  EXPECT_EQ(expect_right({Random(1).floats({1, 50, 50, 8})}, formula),
+            Names{"bands of conv+clamp, depthwise, conv+residual"});
+  EXPECT_EQ(expect_right({Random(1).floats({1, 10, 10, 8})}, formula),
+            (Names{"conv+clamp", "depthwise", "conv+residual"}));
+}
+
 TEST(Passes, OnlyTheRowsThatAreWantedAreComputed) {
   const Tensors inputs{Random(1).floats({2, 40, kHidden})};
   const Formula first_token = [](Builder& b, const Exprs& in) { return slice(encoder(b, in), 1, 0, 1); };
@@ -73,6 +86,16 @@ TEST(Passes, FormulasThatOnlyLookFamiliarKeepTheirMeaning) {
         return maximum(minimum(dense_layer(b, weights, in[0], 6), -0.5), 0.5) * b.constant(weights.floats({6, 1}));
       }};
   for (const Formula& formula : near_misses) expect_right(inputs, formula);
+}
+
+TEST(Passes, AttentionTakesAPositionBiasBesideItsMask) {
+  Random random(1);
+  const Tensors inputs{random.floats({1, 2, 3, 8}), random.floats({1, 2, 8, 5}), random.floats({1, 2, 5, 8}),
+                       random.floats({2, 3, 5}), random.floats({5})};
+  const Formula formula = [](Builder&, const Exprs& in) {
+    return matmul(emit(Softmax{3}, {matmul(in[0], in[1]) / 3 + in[3] + in[4]}), in[2]);
+  };
+  EXPECT_EQ(std::ranges::count(expect_right(inputs, formula), "attention"), 1);
 }
 
 TEST(Passes, AttentionTreatsAMaskedRowAsItsSourceDid) {

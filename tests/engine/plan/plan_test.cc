@@ -1,3 +1,5 @@
+#include "engine/plan/work.h"
+#include "ops/composites/quantized.h"
 #include "tests/engine/networks.h"
 
 namespace cameo::tests {
@@ -36,6 +38,13 @@ TEST(Plan, TheArenaIsNearItsLowerBoundAtEveryLength) {
     const PlanReport plan = compiled.plan({Tensor(DType::kFloat32, shape)});
     EXPECT_LE(plan.arena_bytes, plan.lower_bound_bytes * 11 / 10) << to_string(shape);
   }
+}
+
+TEST(Plan, AConvolutionOfBytesCountsAllItsTaps) {
+  const Type zero{DType::kUint8, {}};
+  const Types inputs{{DType::kUint8, {1, 5, 5, 4}}, zero, {DType::kUint8, {6, 4, 3, 3}}, zero};
+  const Work work = work_of(IntegerProduct{Conv{square_window(3)}}, inputs, {{DType::kInt32, {1, 5, 5, 6}}}, {});
+  EXPECT_EQ(work.flops, 2 * 5 * 5 * 6 * 4 * 3 * 3);
 }
 
 TEST(Plan, ViewsAndConcatCostNoStep) {

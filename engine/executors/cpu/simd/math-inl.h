@@ -226,10 +226,13 @@ class FirstPart {
 inline void finish_rows(float* const* rows, const float* const* residuals, int count, const Finish& finish,
                         int64_t column, int64_t columns) {
   const auto apply = [&, adds = finish.adds_last](auto function) CAMEO_INLINED {
-    for (int row = 0; row < count; ++row) {
+    for (int row = 0, end = 1; row < count; row = end++) {
       if (!rows[row]) continue;
+      // Rows that adjoin go as one, since a vector that overlaps the tail of the row before must wait for it.
+      const auto adjoins = [&](const float* const* starts) { return starts[end] == starts[end - 1] + columns; };
+      while (end < count && adjoins(rows) && (!adds || adjoins(residuals))) ++end;
       float* values = rows[row] + column;
-      for_each_vector(columns, [&](int64_t i, int64_t n) CAMEO_INLINED {
+      for_each_vector((end - row) * columns, [&](int64_t i, int64_t n) CAMEO_INLINED {
         const Vec y = function(load(values + i, n));
         store(adds ? y + load(residuals[row] + column + i, n) : y, values + i, n);
       });

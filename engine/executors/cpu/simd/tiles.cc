@@ -80,11 +80,16 @@ void multiply_tile(const Tile& tile) {
   }
 
   const auto* b = static_cast<const float*>(tile.b);
-  const std::byte* ahead = tile.ahead;
-  const int64_t depth = tile.depth, b_pitch = tile.b_pitch, ahead_step = tile.ahead_step;
+  // A fetch from no address would walk the page tables each time.
+  const auto start = [&](const Stream& stream) {
+    return stream.step > 0 ? stream.at : static_cast<const std::byte*>(tile.b);
+  };
+  const std::byte *ahead = start(tile.ahead[0]), *also_ahead = start(tile.ahead[1]);
+  const int64_t ahead_step = tile.ahead[0].step, also_step = tile.ahead[1].step;
+  const int64_t depth = tile.depth, b_pitch = tile.b_pitch;
   for (int run = 0; run < tile.runs; ++run) {
     const float* a[kRows];
-    unrolled<kRows>([&](int row) CAMEO_INLINED { a[row] = tile.a[run * kTileRows + row] + tile.a_offset; });
+    unrolled<kRows>([&](int row) CAMEO_INLINED { a[row] = tile.a[run * tile.a_pitch + row] + tile.a_offset; });
     const auto add_terms = [&](int64_t k, auto weights_of) CAMEO_INLINED {
       Vec weights[kVectors];
       unrolled<kVectors>([&](int v) CAMEO_INLINED { weights[v] = weights_of(load(b + v * kLanes)); });
@@ -96,8 +101,11 @@ void multiply_tile(const Tile& tile) {
         });
       });
     };
-    for (int64_t k = 0; k < depth; ++k, b += b_pitch, ahead += ahead_step) {
-      __builtin_prefetch(ahead, 0, 2);
+    const auto add_row = [&](int64_t k) CAMEO_INLINED {
+      // A wide panel comes from L2 faster than the processor thinks to ask for it.
+      if constexpr (kVectors * kLanes > 2 * kMaxLanes) {
+        unrolled<kVectors>([&](int v) CAMEO_INLINED { __builtin_prefetch(b + (8 * kVectors + v) * kLanes); });
+      }
       if constexpr (kOperands == Operands::kFloatsByPairs) {
         add_terms(2 * k, [](Vec pairs) CAMEO_INLINED { return first_of(pairs); });
         asm("" : "+r"(b));  // loads the pairs again, where keeping them would spill a sum
@@ -105,6 +113,16 @@ void multiply_tile(const Tile& tile) {
       } else {
         add_terms(k, [](Vec words) CAMEO_INLINED { return words; });
       }
+      b += b_pitch;
+    };
+    constexpr int kTurn = rows_per_turn(kOperands);
+    int64_t k = depth % kTurn;
+    if (k == 1) add_row(0);
+    for (; k < depth; k += kTurn, ahead += ahead_step, also_ahead += also_step) {
+      __builtin_prefetch(ahead, 0, 2);
+      add_row(k);
+      __builtin_prefetch(also_ahead, 0, 2);
+      if constexpr (kTurn == 2) add_row(k + 1);
     }
   }
 
@@ -126,7 +144,8 @@ void multiply_tile(const Tile& tile) {
       });
     }
   }
-  float* const* c = tile.c;
+  float* c[kRows];  // copies cannot alias the stores
+  unrolled<kRows>([&](int row) CAMEO_INLINED { c[row] = tile.c[row]; });
   for_each_sum([&](Vec& sum, int row, int64_t at, int64_t n) CAMEO_INLINED { store(sum, c[row] + at, n); });
 }
 
@@ -160,6 +179,10 @@ void transpose_4x4(const float* from, int64_t from_pitch, float* to, int64_t to_
 }
 
 void transpose(const float* from, int64_t from_pitch, float* to, int64_t to_pitch, int64_t rows, int64_t columns) {
+  // The planes of a color picture.
+  for (; columns == 3 && to_pitch == 3 && rows >= kLanes; rows -= kLanes, from += kLanes, to += 3 * kLanes) {
+    hn::StoreInterleaved3(load(from), load(from + from_pitch), load(from + 2 * from_pitch), kFloats, to);
+  }
   // Strips of a cache line, so that each line is written whole before the next is begun.
   constexpr int64_t kStrip = 16;
   const int64_t whole_rows = rows / 4 * 4, whole_columns = columns / 4 * 4;
@@ -170,9 +193,9 @@ void transpose(const float* from, int64_t from_pitch, float* to, int64_t to_pitc
       }
     }
   }
-  for (int64_t i = whole_columns == columns ? whole_rows : 0; i < rows; ++i) {
-    for (int64_t j = i < whole_rows ? whole_columns : 0; j < columns; ++j)
-      to[i * to_pitch + j] = from[j * from_pitch + i];
+  for (int64_t j = whole_rows == rows ? whole_columns : 0; j < columns; ++j) {
+#pragma GCC unroll 4
+    for (int64_t i = j < whole_columns ? whole_rows : 0; i < rows; ++i) to[i * to_pitch + j] = from[j * from_pitch + i];
   }
 }
 

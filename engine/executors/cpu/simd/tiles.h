@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 
@@ -19,12 +21,25 @@ inline int tile_height(int64_t rows, int64_t tiles) {
 // A pair is two neighbouring terms as bfloat16 in one word, the first in its low half.
 enum class Operands { kFloats, kFloatsByPairs, kPairs };
 
+inline constexpr int64_t kCacheLine = 64;
+
+// Memory that will be wanted soon. A tile fetches a line of it into L2 at each turn of its loop, where a burst of
+// fetches would only wait.
+struct Stream {
+  const std::byte* at = nullptr;
+  int64_t step = 0;
+};
+
+// The rows of B that a turn takes.
+constexpr int rows_per_turn(Operands operands) { return operands == Operands::kFloatsByPairs ? 1 : 2; }
+
 // A few rows of A times one panel of B: the inner kernel of every matrix product and convolution.
 //
 // A is never packed. Each of its rows is a few runs of terms, one for each tap of a convolution. Every sum is
 // taken in the order of its terms, so a result does not depend on the tile that it falls in.
 struct Tile {
-  const float* const* a = nullptr;  // [runs][kTileRows]
+  const float* const* a = nullptr;  // [runs][a_pitch]
+  int64_t a_pitch = 0;
   int64_t a_offset = 0;
   int runs = 1;
   int64_t depth = 0;  // in words of B
@@ -42,9 +57,14 @@ struct Tile {
   const Finish* finish = nullptr;  // its first part
   const float* const* residual = nullptr;
 
-  // Weights that will be wanted next. They are fetched into L2, this many bytes for each row of B.
-  const std::byte* ahead = nullptr;
-  int64_t ahead_step = 0;
+  std::array<Stream, 2> ahead;
+
+  // Gives weights the first stream, and the second too if they need it.
+  void fetch(const std::byte* weights, int64_t bytes_per_row) {
+    const int64_t step = std::min(bytes_per_row * rows_per_turn(operands), 2 * kCacheLine);
+    ahead[0] = {weights, step};
+    if (step > kCacheLine) ahead[1] = {weights + step / 2, step};
+  }
 };
 
 struct TileKernels {

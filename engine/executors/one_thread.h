@@ -1,0 +1,16 @@
+#pragma once
+
+#include "engine/executors/team.h"
+
+namespace cameo {
+
+// For a kernel that runs within one tile of a larger piece of work.
+class OneThread final : public Team {
+ public:
+  int size() const override { return 1; }
+  void parallel_for(int64_t tiles, TileWork work) override {
+    for (int64_t tile = 0; tile < tiles; ++tile) work(tile, 0);
+  }
+};
+
+}  // namespace cameo
