@@ -68,6 +68,17 @@ TEST_P(Integers, ConvolutionsAreExact) {
   }
 }
 
+TEST_P(Integers, EachFloatBecomesItsOwnByte) {
+  const Tensor levels = bytes(false, {77});
+  const Formula quantized = [zero = bytes(false, {}, 0, 0)](Builder& b, const Exprs& in) {
+    return emit(Quantize{}, {in[0], in[0].scalar(1), b.constant(zero)});
+  };
+  const Tensors inputs{levels.cast(DType::kFloat32)};
+  Compiled cpu(fixed_types(inputs), quantized);
+  EXPECT_EQ(cpu.kernels(inputs).at(0), "to bytes");
+  EXPECT_TRUE(has_same_bits(cpu.run(inputs), levels));
+}
+
 TEST_P(Integers, BlocksOfWeights) {
   for (int number = 0; number < 32; ++number) {
     const BlockMatMul op{number % 2 == 0 ? 4 : 8, number % 4 >= 2};

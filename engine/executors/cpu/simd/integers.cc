@@ -70,6 +70,14 @@ HWY_INLINE IntVec add_dot_products(IntVec sum, const IntVec* weights, const IntV
 #endif
 }
 
+HWY_INLINE hn::Vec<decltype(kBytes)> low_bytes(IntVec words) {
+#if HWY_TARGET <= HWY_AVX3
+  return {_mm512_maskz_cvtepi32_epi8(0xFFFF, words.raw)};  // Highway 1.0.3's TruncateTo is wrong on the VNNI target
+#else
+  return hn::TruncateTo(kBytes, hn::BitCast(kWords, words));
+#endif
+}
+
 // The bytes of one quantization, as floats: their levels.
 class Levels {
  public:
@@ -89,7 +97,7 @@ class Levels {
   // Rounds ties to even, adds the zero point, and saturates.
   HWY_INLINE void write(Vec levels, uint8_t* to, int64_t count) const {
     const IntVec rounded = hn::BitCast(kInts, hn::Min(hn::Max(levels, lowest_), highest_) + splat(kRounder));
-    const auto bytes = hn::TruncateTo(kBytes, hn::BitCast(kWords, rounded + zero_));
+    const auto bytes = low_bytes(rounded + zero_);
     if (HWY_LIKELY(count >= kLanes)) return hn::StoreU(bytes, kBytes, to);
     uint8_t tail[kLanes];
     hn::StoreU(bytes, kBytes, tail);
