@@ -12,14 +12,16 @@ constexpr int64_t kQueriesPerPiece = 8 * kBlockQueries;
 // For so few queries, as in decoding, packing the keys would cost more than the products do.
 constexpr int64_t kMostUnpacked = 4;
 
-// One thread's scratch, in floats: which head it has packed, that head's keys and values, and a block of scores.
+// One thread's scratch, in floats: which head it has packed, that head's keys and values, and a block of scores and of
+// rounded queries.
 template <typename Size>
 struct Scratch {
   Scratch(const Size& length, const Size& key_depth, const Size& value_depth)
       : pitch(whole_vectors(length)),
         values(kKeys + pitch * key_depth),
-        scores(values + length * whole_vectors(value_depth)),
-        size(scores + pitch * kBlockQueries) {}
+        scores(values + pitch * whole_vectors(value_depth)),
+        queries(scores + pitch * kBlockQueries),
+        size(queries + whole_vectors(key_depth) * kBlockQueries) {}
 
   static Size whole_vectors(const Size& count) {
     using cameo::ceil_div, cpu::ceil_div;
@@ -27,18 +29,19 @@ struct Scratch {
   }
 
   static constexpr int kKeys = kMaxLanes;
-  Size pitch, values, scores, size;
+  Size pitch, values, scores, queries, size;
 };
 
 class AttentionKernel final : public Kernel {
  public:
-  explicit AttentionKernel(const Node& node)
+  AttentionKernel(const Node& node, const WeightStore& store)
       : op_(*node.op.as<Attention>()),
+        may_round_(store.may_round() && tiles_.multiplies_pairs),
         scratch_size_(
             Scratch(node.inputs[1]->type.shape[2], node.inputs[1]->type.shape[3], node.inputs[2]->type.shape[3]).size) {
   }
 
-  std::string name() const override { return "attention"; }
+  std::string name() const override { return may_round_ ? "attention (bf16)" : "attention"; }
   Strides input_strides(int) const override { return Strides::kLastAxis; }
   Strides output_strides() const override { return Strides::kLastAxis; }
   Dim scratch_bytes(int threads) const override { return scratch_size_ * threads * sizeof(float); }
@@ -51,7 +54,11 @@ class AttentionKernel final : public Kernel {
     int64_t head;
     float* scratch;
     const Scratch<int64_t>& layout;
+    bool packs_keys;
+    bool packs_values;
+    bool rounds;  // both products are of pairs
 
+    int64_t words(int64_t terms) const { return rounds ? ceil_div(terms, 2) : terms; }
     Matrix matrix(int input) const {
       const View& view = call.in[input];
       return {view.as<float>() + batch * view.strides[0] + head * view.strides[1], view.shape[2], view.shape[3],
@@ -69,15 +76,18 @@ class AttentionKernel final : public Kernel {
     const auto packed_head = [&](int worker) -> int64_t& { return *reinterpret_cast<int64_t*>(scratch_of(worker)); };
     for (int worker = 0; worker < team.size(); ++worker) packed_head(worker) = -1;
 
+    const bool packs_keys = queries > kMostUnpacked;
+    const bool packs_values = queries > kBlockQueries || v.shape[3] % tiles_.lanes != 0;
+    const bool rounds = may_round_ && queries > kBlockQueries && k.shape[3] % 2 == 0;
+
     team.parallel_for(heads * pieces, [&](int64_t piece, int worker) {
       const int64_t number = piece / pieces;
-      const Head head{call, number / k.shape[1], number % k.shape[1], scratch_of(worker), layout};
-      const bool packs_keys = queries > kMostUnpacked;
-      const bool packs_values = queries > kBlockQueries || v.shape[3] % tiles_.lanes != 0;
-      if (std::exchange(packed_head(worker), number) != number) pack(head, packs_keys, packs_values);
+      const Head head{call,   number / k.shape[1], number % k.shape[1], scratch_of(worker),
+                      layout, packs_keys,          packs_values,        rounds};
+      if (std::exchange(packed_head(worker), number) != number) pack(head);
       const int64_t last = queries * (piece % pieces + 1) / pieces;
       for (int64_t first = queries * (piece % pieces) / pieces; first < last; first += kBlockQueries) {
-        attend(head, first, static_cast<int>(std::min<int64_t>(kBlockQueries, last - first)), packs_keys, packs_values);
+        attend(head, first, static_cast<int>(std::min<int64_t>(kBlockQueries, last - first)));
       }
     });
   }
@@ -91,39 +101,44 @@ class AttentionKernel final : public Kernel {
     }
   }
 
-  void pack(const Head& head, bool keys, bool values) const {
+  void pack(const Head& head) const {
     const auto pack_all = [&](const Matrix& from, float* to) {
       for_each_panel(from.columns, [&](int64_t column, int columns, int64_t pitch) {
-        pack_panel(tiles_, from, column, columns, to + column * from.rows, pitch);
+        float* const panel = to + column * head.words(from.rows);
+        pack_panel(tiles_, from, column, columns, panel, pitch);
+        if (head.rounds) pair_rows(tiles_, panel, from.rows, pitch, panel);
       });
     };
     const Matrix k = head.matrix(1);
-    if (keys) pack_all({k.data, k.columns, k.rows, 1, k.row_stride}, head.scratch + Scratch<int64_t>::kKeys);
-    if (values) pack_all(head.matrix(2), head.scratch + head.layout.values);
+    if (head.packs_keys) pack_all({k.data, k.columns, k.rows, 1, k.row_stride}, head.scratch + Scratch<int64_t>::kKeys);
+    if (head.packs_values) pack_all(head.matrix(2), head.scratch + head.layout.values);
   }
 
   // c = a b for `count` rows, where b lies in panels at `packed`, or else as it is.
-  void multiply(const float* const* a, const Matrix& b, const float* packed, float* const* c, int count) const {
+  void multiply(const Head& head, const float* const* a, const Matrix& b, const float* packed, float* const* c,
+                int count) const {
+    const int64_t depth = head.words(b.rows);
     for_each_panel(b.columns, [&](int64_t column, int columns, int64_t pitch) {
-      Tile tile{.depth = b.rows,
-                .b = packed ? packed + column * b.rows : b.data + column,
+      Tile tile{.depth = depth,
+                .b = packed ? packed + column * depth : b.data + column,
                 .b_pitch = packed ? pitch : b.row_stride,
+                .operands = head.rounds ? Operands::kPairs : Operands::kFloats,
                 .column = column,
                 .columns = columns};
       const int64_t tiles = ceil_div(count, kTileRows), row_bytes = pitch * int64_t{sizeof(float)};
-      const std::byte* next_panel = static_cast<const std::byte*>(tile.b) + b.rows * row_bytes;
+      const std::byte* next_panel = static_cast<const std::byte*>(tile.b) + depth * row_bytes;
       const int64_t step = packed ? ceil_div(row_bytes, tiles) : 0;
       for (int64_t done = 0, left = tiles; left > 0; done += tile.rows, --left) {
         tile.rows = tile_height(count - done, left);
         tile.a = a + done;
         tile.c = c + done;
-        tile.fetch(next_panel + (tiles - left) * b.rows * step, step);
+        tile.fetch(next_panel + (tiles - left) * depth * step, step);
         tiles_.multiply(tile);
       }
     });
   }
 
-  void attend(const Head& head, int64_t first, int count, bool packed_keys, bool packed_values) const {
+  void attend(const Head& head, int64_t first, int count) const {
     const View &q = head.call.in[0], &out = head.call.out[0];
     const Matrix k = head.matrix(1), v = head.matrix(2);
     const int64_t group = q.shape[1] / head.call.in[1].shape[1];
@@ -144,14 +159,23 @@ class AttentionKernel final : public Kernel {
       if (++s == q.shape[2]) s = 0, ++h;
     }
 
-    if (packed_keys) {
-      multiply(queries, {nullptr, k.columns, k.rows}, head.scratch + Scratch<int64_t>::kKeys, scores, count);
+    if (head.rounds) {
+      float* const rounded = head.scratch + head.layout.queries;
+      const int64_t pitch = round_up(k.columns, kMaxLanes);
+      tiles_.round_to_pairs(queries, count, k.columns, rounded, pitch);
+      for (int i = 0; i < count; ++i) queries[i] = rounded + i * pitch;
+    }
+    if (head.packs_keys) {
+      multiply(head, queries, {nullptr, k.columns, k.rows}, head.scratch + Scratch<int64_t>::kKeys, scores, count);
     } else {
       for (int i = 0; i < count; ++i) rows_.dots(queries[i], k.data, k.row_stride, scores[i], k.rows, k.columns);
     }
     float factors[kBlockQueries];
-    for (int i = 0; i < count; ++i) factors[i] = weigh(scores[i], k.rows, masks[i], head.call);
-    multiply(scores, v, packed_values ? head.scratch + head.layout.values : nullptr, results, count);
+    for (int i = 0; i < count; ++i) {
+      factors[i] = weigh(scores[i], k.rows, masks[i], head.call);
+      if (head.rounds) tiles_.round_to_pairs(scores + i, 1, k.rows, scores[i], 0);
+    }
+    multiply(head, scores, v, head.packs_values ? head.scratch + head.layout.values : nullptr, results, count);
     for (int i = 0; i < count; ++i) rows_.scale(results[i], factors[i], v.columns);
   }
 
@@ -166,11 +190,12 @@ class AttentionKernel final : public Kernel {
   const TileKernels& tiles_ = tile_kernels();
   const RowKernels& rows_ = row_kernels();
   Attention op_;
+  bool may_round_;
   Dim scratch_size_;
 };
 
 }  // namespace
 
-const KernelFamily kAttention{is_float32<Attention>, compile_as<AttentionKernel>};
+const KernelFamily kAttention{is_float32<Attention>, compile_with_weights<AttentionKernel>};
 
 }  // namespace cameo::cpu

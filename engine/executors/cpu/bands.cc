@@ -48,7 +48,7 @@ class BandsKernel final : public Kernel {
     for (int number = last_stage(), rows = 1; number >= 0; rows *= window_of(number--).strides[0]) {
       floats_per_row = floats_per_row + line_of(op_.stages[number].result) * rows;
     }
-    band_rows_ = max(1, floor_div(kBandFloats, floats_per_row));
+    band_rows_ = max(1, min(floor_div(kBandFloats, floats_per_row), op_.stages.back().result[1]));
 
     Dim rows = band_rows_, padded_copy;
     for (int number = last_stage(); number >= 0; --number) {
@@ -60,6 +60,7 @@ class BandsKernel final : public Kernel {
       if (stages_[number].kernel->scratch_bytes(1) != 0) {
         padded_copy = max(padded_copy, rows * (input[2] + window.pads_before[1] + window.pads_after[1]) * input[3]);
       }
+      rows = max(1, min(rows, input[1]));  // padding takes no room in a buffer
     }
     padded_copy_ = scratch_size_;
     scratch_size_ = scratch_size_ + aligned(padded_copy) + kHeaderSize;

@@ -125,7 +125,10 @@ void GemmKernel::run_dense(std::span<const Call> calls, Team& team) const {
 void GemmKernel::multiply_block(const RowBlock& block, std::span<const PackedWeights::Panel> panels,
                                 bool has_weights) const {
   const float* a[kSlabTaps * RowBlock::kMaxRows];
-  alignas(kCacheLine) float pairs[kTileRows][kSlabDepth / 2 + kMaxLanes];
+  constexpr int64_t kPairsPitch = kSlabDepth / 2 + kMaxLanes;
+  alignas(kCacheLine) float pairs[kTileRows * kPairsPitch];
+  const float* rounded_rows[kTileRows];
+  for (int i = 0; i < kTileRows; ++i) rounded_rows[i] = pairs + i * kPairsPitch;
   const int64_t count = block.size(), tiles = ceil_div(count, kTileRows);
   const int64_t first_column = panels[0].column, columns = panels.back().column + panels.back().columns - first_column;
   const int64_t to_next_group = panels.back().offset + panels.back().pitch * weights_->rows() - panels[0].offset;
@@ -159,11 +162,11 @@ void GemmKernel::multiply_block(const RowBlock& block, std::span<const PackedWei
       tile.c = block.out() + done;
       tile.residual = block.residual() + done;
       tile.ahead = {reads.after(done), (has_weights || residuals.step() == 0 ? outputs : residuals).after(done)};
-      for (int i = 0; rounds && i < tile.rows; ++i) {
+      if (rounds) {
         for (int run = 0; run < slab.taps; ++run) {
-          simd_.round_to_pairs(tile.a[run * count + i], slab.terms, &pairs[i][run * slab.terms / 2]);
+          simd_.round_to_pairs(tile.a + run * count, tile.rows, slab.terms, pairs + run * slab.terms / 2, kPairsPitch);
         }
-        a[done + i] = pairs[i];
+        tile.a = rounded_rows;
       }
       for (const PackedWeights::Panel& panel : panels) {
         tile.a_offset = panel.first_channel;

@@ -28,10 +28,19 @@ WeightLayout layout_of(const Node& node) {
   return {taps, shape[1], shape[0], conv->groups, 1, taps, shape[1] * taps};
 }
 
+// Whether it is a plain product of each pixel with the weights.
+bool is_pointwise(const Conv& conv) {
+  const Window& window = conv.window;
+  const Shape no_pads(window.rank(), 0);
+  return conv.groups == 1 && element_count(window.kernel) == 1 && element_count(window.strides) == 1 &&
+         window.pads_before == no_pads && window.pads_after == no_pads;
+}
+
 class IntegerProductKernel final : public Kernel {
  public:
   IntegerProductKernel(const Node& node, WeightStore& store)
       : conv_(node.op.as<IntegerProduct>()->conv),
+        has_windows_(conv_ && !is_pointwise(*conv_)),
         weights_(pack_bytes(*node.inputs[kB]->constant, layout_of(node), simd_.panel_width, store)),
         row_bytes_(round_up(weights_->layout.depth(), ByteRows::kPitchMultiple)),
         block_rows_(std::clamp<int64_t>(kBlockBytes / row_bytes_, kRowMultiple, kMaxByteRows)) {
@@ -101,7 +110,7 @@ class IntegerProductKernel final : public Kernel {
                          .outliers = reinterpret_cast<ByteRows::Outlier*>(room + block_rows_ * row_bytes_)};
     const int64_t depth = weights_->layout.depth();
     if (depth < row_bytes_) std::memset(block.data, block.zero, count * row_bytes_);
-    if (conv_) {
+    if (has_windows_) {
       copy_windows(block, first, call, group);
     } else {
       const uint8_t* a = call.in[kA].as<uint8_t>() + first * depth;
@@ -171,6 +180,7 @@ class IntegerProductKernel final : public Kernel {
 
   const IntegerKernels& simd_ = integer_kernels();
   std::optional<Conv> conv_;
+  bool has_windows_;
   std::shared_ptr<const WordPanels> weights_;
   int64_t row_bytes_;
   int64_t block_rows_;

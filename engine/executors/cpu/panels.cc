@@ -53,9 +53,7 @@ PackedWeights pack(const Tensor& tensor, const WeightLayout& layout, Halving hal
       pack_panel(simd, tap_matrix(weights.data(), layout, tap), panel.column, panel.columns,
                  to + tap * layout.channels * panel.pitch, panel.pitch);
     }
-    for (int64_t row = 0; in_pairs && row < packed.rows(); ++row, to += 2 * panel.pitch) {
-      simd.interleave(to, to + panel.pitch, panel.pitch, words + row * panel.pitch);
-    }
+    if (in_pairs) pair_rows(simd, to, layout.depth(), panel.pitch, words);
   }
   return packed;
 }
@@ -93,6 +91,12 @@ void pack_panel(const TileKernels& simd, const Matrix& from, int64_t first, int6
     }
     std::fill(to + count, to + pitch, 0.0f);
   }
+}
+
+void pair_rows(const TileKernels& simd, float* from, int64_t rows, int64_t pitch, float* to) {
+  std::fill_n(from + rows * pitch, rows % 2 * pitch, 0.0f);
+  for (int64_t row = 0; row < rows; row += 2, from += 2 * pitch, to += pitch)
+    simd.interleave(from, from + pitch, pitch, to);
 }
 
 void copy_matrix(const TileKernels& simd, const Matrix& from, float* to) {

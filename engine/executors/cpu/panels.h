@@ -18,6 +18,9 @@ struct Matrix {
 // Copies the columns [first, first + count) into rows that are `pitch` apart, and zeroes the rest of those rows.
 void pack_panel(const TileKernels& simd, const Matrix& from, int64_t first, int64_t count, float* to, int64_t pitch);
 
+// Rounds the rows of a panel to rows of pairs, perhaps in place. An odd number needs room for one more.
+void pair_rows(const TileKernels& simd, float* from, int64_t rows, int64_t pitch, float* to);
+
 // Copies it into rows that lie end to end.
 void copy_matrix(const TileKernels& simd, const Matrix& from, float* to);
 

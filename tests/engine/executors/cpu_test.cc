@@ -219,16 +219,15 @@ TEST_P(Cpu, BandsGiveTheSameBitsOnAnyNumberOfThreads) {
       for (const Conv& conv : convs) image = maximum(conv_layer(b, weights, image, wide, conv), -0.1);
       return channels_last(image);
     };
-    const Types any_size{
-        {DType::kFloat32, {2, Dim::symbol(0, 0, 0, 1 << 20), Dim::symbol(1, 0, 0, 1 << 20), channels}}};
+    const Types images{{DType::kFloat32, {2, any_size(), any_size(), channels}}};
     const Tensors inputs{
         random_.floats({2, random_.between(1, 60), random_.between(1, number == 0 ? 900 : 20), channels})};
-    Compiled alone(any_size, formula);
+    Compiled alone(images, formula);
     const Tensor result = alone.run(inputs);
-    EXPECT_TRUE(is_close(result, Compiled(any_size, formula, kAsWritten).run(inputs)));
+    EXPECT_TRUE(is_close(result, Compiled(images, formula, kAsWritten).run(inputs)));
     if (tested_device() != "cpu") continue;
     EXPECT_TRUE(alone.kernels(inputs).at(0).starts_with("bands of"));
-    EXPECT_TRUE(has_same_bits(Compiled(any_size, formula, {.threads = 5}).run(inputs), result));
+    EXPECT_TRUE(has_same_bits(Compiled(images, formula, {.threads = 5}).run(inputs), result));
   }
 }
 
@@ -255,6 +254,18 @@ TEST_P(Cpu, Attention) {
     }
     const Attention attention{0.4, static_cast<BadRow>(random_.between(0, 2))};
     expect_kernel("attention", inputs, [=](Builder&, const Exprs& in) { return emit(attention, in); });
+  }
+}
+
+TEST_P(Cpu, AttentionInBfloat16IsNear) {
+  for (int number = 0; number < 12; ++number) {
+    const int64_t keys = random_.between(1, 150), depth = random_.between(1, 70);
+    const Tensors inputs{random_.floats({1, 2, random_.between(1, 90), depth}), random_.floats({1, 2, keys, depth}),
+                         random_.floats({1, 2, keys, random_.between(1, 80)})};
+    const Formula attention = [](Builder&, const Exprs& in) { return emit(Attention{0.4}, in); };
+    const Types types = fixed_types(inputs);
+    EXPECT_TRUE(is_close(Compiled(types, attention, {.precision = Precision::kBf16}).run(inputs),
+                         Compiled(types, attention, kAsWritten).run(inputs), 0x1p-6));
   }
 }
 

@@ -45,19 +45,36 @@ HWY_INLINE hn::Vec<decltype(kWords)> rounded_high(Vec x) {
   return hn::IfThenElse(hn::RebindMask(kWords, hn::IsNaN(x)), bits | hn::Set(kWords, 0x400000), nearest);
 }
 
-void round_to_pairs(const float* from, int64_t count, void* to) {
-  const hn::Rebind<uint16_t, Floats> halves;
-  for_each_vector(count, [&](int64_t i, int64_t n) CAMEO_INLINED {
-    const auto high = hn::BitCast(kInts, hn::ShiftRight<16>(rounded_high(load(from + i, n))));
-    hn::StoreU(hn::DemoteTo(halves, high), halves, static_cast<uint16_t*>(to) + i);
-  });
+// Pairs each lane of one with that of the other.
+HWY_INLINE Vec pairs_of(Vec first, Vec second) {
+  const auto high = rounded_high(second) & hn::Set(kWords, 0xFFFF0000);
+  return hn::BitCast(kFloats, high | hn::ShiftRight<16>(rounded_high(first)));
 }
 
-void interleave(const float* first, const float* second, int64_t count, void* to) {
-  for (int64_t i = 0; i < count; i += kLanes) {
-    const auto high = rounded_high(load(second + i)) & hn::Set(kWords, 0xFFFF0000);
-    hn::StoreU(high | hn::ShiftRight<16>(rounded_high(load(first + i))), kWords, static_cast<uint32_t*>(to) + i);
+// Pairs each float with its neighbour, where kHasPairs.
+HWY_INLINE Vec paired(Vec first, Vec second) {
+#if HWY_TARGET == HWY_AVX3
+  asm("vcvtne2ps2bf16 %0, %1, %0" : "+v"(first.raw) : "v"(second.raw));
+  return first;
+#else
+  return pairs_of(first, second);  // the scalar target has one lane
+#endif
+}
+
+void round_to_pairs(const float* const* rows, int count, int64_t length, float* to, int64_t to_pitch) {
+  for (int row = 0; row < count; ++row, to += to_pitch) {
+    const float* from = rows[row];
+    int64_t i = 0;
+    for (; i + 2 * kLanes <= length; i += 2 * kLanes)
+      store(paired(load(from + i), load(from + i + kLanes)), to + i / 2);
+    if (i == length) continue;
+    const int64_t rest = length - i - kLanes;
+    store(paired(load(from + i, length - i), rest > 0 ? load(from + i + kLanes, rest) : splat(0)), to + i / 2);
   }
+}
+
+void interleave(const float* first, const float* second, int64_t count, float* to) {
+  for (int64_t i = 0; i < count; i += kLanes) store(pairs_of(load(first + i), load(second + i)), to + i);
 }
 
 template <Operands kOperands, int kRows, int kVectors>

@@ -74,11 +74,12 @@ struct TileKernels {
   bool multiplies_pairs;  // so Operands::kPairs may be used
   void (*multiply)(const Tile& tile);
 
-  // Rounds an even number of floats to pairs. `to` is written up to a whole vector.
-  void (*round_to_pairs)(const float* from, int64_t count, void* to);
+  // Rounds `length` floats of each row to pairs. Each row of `to` is written up to a whole vector, and may be its
+  // source.
+  void (*round_to_pairs)(const float* const* rows, int count, int64_t length, float* to, int64_t to_pitch);
 
   // Makes a row of pairs from two of floats, for whole vectors.
-  void (*interleave)(const float* first, const float* second, int64_t count, void* to);
+  void (*interleave)(const float* first, const float* second, int64_t count, float* to);
 
   // The second part of an epilogue.
   void (*finish_rows)(float* const* rows, const float* const* residuals, int count, const Finish& finish,
