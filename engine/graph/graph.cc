@@ -8,10 +8,22 @@
 namespace cameo {
 namespace {
 
-void remove_reader(Value& value, const Node& node) {
-  // From the back: passes mostly touch recent nodes, and a shared constant may have thousands of readers.
-  *std::find(value.readers.rbegin(), value.readers.rend(), &node) = value.readers.back();
+void start_reading(Node& node, int input) {
+  Value& value = *node.inputs[input];
+  node.places_among_readers[input] = static_cast<int>(value.readers.size());
+  value.readers.push_back(&node);
+  value.read_as.push_back(input);
+}
+
+// The value's last reader takes the place.
+void stop_reading(const Node& node, int input) {
+  Value& value = *node.inputs[input];
+  const int place = node.places_among_readers[input];
+  value.readers[place] = value.readers.back();
+  value.read_as[place] = value.read_as.back();
+  value.readers[place]->places_among_readers[value.read_as[place]] = place;
   value.readers.pop_back();
+  value.read_as.pop_back();
 }
 
 bool is_needed(const Value* value) { return value->is_output || !value->readers.empty(); }
@@ -56,7 +68,8 @@ Node& Graph::add_node(Position before, Op op, Values inputs, Types types) {
   const Position position = nodes_.insert(before, {std::move(op), std::move(inputs), outputs, symbols_.origin()});
   Node& node = *position;
   node.position = position;
-  for (Value* input : node.inputs) input->readers.push_back(&node);
+  node.places_among_readers.resize(node.inputs.size());
+  for (int input = 0; input < node.inputs.size(); ++input) start_reading(node, input);
   for (Value* output : node.outputs) output->producer = &node;
   return node;
 }
@@ -67,16 +80,18 @@ void Graph::set_outputs(Values outputs) {
 }
 
 void Graph::set_input(Node& node, int index, Value* value) {
-  remove_reader(*node.inputs[index], node);
+  stop_reading(node, index);
   node.inputs[index] = value;
-  value->readers.push_back(&node);
+  start_reading(node, index);
 }
 
 void Graph::replace(Value* old, Value* replacement) {
   if (old == replacement) return;
-  for (Node* reader : std::exchange(old->readers, {})) {
-    *std::find(reader->inputs.begin(), reader->inputs.end(), old) = replacement;
-    replacement->readers.push_back(reader);
+  const std::vector<Node*> readers = std::exchange(old->readers, {});
+  const std::vector<int> inputs = std::exchange(old->read_as, {});
+  for (size_t i = 0; i < readers.size(); ++i) {
+    readers[i]->inputs[inputs[i]] = replacement;
+    start_reading(*readers[i], inputs[i]);
   }
   if (std::exchange(old->is_output, false)) {
     std::replace(outputs_.begin(), outputs_.end(), old, replacement);
@@ -93,9 +108,9 @@ void Graph::erase_if_dead(Node& node) {
       continue;
     }
     suspect.erased = true;
-    for (Value* input : suspect.inputs) {
-      remove_reader(*input, suspect);
-      if (input->producer) suspects.push_back(input->producer);
+    for (int input = 0; input < suspect.inputs.size(); ++input) {
+      stop_reading(suspect, input);
+      if (Node* producer = suspect.inputs[input]->producer) suspects.push_back(producer);
     }
   }
 }

@@ -18,6 +18,7 @@ struct Value {
   ConstantPtr constant;
   std::vector<Node*> readers;  // once for each time that it is read
   bool is_output = false;
+  std::vector<int> read_as;  // which input of each reader it is
 
   // The op that makes it, if that is a T.
   template <typename T>
@@ -43,6 +44,7 @@ struct Node {
   bool binds_symbols = false;
   bool erased = false;
   std::list<Node>::iterator position;
+  std::vector<int> places_among_readers;  // for each input, so that a value with many readers is never searched
 };
 
 template <typename T>
