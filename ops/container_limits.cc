@@ -17,12 +17,15 @@ std::optional<int64_t> read_number(const std::string& path, int index = 0) {
 }
 
 // Each group that the process is in, and every group above those. A container often sees its own group as the root.
-std::set<std::string> groups(const std::string& root) {
+// In version 1 each controller has a path of its own; version 2 has one line, which names none.
+std::set<std::string> groups(const std::string& root, const std::string& controller) {
   std::set<std::string> paths{""};
   std::ifstream file(root + "/proc/self/cgroup");
   for (std::string line; std::getline(file, line);) {
     const size_t start = line.find(":/");
     if (start == std::string::npos) continue;
+    const size_t first = line.find(':') + 1;
+    if (("," + line.substr(first, start - first) + ",").find("," + controller + ",") == std::string::npos) continue;
     for (std::string path = line.substr(start + 1); !path.empty(); path.resize(path.rfind('/'))) paths.insert(path);
   }
   return paths;
@@ -43,14 +46,17 @@ ContainerLimits read_container_limits(const std::string& root) {
   const auto limit_memory = [&](std::optional<int64_t> bytes) {
     if (bytes) tighten(limits.memory_bytes, static_cast<size_t>(*bytes));
   };
-  for (const std::string& group : groups(root)) {
-    const auto file = [&](const char* controller, const char* name) {
-      return (root + "/sys/fs/cgroup").append(controller).append(group).append("/").append(name);
-    };
-    limit_cpus(read_number(file("", "cpu.max")), read_number(file("", "cpu.max"), 1));
-    limit_cpus(read_number(file("/cpu", "cpu.cfs_quota_us")), read_number(file("/cpu", "cpu.cfs_period_us")));
-    limit_memory(read_number(file("", "memory.max")));
-    limit_memory(read_number(file("/memory", "memory.limit_in_bytes")));
+  for (const std::string controller : {"", "cpu", "memory"}) {
+    for (const std::string& group : groups(root, controller)) {
+      const auto file = [&](const char* name) {
+        return (root + "/sys/fs/cgroup/").append(controller).append(group).append("/").append(name);
+      };
+      limit_cpus(read_number(file("cpu.max")), read_number(file("cpu.max"), 1));
+      limit_cpus(read_number(file("cpu.cfs_quota_us")), read_number(file("cpu.cfs_period_us")));
+      // Past memory.high, a process is stalled instead of killed.
+      for (const char* name : {"memory.max", "memory.high", "memory.limit_in_bytes"})
+        limit_memory(read_number(file(name)));
+    }
   }
   return limits;
 }

@@ -13,7 +13,7 @@ namespace cameo::cli {
 
 // The flags of every subcommand that loads a model.
 inline void add_engine_flags(CLI::App& command, int& threads, ModelOptions& options) {
-  constexpr int kMostThreads = 4096;
+  constexpr int kMostThreads = 1024;
   static const std::map<std::string, Precision> kPrecisions = {
       {"f32", Precision::kF32}, {"tf32", Precision::kTf32}, {"bf16", Precision::kBf16}, {"int8", Precision::kInt8}};
   const auto set_precision = [&options](const std::string& name) { options.precision = kPrecisions.at(name); };

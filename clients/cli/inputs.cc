@@ -101,8 +101,9 @@ Inputs read_source(const Source& source, const std::vector<Port>& ports, const I
   const std::string extension = extension_of(source.path);
   if (extension == ".npz") return read_archive(source, ports);
 
-  const std::string bytes = read_file(source.path);
-  if (extension != ".npy" && extension != ".pb" && extension != ".json" && !is_picture(extension)) {
+  const bool is_known = extension == ".npy" || extension == ".pb" || extension == ".json" || is_picture(extension);
+  const std::string bytes = is_known || !fs::exists(source.path, ignored) ? read_file(source.path) : "";
+  if (!is_known) {
     throw bad_input("inputs are read from .npy, .npz, .json, .pb, .jpg, .png and .webp files; save it as one of those");
   }
   if (extension == ".json" && source.name.empty()) return parse_json_inputs(bytes, ports);

@@ -11,7 +11,10 @@ namespace {
 std::string escape_controls(std::string_view text, bool keep_newlines) {
   std::string escaped;
   for (const unsigned char byte : text) {
-    if (std::iscntrl(byte) && !(keep_newlines && byte == '\n')) {
+    if (escaped.ends_with('\xc2') && byte >= 0x80 && byte < 0xA0) {  // the C1 controls, in UTF-8
+      escaped.pop_back();
+      escaped += fmt::format("\\u{:04x}", byte);
+    } else if (std::iscntrl(byte) && !(keep_newlines && byte == '\n')) {
       escaped += fmt::format("\\x{:02x}", byte);
     } else {
       escaped += static_cast<char>(byte);

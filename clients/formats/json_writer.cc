@@ -5,7 +5,9 @@
 
 #include <optional>
 
+#include "clients/formats/bad_input.h"
 #include "clients/formats/numbers.h"
+#include "server/core/text.h"
 
 namespace cameo {
 
@@ -56,7 +58,11 @@ void JsonWriter::value(const Tensor& tensor, const Port& port) {
   const std::optional<Numbers> numbers = is_plain(tensor.dtype()) ? std::optional(Numbers(tensor)) : std::nullopt;
   const auto write_element = [&](int64_t index) {
     if (numbers) return literal(numbers->text(index));
-    if (tensor.dtype() == DType::kString) return value(tensor.values<std::string>()[index]);
+    if (tensor.dtype() == DType::kString) {
+      const std::string& text = tensor.values<std::string>()[index];
+      if (!server::is_utf8(text)) throw bad_input("string {} is not UTF-8, as JSON must be; use -o FILE.npz", index);
+      return value(text);
+    }
     value(tensor.values<Tensor>()[index]);
   };
 

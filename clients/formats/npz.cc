@@ -2,6 +2,7 @@
 
 #include <zip.h>
 
+#include <algorithm>
 #include <deque>
 #include <memory>
 
@@ -29,10 +30,15 @@ Tensor read_entry(zip_t* archive, const zip_stat_t& entry) {
   if (!file) throw bad_input("cannot unpack it: {}", zip_strerror(archive));
 
   // As a tensor, the buffer counts against the memory limit. Asking for a byte more makes libzip verify the checksum.
-  Tensor buffer(DType::kUint8, {static_cast<int64_t>(entry.size + 1)});
-  const zip_int64_t count = zip_fread(file.get(), buffer.data(), buffer.byte_size());
-  if (count < 0 || zip_fread(file.get(), buffer.data(), 1) != 0) {
-    throw bad_input("it is damaged ({}); copy the archive again", zip_file_strerror(file.get()));
+  // It takes the size on trust, and old releases misplace what they inflate if asked for 4 GiB at once.
+  constexpr int64_t kMostAtOnce = 1 << 30;
+  Tensor buffer(DType::kUint8, {static_cast<int64_t>(std::min(entry.size, zip_uint64_t{1} << 62) + 1)});
+  int64_t count = 0;
+  for (int64_t got = 1; got > 0; count += got) {
+    got = zip_fread(file.get(), buffer.data() + count, std::min(kMostAtOnce, buffer.size() - count));
+    if (got < 0 || count + got == buffer.size()) {
+      throw bad_input("it is damaged ({}); copy the archive again", zip_file_strerror(file.get()));
+    }
   }
   return parse_npy({reinterpret_cast<const char*>(buffer.data()), static_cast<size_t>(count)});
 }

@@ -26,7 +26,6 @@ class Builder final : public Emitter {
   const Type& type_of(const Value& value) const override { return value.type; }
   Symbols& symbols() override { return graph_.symbols(); }
 
-  Graph& graph() { return graph_; }
   Expr expr(Value* value) { return {*this, value}; }
   Exprs exprs(const Values& values);
   Expr constant(ConstantPtr constant);

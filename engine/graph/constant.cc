@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <bit>
 
 namespace cameo {
 namespace {
@@ -71,7 +72,9 @@ std::vector<ConstantPtr> Constant::fold(const Op& op, const std::vector<Constant
   std::vector<ConstantPtr> results;
   {
     const std::scoped_lock lock(owner.mutex_);
-    std::erase_if(owner.folds_, [](const auto& fold) { return fold.second.empty() || fold.second[0].expired(); });
+    if (std::has_single_bit(owner.folds_.size())) {  // seldom, since a constant may have thousands
+      std::erase_if(owner.folds_, [](const auto& fold) { return fold.second.empty() || fold.second[0].expired(); });
+    }
     for (const std::weak_ptr<Constant>& result : owner.folds_[key]) results.push_back(result.lock());
   }
   if (!results.empty() && std::find(results.begin(), results.end(), nullptr) == results.end()) return results;

@@ -67,6 +67,25 @@ std::optional<Types> result_types(const Subgraph& subgraph, size_t results) {
   return types;
 }
 
+// A loop tries its body until the carried types settle, and each trial does the same for the loops inside it. So that
+// the cost is not exponential, there are few trials, and after those the types are left to the run.
+class Trials {
+ public:
+  Trials() : left_(++depth() <= 3 ? 8 : 1) {}
+  Trials(const Trials&) = delete;
+  ~Trials() { --depth(); }
+
+  bool allow_another() { return left_-- > 0; }
+
+ private:
+  static int& depth() {
+    thread_local int loops = 0;
+    return loops;
+  }
+
+  int left_;
+};
+
 // The most that is true of both.
 Type either(const Type& a, const Type& b) {
   if (a.dtype != b.dtype) return Type::unranked();
@@ -87,16 +106,16 @@ Types with_late_sizes(Types types, Symbols& symbols) {
   return types;
 }
 
-Exprs joined(Exprs first, const Exprs& rest) {
-  first.insert(first.end(), rest.begin(), rest.end());
-  return first;
-}
-
 std::shared_ptr<const Subgraph> share(Closure& closure) {
   return std::make_shared<const Subgraph>(std::move(closure.subgraph));
 }
 
 }  // namespace
+
+Exprs joined(Exprs first, const Exprs& rest) {
+  first.insert(first.end(), rest.begin(), rest.end());
+  return first;
+}
 
 Dim any_size() { return Dim::symbol(-1, 0, 0, 1); }
 
@@ -149,10 +168,11 @@ Exprs loop(Builder& builder, Expr limit, Expr condition, const Exprs& carried, c
   // What is known of the carried values can only shrink from one trip to the next, so this settles.
   Closure closure;
   std::optional<Types> results;
+  Trials trials;
   for (Types tried; tried != leading;) {
     tried = leading;
     closure = close_over(builder.symbols().origin(), body, leading, captured);
-    results = result_types(closure.subgraph, 1 + carried.size() + stacked);
+    results = trials.allow_another() ? result_types(closure.subgraph, 1 + carried.size() + stacked) : std::nullopt;
     for (size_t i = 0; i < carried.size(); ++i) {
       leading[2 + i] = results ? either(leading[2 + i], (*results)[1 + i]) : Type::unranked();
     }
@@ -161,6 +181,7 @@ Exprs loop(Builder& builder, Expr limit, Expr condition, const Exprs& carried, c
   Types types(leading.begin() + 2, leading.end());
   for (int i = 0; i < stacked; ++i) {
     Type& type = types.emplace_back(results ? (*results)[1 + carried.size() + i] : Type::unranked());
+    expect(!is_container(type.dtype), "a scan output must be a tensor, not {}", name_of(type.dtype));
     if (type.ranked) type.shape.insert(type.shape.begin(), any_size());
   }
   return builder.emit(Loop{share(closure), static_cast<int>(carried.size()), with_late_sizes(types, builder.symbols())},

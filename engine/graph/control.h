@@ -13,6 +13,8 @@ using Body = std::function<Exprs(Builder&, const Exprs& inputs)>;
 // In a parameter's type, a size that is not assumed to be equal to any other.
 Dim any_size();
 
+Exprs joined(Exprs first, const Exprs& rest);
+
 // What a body may expect of one input.
 struct Parameter {
   Type type;            // equal Dims among a body's parameters are assumed to be equal sizes

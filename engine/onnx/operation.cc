@@ -218,7 +218,7 @@ Body Operation::subgraph(std::string_view name) const {
                std::all_of(ports.begin() + passed, ports.end(), [](auto& p) { return p.has_default; }),
            "the subgraph has {} inputs, but is given {}", ports.size(), passed);
     const std::string origin = builder.symbols().origin();
-    Scope scope(builder, {frame.source, true, frame.arguments}, *graph);
+    Scope scope(builder, {frame.source, true, frame.arguments, frame.deferrals}, *graph);
     for (size_t i = 0; i < captures.size(); ++i) scope.define(captures[i], in[passed + i]);
     scope.define_initializers();
     for (size_t i = 0; i < passed; ++i) scope.define(ports[i].name, in[i]);

@@ -82,7 +82,7 @@ Exprs Scope::lower_node(const NodeDef& node) {
 // Functions are inlined.
 Exprs Scope::call_function(const NodeDef& node) {
   const FunctionDef& function = *node.function;
-  Frame frame{frame_.source, frame_.in_subgraph};
+  Frame frame{frame_.source, frame_.in_subgraph, {}, frame_.deferrals};
   for (const Attribute& attribute : function.defaults) frame.arguments[attribute.name] = &attribute;
   for (const Attribute& attribute : node.attributes) {
     if (const Attribute* given = frame_.resolve(&attribute)) frame.arguments[attribute.name] = given;
@@ -97,6 +97,11 @@ Exprs Scope::call_function(const NodeDef& node) {
 // Leaves the nodes from `first` on to be lowered in a run, once the ranks of their operands are known, and with them
 // the elements of `pinned` or the shapes of the first node's inputs.
 Exprs Scope::defer_from(size_t first, Value* pinned, bool pin_shapes) {
+  constexpr int kMaxDeferrals = 512;
+  if (++frame_.deferrals > kMaxDeferrals) {
+    fail(ErrorCode::kResourceExhausted, "its nodes wait for a rank or a value past the limit of {} times",
+         kMaxDeferrals);
+  }
   std::vector<std::string_view> names;
   std::unordered_set<std::string_view> seen;
   Exprs captured;

@@ -21,6 +21,7 @@ struct Frame {
 
   // Inside a function, the attributes of the call.
   std::unordered_map<std::string_view, const Attribute*> arguments;
+  int deferrals = 0;  // each takes some of a run's stack
 
   // The attribute itself, or the argument that it refers to, which may be absent.
   const Attribute* resolve(const Attribute* attribute) const;

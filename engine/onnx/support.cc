@@ -11,6 +11,7 @@ namespace {
 
 constexpr int kMaxDepth = 96;
 constexpr int64_t kMaxNodes = 4'000'000;
+constexpr int64_t kOperandsPerNode = 8;  // since a wide node lowers to many
 
 bool lists(std::string_view words, const std::string& word) {
   return fmt::format(" {} ", words).find(fmt::format(" {} ", word)) != std::string::npos;
@@ -52,6 +53,7 @@ class Survey {
       }
     };
     for (const NodeDef& node : graph.nodes) {
+      size.nodes += (std::ssize(node.inputs) + std::ssize(node.outputs)) / kOperandsPerNode;
       if (const std::string obstacle = obstacle_to(node); !obstacle.empty()) {
         const std::string_view domain = node.domain.empty() ? std::string_view("ai.onnx") : node.domain;
         ++obstacles_[{fmt::format("{} ({}, opset {}", node.op, domain, node.opset), obstacle}];
@@ -80,7 +82,12 @@ class Survey {
 }  // namespace
 
 std::string obstacle_to(const NodeDef& node) {
-  if (node.function) return "";
+  if (node.function) {
+    const auto is_graph = [](const Attribute& attribute) { return attribute.graph != nullptr; };
+    const bool takes_graph =
+        std::ranges::any_of(node.attributes, is_graph) || std::ranges::any_of(node.function->defaults, is_graph);
+    return takes_graph ? "a function cannot take a graph as an attribute; inline it, as with onnx.inliner" : "";
+  }
   const Operator* op = find_operator(node);
   const cameo_operator* custom = op ? nullptr : find_custom(node);
   if (!op && !custom) return why_unknown(node);

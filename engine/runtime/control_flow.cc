@@ -56,6 +56,7 @@ void run_if(const Program& then, const Program& otherwise, const Calls& calls, R
 class Stack {
  public:
   void push(const Tensor& item) {
+    expect(!is_container(item.dtype()), "a scan output must be a tensor, not {}", name_of(item.dtype()));
     if (count_ == 0) item_ = item;
     if (item.dtype() != item_.dtype() || item.shape() != item_.shape()) {
       fail(ErrorCode::kInvalidInput, "a scan output changed from {} to {} in trip {}", to_string(Type::of(item_)),

@@ -49,13 +49,18 @@ Tensor run_probe(const Probe& probe, PlanOptions options, ThreadPool& pool) {
   Program program(std::make_shared<const Subgraph>(Subgraph{body, {{Type::of(x)}}}), {std::move(options), false});
   const Request request;
   const std::array inputs{&x};
-  Invocation invocation{inputs, &request};
   const std::function<void()> no_pause;
   PoolTeam team(pool, 1, no_pause);
   RunContext context{team};
-  program.run(std::array{&invocation}, context);
-  if (invocation.error) std::rethrow_exception(invocation.error);
-  return invocation.outputs[0];
+  // A device may record its second run, and replay that from the third on.
+  Tensor result;
+  for (int run = 0; run < 3; ++run) {
+    Invocation invocation{inputs, &request};
+    program.run(std::array{&invocation}, context);
+    if (invocation.error) std::rethrow_exception(invocation.error);
+    result = invocation.outputs[0];
+  }
+  return result;
 }
 
 void check_against_reference(const Device& device, ThreadPool& pool) {

@@ -31,6 +31,10 @@ Type type_with_late_sizes(DType dtype, int rank, Symbols& symbols) {
 
 // What is still known of a container's elements once it holds one more, of this type.
 Type with_element(Type container, const Type& element) {
+  // Otherwise a loop could nest them without end.
+  expect(
+      element.dtype != DType::kOptional && (element.dtype != DType::kSequence || container.dtype == DType::kOptional),
+      "{} cannot be put into {}", to_string(element), to_string(container));
   const bool was_empty = container.shape[0] == 0;
   expect(container.element_dtype == element.dtype || container.element_dtype == DType::kUndefined || was_empty,
          "a sequence of {} cannot hold {}", name_of(container.element_dtype), to_string(element));

@@ -140,6 +140,7 @@ void Conv::evaluate(const Call& call) const {
     fill(call.out[0], [&](const PerAxis& index) {
       const int64_t filter = index[x.rank() - 1], group = filter / (weights.shape[0] / groups);
       T sum = 0;
+      if (depth == 0) return sum;  // empty weights can have any number of taps
       for_each_tap(window, call, index, [&](const Tap& tap) {
         if (!tap.on_input) return;
         sum = plus(sum,
@@ -152,7 +153,14 @@ void Conv::evaluate(const Call& call) const {
 
 Types Pool::infer(const Types& in, Symbols& symbols) const {
   expect(is_plain(in[0].dtype), "cannot pool {}", name_of(in[0].dtype));
-  return {{in[0].dtype, window.slide_over(in[0].shape, symbols)}};
+  const Shape shape = window.slide_over(in[0].shape, symbols);
+  // Taps in the padding take time too.
+  for (int i = 0; i < window.rank() && element_count(window.kernel) > 1 << 16; ++i) {
+    symbols.require(is_at_most(window.kernel[i], in[0].shape[i + 1]),
+                    "the window {} is past the limit of 65536 taps for one that does not fit inside {}",
+                    {to_shape(window.kernel), in[0].shape});
+  }
+  return {{in[0].dtype, shape}};
 }
 
 void Pool::evaluate(const Call& call) const {

@@ -19,7 +19,7 @@ Types Concat::infer(const Types& in, Symbols& symbols) const {
     for (int i = 0; i < result.rank(); ++i) {
       Dim& size = result.shape[i];
       if (i == axis) {
-        size = size + part.shape[i];
+        size = symbols.bounded(size + part.shape[i]);
       } else {
         symbols.require(is_equal(size, part.shape[i]), "cannot concatenate {} and {}", {in[0].shape, part.shape});
         if (part.shape[i].weight() < size.weight()) size = part.shape[i];

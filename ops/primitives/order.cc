@@ -10,17 +10,11 @@
 namespace cameo {
 namespace {
 
-template <typename T>
-bool is_below(const T& a, const T& b) {
-  if constexpr (std::is_floating_point_v<T>) return a < b || (std::isnan(b) && !std::isnan(a));
-  return a < b;
-}
-
 // `best` is kept as a heap with the worst on top, so most values cost one comparison and nothing is allocated.
 template <typename T>
 void select_best(const T* row, int64_t length, bool largest, std::span<int64_t> best) {
   const auto beats = [&](int64_t a, int64_t b) {
-    return largest ? is_below(row[b], row[a]) : is_below(row[a], row[b]);
+    return largest ? comes_before(row[b], row[a]) : comes_before(row[a], row[b]);
   };
   const auto precedes = [&](int64_t a, int64_t b) { return a < b ? !beats(b, a) : beats(a, b); };
   std::iota(best.begin(), best.end(), 0);
@@ -40,7 +34,7 @@ template <typename T>
 RowOrder order_of_rows(const Tensor& matrix) {
   return [data = matrix.values<T>().data(), width = matrix.shape()[1]](int64_t a, int64_t b) {
     const T *x = data + a * width, *y = data + b * width;
-    return std::lexicographical_compare(x, x + width, y, y + width, is_below<T>);
+    return std::lexicographical_compare(x, x + width, y, y + width, comes_before<T>);
   };
 }
 

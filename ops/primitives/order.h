@@ -1,8 +1,17 @@
 #pragma once
 
+#include <cmath>
+
 #include "ops/op.h"
 
 namespace cameo {
+
+// Every NaN is one value, which comes last.
+template <typename T>
+bool comes_before(const T& a, const T& b) {
+  if constexpr (std::is_floating_point_v<T>) return a < b || (std::isnan(b) && !std::isnan(a));
+  return a < b;
+}
 
 // NaN is larger than every number and equal to itself, and of equal values the earlier comes first.
 

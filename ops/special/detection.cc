@@ -145,6 +145,10 @@ std::vector<RegionBin> PoolRegions::bins_along(double from, double to, int64_t c
     fail(ErrorCode::kInvalidInput, "the region from {} to {} needs more than {} samples for each bin", from, to,
          kMaxSamples);
   }
+  if (std::max(points, 1.0) * static_cast<double>(count) > 1 << 20) {
+    fail(ErrorCode::kResourceExhausted, "{} bins of {} samples are past the limit of 2^20 samples on a side", count,
+         points);
+  }
   std::vector<RegionBin> bins(count);
   for (int64_t i = 0; i < count; ++i) {
     const double start = static_cast<double>(i) * side;

@@ -16,13 +16,22 @@ using Bytes = std::span<const uint8_t>;
   fail(ErrorCode::kInvalidInput, "the {} image cannot be decoded: {}", format, reason);
 }
 
+// A small file can hold a vast picture, so its header is judged first.
+Tensor canvas(int64_t height, int64_t width, int64_t channels) {
+  if (std::max(height, width) > DecodeImage::kLongestSide) {
+    fail(ErrorCode::kInvalidInput, "a picture of {} x {} pixels is past the limit of {} on a side", width, height,
+         DecodeImage::kLongestSide);
+  }
+  return {DType::kUint8, {height, width, channels}};
+}
+
 Tensor decode_jpeg(Bytes file) {
   const std::unique_ptr<void, int (*)(tjhandle)> decoder(tjInitDecompress(), tjDestroy);
   int width = 0, height = 0, subsampling = 0, colors = 0;
   if (tjDecompressHeader3(decoder.get(), file.data(), file.size(), &width, &height, &subsampling, &colors) != 0) {
     damaged("JPEG", tjGetErrorStr2(decoder.get()));
   }
-  Tensor image(DType::kUint8, {height, width, 3});
+  Tensor image = canvas(height, width, 3);
   if (tjDecompress2(decoder.get(), file.data(), file.size(), image.values<uint8_t>().data(), width, 0, height, TJPF_RGB,
                     TJFLAG_ACCURATEDCT | TJFLAG_LIMITSCANS) != 0) {
     damaged("JPEG", tjGetErrorStr2(decoder.get()));
@@ -37,7 +46,7 @@ Tensor decode_png(Bytes file) {
   // Asked for three channels, the library would blend the image with a background.
   png.format = PNG_FORMAT_RGBA;
   png.flags |= PNG_IMAGE_FLAG_16BIT_sRGB;
-  Tensor image(DType::kUint8, {png.height, png.width, 4});
+  Tensor image = canvas(png.height, png.width, 4);
   if (!png_image_finish_read(&png, nullptr, image.data(), 0, nullptr)) damaged("PNG", png.message);
   return run_op(Slice{2, 0, 3}, {image})[0];
 }
@@ -45,7 +54,7 @@ Tensor decode_png(Bytes file) {
 Tensor decode_webp(Bytes file) {
   int width = 0, height = 0;
   if (!WebPGetInfo(file.data(), file.size(), &width, &height)) damaged("WebP", "its header is damaged");
-  Tensor image(DType::kUint8, {height, width, 3});
+  Tensor image = canvas(height, width, 3);
   if (!WebPDecodeRGBInto(file.data(), file.size(), image.values<uint8_t>().data(), image.byte_size(), 3 * width)) {
     damaged("WebP", "it is damaged, cut off or animated");
   }

@@ -7,6 +7,7 @@ namespace cameo {
 // The bytes of a JPEG, PNG or WebP file to uint8 [height, width, 3], in the order red, green, blue. Alpha is dropped.
 struct DecodeImage {
   static constexpr OpInfo kInfo{"DecodeImage", OpClass::kOpaque};
+  static constexpr int64_t kLongestSide = 1 << 14;
 
   Types infer(const Types& in, Symbols& symbols) const;
   Tensors produce(const Tensors& in) const;

@@ -1,8 +1,6 @@
 #pragma once
 
-#include <cmath>
-
-#include "ops/op.h"
+#include "ops/primitives/order.h"
 
 namespace cameo {
 
@@ -21,13 +19,6 @@ struct Find {
   static void with_key_type(DType dtype, F f) {
     if (dtype == DType::kString) return f(std::string());
     return dtype == DType::kInt64 ? f(int64_t{}) : f(double{});
-  }
-
-  // Every NaN is one key, which comes last.
-  template <typename T>
-  static bool comes_before(const T& a, const T& b) {
-    if constexpr (std::is_floating_point_v<T>) return a < b || (std::isnan(b) && !std::isnan(a));
-    return a < b;
   }
 };
 

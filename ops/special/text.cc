@@ -76,9 +76,13 @@ Types AppendText::infer(const Types& in, Symbols& symbols) const {
 }
 
 void AppendText::evaluate(const Call& call) const {
-  const std::string* front = call.in[0].as<std::string>();
-  std::transform(front, front + call.in[0].size(), call.in[1].as<std::string>(), call.out[0].as<std::string>(),
-                 std::plus());
+  const std::string *front = call.in[0].as<std::string>(), *back = call.in[1].as<std::string>();
+  // The bytes of strings are not in the memory budget, and a few nodes could double them again and again.
+  size_t bytes = 0;
+  for (int64_t i = 0; i < call.in[0].size(); ++i) bytes += front[i].size() + back[i].size();
+  if (bytes > 64 << 20)
+    fail(ErrorCode::kResourceExhausted, "{} bytes of joined text are past the limit of 64 MiB", bytes);
+  std::transform(front, front + call.in[0].size(), back, call.out[0].as<std::string>(), std::plus());
 }
 
 Types ChangeCase::infer(const Types& in, Symbols&) const {

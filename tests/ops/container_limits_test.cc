@@ -39,5 +39,21 @@ TEST(ContainerLimits, ReadsVersionOneWhereTheGroupIsMountedAsTheRoot) {
   EXPECT_EQ(limits.memory_bytes, 4096);
 }
 
+TEST(ContainerLimits, StaysBelowThePointWhereMemoryIsThrottled) {
+  const ContainerLimits limits = limits_with({{"proc/self/cgroup", "0::/unit"},
+                                              {"sys/fs/cgroup/unit/memory.max", "max"},
+                                              {"sys/fs/cgroup/unit/memory.high", "500"}});
+  EXPECT_EQ(limits.memory_bytes, 500);
+}
+
+TEST(ContainerLimits, InVersionOneAPathBelongsToItsOwnController) {
+  const ContainerLimits limits = limits_with({{"proc/self/cgroup", "4:memory:/\n3:cpu,cpuacct:/batch"},
+                                              {"sys/fs/cgroup/cpu/batch/cpu.cfs_quota_us", "200000"},
+                                              {"sys/fs/cgroup/cpu/batch/cpu.cfs_period_us", "100000"},
+                                              {"sys/fs/cgroup/memory/batch/memory.limit_in_bytes", "4096"}});
+  EXPECT_EQ(limits.cpus, 2);
+  EXPECT_EQ(limits.memory_bytes, std::nullopt);
+}
+
 }  // namespace
 }  // namespace cameo

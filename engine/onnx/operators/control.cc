@@ -66,7 +66,7 @@ Exprs scan_axes(const Operation& node) {
   const std::vector<int64_t> axes = per_value(node, "scan_input_axes", count);
   const std::vector<int64_t> backward = per_value(node, batched ? "directions" : "scan_input_directions", count);
   for (int i = 0; i < count; ++i) {
-    sequences[i] = move_axis(sequences[i], checked_axis(axes[i] + batched, sequences[i].rank()), batched);
+    sequences[i] = move_axis(sequences[i], checked_axis(axes[i], sequences[i].rank() - batched) + batched, batched);
     if (backward[i]) sequences[i] = flip(sequences[i], batched);
   }
   if (batched) {

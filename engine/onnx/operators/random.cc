@@ -2,7 +2,7 @@
 
 #include <bit>
 
-#include "engine/onnx/operators/activation.h"
+#include "engine/onnx/operators/layers/activation.h"
 #include "engine/onnx/operators/toolkit.h"
 #include "ops/primitives/cumulate.h"
 

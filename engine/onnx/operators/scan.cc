@@ -6,11 +6,6 @@
 
 namespace cameo::onnx {
 
-Exprs joined(Exprs front, const Exprs& back) {
-  front.insert(front.end(), back.begin(), back.end());
-  return front;
-}
-
 Exprs once_ranked(Builder& builder, const Body& body, const Exprs& in, int results) {
   const bool ranked = std::all_of(in.begin(), in.end(), [](Expr x) { return x.type().ranked; });
   return ranked ? body(builder, in) : defer(builder, body, in, {}, results);
@@ -31,11 +26,9 @@ Exprs scan(const Exprs& state, const Exprs& sequences, const Exprs& captured, in
     for (Expr& entry : entries) entry = entry ? squeeze(entry, 0) : entry;
     Exprs results = step(state, entries, captured);
     expect(results.size() == state.size() + stacked, "the body must have {} outputs", state.size() + stacked);
-    const auto rest = std::span(results).last(stacked);
-    if (std::all_of(rest.begin(), rest.end(), [](Expr x) { return x.type().ranked; })) {
-      for (Expr& value : rest) value = unsqueeze(value, 0);
-      return results;
-    }
+    const Body stack = [](Builder&, const Exprs& in) { return Exprs{unsqueeze(in[0], 0)}; };
+    for (Expr& value : std::span(results).last(stacked)) value = once_ranked(builder, stack, {value}, 1)[0];
+    return results;
   }
 
   Exprs outer = joined(sequences, captured);

@@ -4,7 +4,7 @@
 
 namespace cameo::onnx {
 
-Exprs joined(Exprs front, const Exprs& back);
+using cameo::joined;
 
 // Applies `body` to `in`, now if their ranks are known and otherwise in the run.
 Exprs once_ranked(Builder& builder, const Body& body, const Exprs& in, int results);

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "engine/onnx/operators/sampling.h"
+#include "engine/onnx/operators/media/sampling.h"
 #include "engine/onnx/operators/toolkit.h"
 
 namespace cameo::onnx {

@@ -143,9 +143,9 @@ def test_the_plan_follows_the_dimensions(cameo, digits):
 
 def test_names_cannot_steer_the_terminal(cameo, digits, tmp_path):
     model = onnx.load(digits / "model.onnx")
-    model.producer_name = "\x1b[2J"
+    model.producer_name = "\x1b[2J\x9b2J"
     onnx.save(model, tmp_path / "model.onnx")
-    assert r"\x1b[2J" in cameo("inspect", tmp_path / "model.onnx").stdout
+    assert r"\x1b[2J\u009b2J" in cameo("inspect", tmp_path / "model.onnx").stdout
 
 
 def test_check_accepts_a_good_model(cameo, digits):

@@ -213,3 +213,9 @@ def test_inputs_that_do_not_fit_the_model(refusal, subtraction, tmp_path, arrays
     np.savez(tmp_path / "in.npz", **arrays)
     message = refusal(subtraction, tmp_path / "in.npz")
     assert all(word in message for word in words), message
+
+
+def test_bytes_that_are_not_text_never_reach_json(cameo, save_model, tmp_path):
+    np.save(tmp_path / "x.npy", np.array([b"caf\xe9"]))
+    model = save_model("g (string[1] x) => (string[1] y) { y = Identity(x) }")
+    assert "not UTF-8" in cameo("run", model, "-i", tmp_path / "x.npy", "--json", status=1).stderr

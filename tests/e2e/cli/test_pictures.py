@@ -44,6 +44,13 @@ def test_a_picture_is_resized_and_laid_out_to_fit(seen_by, photo, tmp_path):
         np.testing.assert_allclose(seen, expected, atol=3 * step)  # the two libraries treat edges differently
 
 
+@pytest.mark.parametrize(("width", "height"), [(39, 26), (43, 29), (45, 30), (51, 34), (77, 51)])
+def test_any_ratio_of_sizes_will_do(seen_by, photo, tmp_path, width, height):
+    photo.save(tmp_path / "photo.png")
+    seen = seen_by(f"uint8[{height}, {width}, 3]", tmp_path / "photo.png")
+    np.testing.assert_allclose(seen, np.asarray(photo.resize((width, height), Image.Resampling.BILINEAR)), atol=3)
+
+
 @pytest.mark.parametrize("orientation", range(1, 9))
 def test_a_photo_is_turned_upright(seen_by, photo, tmp_path, orientation):
     exif = Image.Exif()

@@ -5,8 +5,8 @@
 #include <cmath>
 #include <limits>
 
-#include "engine/onnx/operators/attention.h"
-#include "engine/onnx/operators/quantization.h"
+#include "engine/onnx/operators/layers/attention.h"
+#include "engine/onnx/operators/quantized/quantization.h"
 #include "engine/onnx/operators/slicing.h"
 #include "engine/onnx/operators/toolkit.h"
 #include "ops/composites/normalize.h"
@@ -28,13 +28,6 @@ void refuse_extras(const Operation& node, int first_input, int first_output,
     if (node.flag(flag)) fail(ErrorCode::kUnsupported, "the attribute '{}' is supported only when it is 0", flag);
   }
 }
-
-double scale_of(const Operation& node, Expr q) {
-  const double given = node.real("scale", 0);
-  return given != 0 ? given : 1 / std::sqrt(node.fixed(q.dim(3)));
-}
-
-Expr with_rank_4(Expr mask) { return reshape(mask, joined(Shape(4 - mask.rank(), 1), mask.shape())); }
 
 // Which keys count, from their number in each row (then perhaps their starts), or from a mask of rank 2 to 4.
 Expr visible_keys(const Operation& node, Expr given, Expr q, const Dim& keys) {
@@ -70,7 +63,7 @@ Expr attend(const Operation& node, Expr q, Expr k, Expr v, Expr padding, Expr bi
   }
   Exprs inputs{q, widened(k), widened(v)};
   if (mask) inputs.push_back(with_rank_4(mask));
-  return cast(merge_axes(emit(Attention{scale_of(node, q)}, inputs), 2, 4), dtype);
+  return cast(merge_axes(emit(Attention{scale_of(node, q.dim(3))}, inputs), 2, 4), dtype);
 }
 
 // From the projection of the input, [B, S, queries + keys + values]. The past and the present stack keys on values.
@@ -163,9 +156,8 @@ Expr updated_cache(Expr past, Expr fresh, Expr places, const Dim& length) {
 
 // Attention whose scores are squashed to lie within `cap`, which the composite has no room for.
 Expr capped_attention(const Exprs& in, double scale, double cap) {
-  const auto for_every_head = [&](Expr x) { return repeat(x, 1, floor_div(in[0].dim(1), x.dim(1))); };
-  const Expr scores = tanh(matmul(in[0], swap_axes(for_every_head(in[1]), 2, 3)) * (scale / cap)) * cap;
-  return swap_axes(matmul(emit(Softmax{3}, {scores + in[3]}), for_every_head(in[2])), 1, 2);
+  const Expr scores = tanh(matmul(in[0], swap_axes(for_each_head(in[1], in[0]), 2, 3)) * (scale / cap)) * cap;
+  return swap_axes(matmul(emit(Softmax{3}, {scores + in[3]}), for_each_head(in[2], in[0])), 1, 2);
 }
 
 // A sink takes a share of each softmax and gives nothing back, like one more key and value of zeros.
@@ -214,7 +206,7 @@ Exprs group_query_attention(const Operation& node) {
   if (node.optional(11) || node.integer("smooth_softmax", 0) == 1)
     add_sinks(in, node.optional(11) ? widened(node[11]) : q.scalar(0));
 
-  const double scale = scale_of(node, q), cap = node.real("softcap", 0);
+  const double scale = scale_of(node, q.dim(3)), cap = node.real("softcap", 0);
   const Expr y = cap > 0 ? capped_attention(in, scale, cap) : emit(Attention{scale}, in);
   return {cast(merge_axes(y, 2, 4), node[0].dtype()), keys, values};
 }

@@ -3,7 +3,7 @@
 #include "engine/onnx/operators/microsoft/blocks.h"
 
 #include "engine/onnx/operators/linear_algebra.h"
-#include "engine/onnx/operators/quantization.h"
+#include "engine/onnx/operators/quantized/quantization.h"
 #include "engine/onnx/operators/toolkit.h"
 #include "ops/composites/quantized.h"
 

@@ -86,7 +86,9 @@ Expr mixture(const Operation& node) {
   const Expr tokens = merge_axes(widened(node.of_rank_at_least(0, 2)), 0, node[0].rank() - 1);
   const Expr router = widened(node.of_rank(1, 2));
   const Layer up(node, Layer::kUp), down(node, Layer::kDown), gated(node, Layer::kGated);
+  constexpr int64_t kMaxExperts = 4096;  // each becomes nodes of its own
   const int64_t experts = node.fixed(node[2].dim(0));
+  expect(experts <= kMaxExperts, "{} experts are past the limit of {}", experts, kMaxExperts);
   node.symbols().require(is_equal(router.dim(0), tokens.dim(0)) * is_equal(router.dim(1), experts),
                          "the router's scores {} do not fit {} tokens and experts",
                          {router.shape(), {tokens.dim(0), experts}});

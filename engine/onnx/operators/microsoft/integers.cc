@@ -1,9 +1,9 @@
 // What ONNX Runtime's quantizer writes for 8-bit models, beside the standard operators.
 
-#include "engine/onnx/operators/activation.h"
-#include "engine/onnx/operators/pooling.h"
-#include "engine/onnx/operators/quantization.h"
-#include "engine/onnx/operators/recurrent.h"
+#include "engine/onnx/operators/layers/activation.h"
+#include "engine/onnx/operators/layers/pooling.h"
+#include "engine/onnx/operators/layers/recurrent.h"
+#include "engine/onnx/operators/quantized/quantization.h"
 #include "engine/onnx/operators/toolkit.h"
 #include "ops/composites/normalize.h"
 #include "ops/primitives/views.h"

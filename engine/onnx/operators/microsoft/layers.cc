@@ -1,10 +1,10 @@
 // The fused layers that ONNX Runtime's optimizers leave in a file. They are taken apart, and cameo fuses its own way.
 
-#include "engine/onnx/operators/activation.h"
-#include "engine/onnx/operators/convolution.h"
+#include "engine/onnx/operators/layers/activation.h"
+#include "engine/onnx/operators/layers/convolution.h"
+#include "engine/onnx/operators/layers/normalization.h"
 #include "engine/onnx/operators/linear_algebra.h"
-#include "engine/onnx/operators/normalization.h"
-#include "engine/onnx/operators/quantization.h"
+#include "engine/onnx/operators/quantized/quantization.h"
 #include "engine/onnx/operators/toolkit.h"
 #include "ops/composites/activation.h"
 

@@ -20,7 +20,7 @@ Expr position_among(Expr x, const Tensor& given_keys, bool required = false) {
   std::iota(order.rbegin(), order.rend(), 0);
   Find::with_key_type(dtype, [&]<typename T>(const T&) {
     const std::span<const T> values = keys.values<T>();
-    std::ranges::stable_sort(order, [&](int64_t a, int64_t b) { return Find::comes_before(values[a], values[b]); });
+    std::ranges::stable_sort(order, [&](int64_t a, int64_t b) { return comes_before(values[a], values[b]); });
   });
   order.push_back(keys.size());
 
@@ -96,6 +96,7 @@ Expr cast_map(const Operation& node) {
   const std::string_view to = node.choice("cast_to", {"TO_FLOAT", "TO_STRING", "TO_INT64"});
   const DType dtype = to == "TO_FLOAT" ? DType::kFloat32 : to == "TO_STRING" ? DType::kString : DType::kInt64;
   if (node.choice("map_form", {"DENSE", "SPARSE"}) == "SPARSE") {
+    expect(node.positive("max_map", 1) <= 1 << 20, "'max_map' is past the limit of 2^20");
     return spread_map(node, counting(node.positive("max_map", 1)), Tensor::of<float>({1}, {0}).cast(dtype));
   }
   const Exprs entries = node.builder().emit(MapEntries{DType::kInt64, dtype}, {node[0]});

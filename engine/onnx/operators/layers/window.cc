@@ -1,4 +1,4 @@
-#include "engine/onnx/operators/window.h"
+#include "engine/onnx/operators/layers/window.h"
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include <cmath>
 
-#include "engine/onnx/operators/sampling.h"
+#include "engine/onnx/operators/media/sampling.h"
 #include "engine/onnx/operators/toolkit.h"
 #include "ops/special/detection.h"
 #include "ops/special/image.h"

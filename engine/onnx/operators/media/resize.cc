@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "engine/onnx/file/stored_tensor.h"
-#include "engine/onnx/operators/sampling.h"
+#include "engine/onnx/operators/media/sampling.h"
 #include "engine/onnx/operators/toolkit.h"
 #include "ops/composites/blend.h"
 

@@ -1,8 +1,8 @@
 // The inputs of all steps are projected in one matrix product. Only the product with the state is left in the loop.
 
-#include "engine/onnx/operators/recurrent.h"
+#include "engine/onnx/operators/layers/recurrent.h"
 
-#include "engine/onnx/operators/activation.h"
+#include "engine/onnx/operators/layers/activation.h"
 #include "engine/onnx/operators/scan.h"
 #include "engine/onnx/operators/toolkit.h"
 

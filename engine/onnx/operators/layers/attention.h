@@ -1,8 +1,16 @@
 #pragma once
 
-#include "ops/expr.h"
+#include "engine/onnx/operation.h"
 
 namespace cameo::onnx {
+
+// The attribute "scale", or its default.
+double scale_of(const Operation& node, const Dim& head_size);
+
+Expr with_rank_4(Expr mask);
+
+// Each head of `x` once for every head of `q` that it serves.
+Expr for_each_head(Expr x, Expr q);
 
 // From [B, S, heads * D] to [B, heads, S, D].
 Expr split_heads(Expr x, const Dim& heads);

@@ -1,7 +1,7 @@
-#include "engine/onnx/operators/pooling.h"
+#include "engine/onnx/operators/layers/pooling.h"
 
+#include "engine/onnx/operators/layers/window.h"
 #include "engine/onnx/operators/toolkit.h"
-#include "engine/onnx/operators/window.h"
 #include "ops/primitives/indexing.h"
 
 namespace cameo::onnx {

@@ -1,4 +1,4 @@
-#include "engine/onnx/operators/activation.h"
+#include "engine/onnx/operators/layers/activation.h"
 
 #include <algorithm>
 #include <cctype>

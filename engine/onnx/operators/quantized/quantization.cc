@@ -1,7 +1,7 @@
-#include "engine/onnx/operators/quantization.h"
+#include "engine/onnx/operators/quantized/quantization.h"
 
+#include "engine/onnx/operators/layers/window.h"
 #include "engine/onnx/operators/toolkit.h"
-#include "engine/onnx/operators/window.h"
 #include "ops/composites/quantized.h"
 
 namespace cameo::onnx {

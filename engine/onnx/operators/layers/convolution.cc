@@ -1,9 +1,9 @@
-#include "engine/onnx/operators/convolution.h"
+#include "engine/onnx/operators/layers/convolution.h"
 
-#include "engine/onnx/operators/activation.h"
-#include "engine/onnx/operators/sampling.h"
+#include "engine/onnx/operators/layers/activation.h"
+#include "engine/onnx/operators/layers/window.h"
+#include "engine/onnx/operators/media/sampling.h"
 #include "engine/onnx/operators/toolkit.h"
-#include "engine/onnx/operators/window.h"
 #include "ops/primitives/indexing.h"
 
 namespace cameo::onnx {

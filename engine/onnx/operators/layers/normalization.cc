@@ -1,4 +1,4 @@
-#include "engine/onnx/operators/normalization.h"
+#include "engine/onnx/operators/layers/normalization.h"
 
 #include "engine/onnx/operators/toolkit.h"
 #include "ops/composites/normalize.h"

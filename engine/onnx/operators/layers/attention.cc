@@ -1,4 +1,4 @@
-#include "engine/onnx/operators/attention.h"
+#include "engine/onnx/operators/layers/attention.h"
 
 #include <cmath>
 
@@ -10,18 +10,10 @@
 namespace cameo::onnx {
 namespace {
 
-double scale_of(const Operation& node, const Dim& head_size) {
-  const double given = node.real("scale", 0);
-  return given != 0 ? given : 1 / std::sqrt(static_cast<double>(node.fixed(head_size)));
-}
-
 // Nothing is computed in less than float32, whatever "softmax_precision" allows.
 Expr precise_enough(const Operation& node, Expr x) {
   return node.dtype("softmax_precision", x.dtype()) == DType::kFloat64 ? cast(x, DType::kFloat64) : widened(x);
 }
-
-// Each head of `x` once for every head of `q` that it serves.
-Expr for_each_head(Expr x, Expr q) { return repeat(x, 1, floor_div(q.dim(1), x.dim(1))); }
 
 Expr scores_of(Expr q, Expr k, double scale) { return matmul(q, swap_axes(for_each_head(k, q), 2, 3)) * scale; }
 
@@ -54,7 +46,7 @@ Expr attention_mask(const Operation& node, Expr q, const Dim& keys) {
   limit(query - key, left);
   limit(key - query, right);
   if (allowed) mask = mask ? mask + hide_unless(allowed) : hide_unless(allowed);
-  return mask ? reshape(mask, joined(Shape(4 - mask.rank(), 1), mask.shape())) : mask;
+  return mask ? with_rank_4(mask) : mask;
 }
 
 Exprs attention(const Operation& node) {
@@ -171,6 +163,18 @@ constexpr Operator kPreviewOperators[] = {
 };
 
 }  // namespace
+
+double scale_of(const Operation& node, const Dim& head_size) {
+  const double given = node.real("scale", 0);
+  return given != 0 ? given : 1 / std::sqrt(static_cast<double>(node.fixed(head_size)));
+}
+
+Expr with_rank_4(Expr mask) {
+  expect(mask.rank() <= 4, "a mask or bias must have rank 4 or less");
+  return reshape(mask, joined(Shape(4 - mask.rank(), 1), mask.shape()));
+}
+
+Expr for_each_head(Expr x, Expr q) { return repeat(x, 1, floor_div(q.dim(1), x.dim(1))); }
 
 Expr split_heads(Expr x, const Dim& heads) {
   return swap_axes(split_axis(x, 2, {heads, floor_div(x.dim(2), heads)}), 1, 2);

@@ -1,4 +1,4 @@
-#include "engine/onnx/operators/sampling.h"
+#include "engine/onnx/operators/media/sampling.h"
 
 #include "engine/onnx/operators/toolkit.h"
 #include "ops/composites/blend.h"
