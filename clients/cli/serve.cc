@@ -215,6 +215,8 @@ server::ServerOptions settle(Flags flags) {
   server::RepositoryOptions& models = options.repository;
   models.paths.insert(models.paths.end(), flags.repositories.begin(), flags.repositories.end());
   if (models.paths.empty()) throw CLI::RequiredError("A PATH to serve");
+  // gRPC and protobuf count a message's bytes in an int.
+  options.limits.grpc_message_bytes = std::min<size_t>(options.limits.grpc_message_bytes, kMost);
   if (!models.startup_models.empty() && models.mode != ControlMode::kExplicit && !models.load_on_demand) {
     throw CLI::ValidationError("--load-model", "needs --model-control-mode explicit or --load-on-demand");
   }

@@ -126,6 +126,9 @@ class OperationCall : public UnaryCall {
   }
 
   void parse(Message& request) {
+    if (message_.Length() > max_bytes()) {
+      fail(ErrorCode::kResourceExhausted, "a {}Request may have at most {} bytes", operation_.name, max_bytes());
+    }
     inflate_message(message_, max_bytes());
     message_memory_ = {};
     if (message_.Length() > kUncountedBytes) message_memory_ = MemoryReservation(2 * message_.Length());
@@ -133,10 +136,12 @@ class OperationCall : public UnaryCall {
     if (!request.ParseFromZeroCopyStream(&wire)) reject("the message is not a {}Request", operation_.name);
   }
 
-  // Anyone may make a health call, and it has nothing to say.
+  // Only a load has much to say, and a message of unknown fields grows eightfold as it is parsed.
   size_t max_bytes() const {
-    return operation_.permission == Permission::kHealth ? kUncountedBytes
-                                                        : service_.options().limits.grpc_message_bytes;
+    const ServerOptions& options = service_.options();
+    const bool may_load =
+        operation_.pace == Operation::Pace::kLoads && options.repository.mode == ControlMode::kExplicit;
+    return may_load ? options.limits.grpc_message_bytes : std::min(kUncountedBytes, options.limits.grpc_message_bytes);
   }
 
   const Operation& operation_;
@@ -229,6 +234,12 @@ class StreamCall : public Call {
     if (auto error = attempt([&] { rope = grpc_codec::encode_for_stream(inference); })) {
       inference.error = std::move(error);
       rope = grpc_codec::encode_for_stream(inference);
+    }
+    if (inference.error) {
+      // A refusal may wait long for its turn, and nothing counts it.
+      inference.error = Error(inference.error->code(), printable(inference.error->what()));
+      inference.inputs.clear();
+      inference.requested.clear();
     }
     update([&] { exchange.reply = std::move(rope); });
   }

@@ -24,7 +24,8 @@ using inference::ModelInferResponse;
 using inference::ModelStreamInferResponse;
 using ParameterMap = google::protobuf::Map<std::string, InferParameter>;
 
-constexpr size_t kMaxRawInputs = 1 << 16;
+constexpr size_t kMaxFields = 1 << 16;  // two bytes make an input, which takes 200 once parsed
+constexpr size_t kMaxNameBytes = 4096;
 constexpr size_t kParsedGrowth = 16;        // a byte of varint becomes 8, in an array that doubles as it grows
 constexpr size_t kWorthSharing = 16 << 10;  // below this, a copy costs less than another slice
 
@@ -46,14 +47,15 @@ Parts take_apart(io::ZeroCopyInputStream& wire, size_t size) {
   io::CodedInputStream input(&wire);
   io::StringOutputStream sink(&parts.fields);
   io::CodedOutputStream others(&sink);
+  size_t fields = 0;
   while (const uint32_t tag = input.ReadTag()) {
+    if (++fields > kMaxFields) reject("a request may have at most {} inputs, outputs and other fields", kMaxFields);
     if (tag != tag_of(ModelInferRequest::kRawInputContentsFieldNumber)) {
       if (!WireFormatLite::SkipField(&input, tag, &others)) reject_damaged();
       continue;
     }
     int length = 0;
     if (!input.ReadVarintSizeAsInt(&length) || length > size - input.CurrentPosition()) reject_damaged();
-    if (parts.raw.size() == kMaxRawInputs) reject("a request may have at most {} inputs", kMaxRawInputs);
     parts.refusal = attempt([&] { parts.raw.emplace_back(DType::kUint8, std::vector<int64_t>{length}); });
     if (parts.refusal) break;
     input.ReadRaw(parts.raw.back().data(), length);
@@ -183,6 +185,9 @@ void decode(io::ZeroCopyInputStream& wire, size_t size, const SharedMemory& shar
   const MemoryReservation parsed(parts.fields.size() > kWorthSharing ? parts.fields.size() * kParsedGrowth : 0);
   ModelInferRequest request;
   if (!request.ParseFromString(parts.fields)) reject_damaged();
+  if (request.id().size() + request.model_name().size() + request.model_version().size() > kMaxNameBytes) {
+    reject("a request's id, model_name and model_version may have at most {} bytes together", kMaxNameBytes);
+  }
   inference.model = request.model_name();
   inference.version = request.model_version();
   inference.id = request.id();

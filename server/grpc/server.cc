@@ -8,6 +8,10 @@
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+#include <cerrno>
 
 #include <list>
 #include <thread>
@@ -147,7 +151,8 @@ void set_limits(grpc::ServerBuilder& builder, const Limits& limits) {
   builder.SetMaxReceiveMessageSize(std::min(limits.grpc_message_bytes, memory_limit()));
   builder.AddChannelArgument(GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION, 0);
   // Messages on their way in are gRPC's to count. Past its quota it ends calls with RESOURCE_EXHAUSTED.
-  builder.SetResourceQuota(grpc::ResourceQuota().Resize(memory_limit() / 2));
+  constexpr int kReflectionThreads = 16;  // each of that service's open calls holds one
+  builder.SetResourceQuota(grpc::ResourceQuota().Resize(memory_limit() / 2).SetMaxThreads(kReflectionThreads));
   // Clients set their own keep-alive, and by default would be cut off for it.
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
   builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, kMaxCallsPerConnection);
@@ -214,3 +219,10 @@ std::unique_ptr<FrontEnd> listen_grpc(Service& service, const Endpoint& endpoint
 }
 
 }  // namespace cameo::server
+
+// gRPC 1.51 stops listening for good if an accept finds no file descriptor. Told EAGAIN, it waits for the next client.
+extern "C" int accept4(int fd, sockaddr* addr, socklen_t* addr_len, int flags) {
+  const auto accepted = static_cast<int>(syscall(SYS_accept4, fd, addr, addr_len, flags));
+  if (accepted < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM)) errno = EAGAIN;
+  return accepted;
+}

@@ -18,6 +18,7 @@ constexpr size_t kMaxChunks = 100'000;
 }  // namespace
 
 struct RequestReader::Parser : http::request_parser<http::string_body> {
+  size_t head_bytes = 0;
   size_t chunks = 0;
   std::function<void(uint64_t, boost::beast::string_view, boost::beast::error_code&)> count_chunk =
       [this](uint64_t, boost::beast::string_view, boost::beast::error_code&) { ++chunks; };
@@ -41,7 +42,11 @@ size_t RequestReader::read(std::string_view bytes) {
   while (stage_ != Stage::kDone && used < bytes.size()) {
     boost::beast::error_code error;
     const std::optional<Error> no_memory = attempt([&] {
-      used += parser_->put(boost::asio::buffer(bytes.substr(used)), error);
+      const size_t taken = parser_->put(boost::asio::buffer(bytes.substr(used)), error);
+      used += taken;
+      // Beast's own limit holds for each call alone.
+      if (stage_ == Stage::kHead) parser_->head_bytes += taken;
+      if (parser_->head_bytes > kMaxHeadBytes) error = http::error::header_limit;
       // Only what has come counts, so that a client cannot hold memory with a mere promise.
       request_->count_body(parser_->get().body().size());
     });

@@ -81,6 +81,11 @@ class Router : public HttpHandler {
       return response;
     }
     if (malformed) return HttpResponse::error(*malformed);
+    // Anyone may make one, so it must not be able to use up the memory.
+    const bool has_body = head.header("Transfer-Encoding") || head.header("Content-Length").value_or("0") != "0";
+    if (needed == Permission::kHealth && head.method == "GET" && has_body) {
+      return HttpResponse::error(413, "a health call has no body");
+    }
     if (!found) return HttpResponse::error(404, fmt::format("no route is at {}", path_of(head)));
     if (found->route->method.empty() || found->route->method == head.method) return std::nullopt;
 

@@ -82,7 +82,9 @@ Tensor warmup_tensor(const Config& config, const inference::ModelWarmup::Input& 
   if (!input.has_input_data_file()) return Tensor::zeros(dtype, std::move(shape));
 
   const std::string row = read_file(config.source().file("warmup", input.input_data_file()));
+  const MemoryReservation memory(row.size() * rows);
   std::string raw;
+  raw.reserve(memory.bytes());
   for (int64_t i = 0; i < rows; ++i) raw += row;
   return proto::from_raw(dtype, std::move(shape), raw);
 }

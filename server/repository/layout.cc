@@ -38,6 +38,11 @@ std::vector<fs::path> children(const fs::path& folder) {
   for (fs::directory_iterator entry(folder, error); entry != fs::directory_iterator(); entry.increment(error)) {
     if (!entry->path().filename().string().starts_with('.')) found.push_back(entry->path());
   }
+  // A passing fault must not look like a removal.
+  if (error == std::errc::too_many_files_open || error == std::errc::too_many_files_open_in_system ||
+      error == std::errc::io_error || error == std::errc::not_enough_memory) {
+    fail(ErrorCode::kUnavailable, "cannot read {}: {}", folder.string(), error.message());
+  }
   return found;
 }
 
@@ -109,7 +114,16 @@ std::string ModelSource::file(const std::string& subfolder, const std::string& r
     reject("'{}' is not a path inside the model's folder", relative);
   }
   if (is_bare) reject("'{}' needs the model to have a folder of its own", relative);
-  return fs::path(path) / subfolder / inner;
+  const fs::path found = fs::path(path) / subfolder / inner;
+  const auto lies_in = [&](const fs::path& folder) {
+    return *fs::weakly_canonical(found).lexically_relative(folder).begin() != "..";
+  };
+  // A version's model may be a link. Other files lie in the folder, or beside the real config, as in a linked cache.
+  if (!parse_count(subfolder) && !lies_in(fs::canonical(path)) &&
+      !lies_in(fs::weakly_canonical(fs::path(path) / kConfigName).parent_path())) {
+    reject("'{}' is a link that leads out of the model's folder", relative);
+  }
+  return found;
 }
 
 std::string ModelSource::config_file() const {

@@ -97,7 +97,9 @@ std::vector<std::string> Repository::load_source(const ModelSource& source, cons
   const std::optional<Error> error = attempt([&] {
     if (stopping_) fail(ErrorCode::kUnavailable, "the server is stopping");
     const Config config(source, json);
-    // Before taking the lock, so that no thread ever holds two.
+    std::unique_lock wiring(wiring_, std::defer_lock);
+    if (!config.steps().empty()) wiring.lock();
+    // Before taking the lock, so that no thread ever holds those of two models.
     load_members(name, config.steps(), ancestors);
 
     lock.lock();
@@ -116,6 +118,7 @@ std::vector<std::string> Repository::load_source(const ModelSource& source, cons
     log(Level::kError, "load failed", {{"model", name}, {"version", version}, {"error", error->what()}});
     throw error->within(fmt::format("failed to load '{}'", name));
   }
+  const Versions pinned = catalog_.versions_of(name);  // against other loads, which evict too
   while (options_.load_on_demand && memory_in_use() > kFullShare * memory_limit() && evict_one(name)) continue;
   stop_missing(name);
   return record.ignored;

@@ -98,7 +98,8 @@ class Repository {
   std::set<std::string> missing_;  // asked for at the start, and not being served
   std::map<std::string, std::deque<std::pair<InferencePtr, Done>>> waiting_;
 
-  Workers loaders_;  // last, so that its tasks end first
+  Workers loaders_;              // last, so that its tasks end first
+  std::recursive_mutex wiring_;  // one ensemble loads at a time, or two could close a cycle that neither sees
 };
 
 }  // namespace cameo::server

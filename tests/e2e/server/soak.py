@@ -1,6 +1,7 @@
 """Sends a server twice the requests that it can answer, among sequences, cancellations, bad requests and reloads.
 
-Every answer is checked, and every request must get one or a refusal.
+Every answer is checked, and every request must get one or a refusal. A machine's speed drifts, so the peak is measured
+again before each spell of overload.
 """
 
 import argparse
@@ -8,6 +9,7 @@ import itertools
 import random
 import sys
 import tempfile
+import threading
 import time
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
@@ -28,10 +30,13 @@ WORK = """g (int64[n] x) => (float[n] y) <int64[1] last = {1}> {
 }"""
 WORKERS = {f"work{width}": {"table": (50, 1024), "w": (1024, width)} for width in (2048, 4096)}
 
+SPELL = 20  # seconds of overload, after a tenth as long at the peak
+
 
 @dataclass
 class Report:
-    peak_rate: float = 0
+    peak_rates: list[float] = field(default_factory=list)
+    overloaded_seconds: float = 0
     answered: int = 0
     side_rounds: int = 0
     refusal_ms: list[float] = field(default_factory=list)
@@ -67,7 +72,7 @@ def peak_rate(server, work, seconds):
     return (done + len(calls)) / (time.monotonic() - start)
 
 
-def overload(server, work, end, report):
+def overload(server, work, seconds, report):
     def settle(call, expected, sent, ended):
         if call.code() == grpc.StatusCode.UNAVAILABLE and "--max-queue-size" in call.details():
             report.refusal_ms.append(1e3 * (min(ended, default=time.monotonic()) - sent))
@@ -75,23 +80,24 @@ def overload(server, work, end, report):
             check(call.result(), expected)
             report.answered += 1
 
-    calls, start = deque(), time.monotonic()
-    for number in range(int(2 * report.peak_rate * (end - start))):
-        time.sleep(max(0, start + number / (2 * report.peak_rate) - time.monotonic()))
+    calls, start, rate = deque(), time.monotonic(), 2 * report.peak_rates[-1]
+    for number in range(int(rate * seconds)):
+        time.sleep(max(0, start + number / rate - time.monotonic()))
         (message, expected), sent, ended = next(work), time.monotonic(), []
         call = server.stub.ModelInfer.future(message, timeout=PATIENCE)
         call.add_done_callback(lambda _, ended=ended: ended.append(time.monotonic()))
         calls.append((call, expected, sent, ended))
         while calls and calls[0][0].done():
             settle(*calls.popleft())
-        if sent - start > len(report.memory):
+        if report.overloaded_seconds + sent - start > len(report.memory):
             report.memory.append(server.memory())
     for rest in calls:
         settle(*rest)
+    report.overloaded_seconds += time.monotonic() - start
 
 
-def meanwhile(server, repository, end, report):
-    while time.monotonic() < end:
+def meanwhile(server, repository, is_over, report):
+    while not is_over.is_set():
         number = report.side_rounds = report.side_rounds + 1
         for step in range(3):
             place = {"sequence_id": number, "sequence_start": step == 0, "sequence_end": step == 2}
@@ -117,11 +123,15 @@ def soak(cameo, folder, seconds):
     flags = ["--model-control-mode=explicit", "--load-model=*", "--max-queue-size=32", "--log-warning=false"]
     server = Server(cameo, folder / "log", repository, *flags)
     try:
-        report = Report(peak_rate(server, work, min(20, seconds / 3)))
-        end = time.monotonic() + seconds
+        report, is_over, spell = Report(), threading.Event(), min(SPELL, seconds)
         with ThreadPoolExecutor(1) as pool:
-            side = pool.submit(meanwhile, server, repository, end, report)
-            overload(server, work, end, report)
+            side = pool.submit(meanwhile, server, repository, is_over, report)
+            try:
+                while report.overloaded_seconds < seconds and not side.done():
+                    report.peak_rates.append(peak_rate(server, work, spell / 10))
+                    overload(server, work, spell, report)
+            finally:
+                is_over.set()
             side.result()
         return report
     finally:
@@ -134,9 +144,10 @@ def main():
     seconds = parser.parse_args().seconds
     with tempfile.TemporaryDirectory() as folder:
         report = soak(Path(__file__).parents[3] / "build/bin/cameo", Path(folder), seconds)
-    share = report.answered / seconds / report.peak_rate
+    peak = np.mean(report.peak_rates)
+    share = report.answered / report.overloaded_seconds / peak
     _, early, _, late = (np.median(quarter) / 1e6 for quarter in np.array_split(report.memory, 4))
-    print(f"{report.answered} answers, at {share:.0%} of the peak of {report.peak_rate:.0f} a second")
+    print(f"{report.answered} answers, at {share:.0%} of the peak of {peak:.0f} a second")
     print(f"{len(report.refusal_ms)} refusals, with a p99 of {np.percentile(report.refusal_ms, 99):.1f} ms")
     print(f"{report.side_rounds} rounds of sequences, cancellations, bad requests and reloads")
     print(f"Median memory: {early:.0f} MB in the second quarter, {late:.0f} MB in the last")
