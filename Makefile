@@ -12,6 +12,7 @@
 #   make test-deploy    the slow tests of those, the image and the chart; needs root, helm, kube-apiserver and etcd
 #   make test-arm       the engine's tests on aarch64, under QEMU
 #   make test-sanitized the tests under AddressSanitizer and UBSan
+#   make test-threads   the server's tests under ThreadSanitizer; test-races is the quick part
 #   make soak           overload a server for 20 minutes, or ARGS seconds
 #   make fuzz ARGS=900  fuzz each reader for that many seconds
 #   make test-device DEVICE=opencl   the long tests and benchmarks of a device; device-kit packs them for another machine
@@ -42,7 +43,8 @@ BUILD := cmake --build --preset release --parallel $(JOBS)
 export ORT_DISABLE_TELEMETRY := 1
 
 .PHONY: cameo build-tools configure demo test test-tools lint bench bench-served bench-kernels bench-tools
-.PHONY: packages cuda-layer test-deploy test-arm sanitized test-sanitized soak fuzz device-folder device-kit test-device clean
+.PHONY: packages cuda-layer test-deploy test-arm sanitized test-sanitized test-threads test-races
+.PHONY: soak fuzz device-folder device-kit test-device clean
 .NOTPARALLEL:
 
 cameo: configure
@@ -120,6 +122,19 @@ test-sanitized: sanitized
 	ctest --preset sanitize --parallel $(JOBS)
 	CAMEO=build-sanitize/bin/cameo "$(TEST_VENV)/bin/pytest" tests/conformance tests/random_graphs tests/fuzz
 
+test-threads: build-tools test-tools
+	@scripts/install-packages $(SANITIZER_PACKAGES)
+	cmake --preset threads
+	cmake --build --preset threads --parallel $(JOBS) --target cameo
+	CAMEO=build-threads/bin/cameo TSAN_OPTIONS=suppressions=$(CURDIR)/cmake/thread_exceptions.txt \
+	  "$(TEST_VENV)/bin/pytest" tests/e2e/server/test_repository.py tests/e2e/server/test_sequences.py \
+	  tests/e2e/server/test_load.py -k "not (memory or copied or evicts or idle_server)"
+
+# GCC 12's ThreadSanitizer fails where addresses are very random.
+test-races: configure
+	$(BUILD) --target race_tests
+	$$(setarch -R true 2> /dev/null && echo setarch -R) build/bin/race_tests --gtest_repeat=20 --gtest_brief=1
+
 soak: cameo test-tools
 	"$(TEST_VENV)/bin/python" tests/e2e/server/soak.py $(ARGS)
 
@@ -137,4 +152,4 @@ test-device: device-folder
 	build/cameo-kit-$(DEVICE)/bin/check-device $(DEVICE) $(BATCH)
 
 clean:
-	rm -rf build build-debug build-sanitize build-arm
+	rm -rf build build-debug build-sanitize build-threads build-arm
