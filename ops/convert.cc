@@ -280,4 +280,17 @@ void convert(DType from, const void* source, DType to, void* target, int64_t cou
   }
 }
 
+int bits_of(DType dtype) {
+  switch (dtype) {
+    case DType::kInt2:
+    case DType::kUint2: return 2;
+    case DType::kInt4:
+    case DType::kUint4:
+    case DType::kFloat4E2M1: return 4;
+    case DType::kFloat6E2M3:
+    case DType::kFloat6E3M2: return 6;
+    default: return 8 * static_cast<int>(size_of(dtype));
+  }
+}
+
 }  // namespace cameo

@@ -15,6 +15,9 @@ struct CastRules {
   bool operator==(const CastRules&) const = default;
 };
 
+// 4 for int4, though a tensor gives it a byte.
+int bits_of(DType dtype);
+
 // Converts `count` elements as ONNX's Cast does. Where ONNX leaves it open, a float becomes an integer by truncating
 // to 64 bits, saturated and with NaN as 0, and then wrapping. Throws for a container, or a string that is no number.
 void convert(DType from, const void* source, DType to, void* target, int64_t count, CastRules rules = {});

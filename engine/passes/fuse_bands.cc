@@ -25,12 +25,10 @@ bool suits_bands(const Node& node) {
   const ConvLayer* layer = node.op.as<ConvLayer>();
   if (!layer || layer->conv.window.rank() != 2) return false;
   const Window& window = layer->conv.window;
-  const auto is_padding = [](const Dim& pad) { return pad.lowest() >= 0; };
   // These gain more from Winograd's method, which takes whole images.
   const bool is_dense_3x3 = window.kernel == std::vector<int64_t>{3, 3} && element_count(window.strides) == 1 &&
                             layer->conv.groups == 1 && node.inputs[kLayerWeights]->constant->shape()[1] >= 16;
-  return !is_dense_3x3 && std::ranges::all_of(window.pads_before, is_padding) &&
-         std::ranges::all_of(window.pads_after, is_padding);
+  return !is_dense_3x3 && !window.may_crop();
 }
 
 // The layers from `first` on that are worth running together.

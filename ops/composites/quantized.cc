@@ -2,17 +2,12 @@
 
 #include <cmath>
 
+#include "ops/convert.h"
 #include "ops/fail.h"
 #include "ops/primitives/numbers.h"
 
 namespace cameo {
 namespace {
-
-int bits_of(DType integer) {
-  if (integer == DType::kInt4 || integer == DType::kUint4) return 4;
-  if (integer == DType::kInt2 || integer == DType::kUint2) return 2;
-  return static_cast<int>(8 * size_of(integer));
-}
 
 Shape broadcast_all(const Types& in, Symbols& symbols) {
   return symbols.broadcast(in[0].shape, symbols.broadcast(in[1].shape, in[2].shape));

@@ -95,6 +95,11 @@ void MatMul::evaluate(const Call& call) const {
   });
 }
 
+bool Window::may_crop() const {
+  const auto may_be_negative = [](const Dim& pad) { return pad.lowest() < 0; };
+  return std::ranges::any_of(pads_before, may_be_negative) || std::ranges::any_of(pads_after, may_be_negative);
+}
+
 Shape Window::slide_over(const Shape& input, Symbols& symbols) const {
   // Past this, the arithmetic on positions could overflow.
   constexpr int64_t kLargest = int64_t{1} << 30;

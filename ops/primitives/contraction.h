@@ -23,6 +23,7 @@ struct Window {
 
   auto attributes() const { return std::tie(kernel, strides, dilations, pads_before, pads_after, ceil_mode); }
   int rank() const { return static_cast<int>(kernel.size()); }
+  bool may_crop() const;  // as a negative pad does
 
   // [N, spatial..., C] to [N, positions..., C].
   Shape slide_over(const Shape& input, Symbols& symbols) const;

@@ -7,11 +7,8 @@ namespace {
 // that each row of the window is one run; and the copy takes a channels-first image just as well.
 bool is_shallow(const Node& node) {
   const Conv& conv = conv_of(node);
-  const auto is_padding = [](const Dim& pad) { return pad.lowest() >= 0; };
   return conv.groups == 1 && node.inputs[kLayerWeights]->constant->shape()[1] < kMaxLanes &&
-         conv.window.kernel.back() > 1 && conv.window.dilations.back() == 1 &&
-         std::ranges::all_of(conv.window.pads_before, is_padding) &&
-         std::ranges::all_of(conv.window.pads_after, is_padding);
+         conv.window.kernel.back() > 1 && conv.window.dilations.back() == 1 && !conv.window.may_crop();
 }
 
 // A convolution uses each weight many times, so halving them pays only if it also halves the arithmetic.

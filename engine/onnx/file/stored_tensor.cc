@@ -10,6 +10,7 @@
 
 #include "cameo/error.h"
 #include "engine/onnx/file/wire.h"
+#include "ops/convert.h"
 
 namespace cameo::onnx {
 namespace {
@@ -189,19 +190,6 @@ DType dtype_from_number(int64_t number) {
                 fmt::format("the element type {} is unknown", number));
   }
   return static_cast<DType>(number);
-}
-
-int bits_of(DType dtype) {
-  switch (dtype) {
-    case DType::kInt2:
-    case DType::kUint2: return 2;
-    case DType::kInt4:
-    case DType::kUint4:
-    case DType::kFloat4E2M1: return 4;
-    case DType::kFloat6E2M3:
-    case DType::kFloat6E3M2: return 6;
-    default: return 8 * static_cast<int>(size_of(dtype));
-  }
 }
 
 int64_t StoredTensor::stored_bytes() const {

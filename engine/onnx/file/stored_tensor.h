@@ -38,7 +38,4 @@ std::string serialize_tensor(const Tensor& tensor, const std::string& name);
 // The type that ONNX gives this number. Throws for one that cameo lacks.
 DType dtype_from_number(int64_t number);
 
-// 4 for int4, 32 for float32.
-int bits_of(DType dtype);
-
 }  // namespace cameo::onnx

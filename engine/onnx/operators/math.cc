@@ -2,6 +2,7 @@
 
 #include "engine/onnx/file/syntax.h"
 #include "engine/onnx/operators/toolkit.h"
+#include "ops/convert.h"
 #include "ops/special/bit_cast.h"
 
 namespace cameo::onnx {

@@ -5,10 +5,10 @@
 #include <cmath>
 #include <utility>
 
-#include "engine/onnx/file/stored_tensor.h"
 #include "engine/onnx/operators/media/sampling.h"
 #include "engine/onnx/operators/toolkit.h"
 #include "ops/composites/blend.h"
+#include "ops/convert.h"
 
 namespace cameo::onnx {
 namespace {

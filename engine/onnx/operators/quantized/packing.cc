@@ -2,8 +2,8 @@
 
 #include <bit>
 
-#include "engine/onnx/file/stored_tensor.h"
 #include "engine/onnx/operators/toolkit.h"
+#include "ops/convert.h"
 
 namespace cameo::onnx {
 namespace {
