@@ -150,7 +150,7 @@ void set_limits(grpc::ServerBuilder& builder, const Limits& limits) {
   const int timeout_ms = std::min(limits.client_timeout, Seconds(24h)) / 1ms;
   builder.SetMaxReceiveMessageSize(std::min(limits.grpc_message_bytes, memory_limit()));
   builder.AddChannelArgument(GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION, 0);
-  // Messages on their way in are gRPC's to count. Past its quota it ends calls with RESOURCE_EXHAUSTED.
+  // Messages on their way in are gRPC's to count. Past its quota it closes idle connections and ends calls.
   constexpr int kReflectionThreads = 16;  // each of that service's open calls holds one
   builder.SetResourceQuota(grpc::ResourceQuota().Resize(memory_limit() / 2).SetMaxThreads(kReflectionThreads));
   // Clients set their own keep-alive, and by default would be cut off for it.

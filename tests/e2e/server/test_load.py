@@ -7,7 +7,6 @@ import struct
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-import grpc
 import numpy as np
 import pytest
 from tritonclient.grpc import service_pb2
@@ -164,7 +163,8 @@ def test_the_memory_limit_holds(serve, repository):
 
     message = message_for("double", {"x": np.ones(2 * MIB, np.float32)})
     calls = [server.stub.ModelInfer.future(message) for _ in range(40)]
-    assert {call.code() for call in calls} <= {grpc.StatusCode.OK, grpc.StatusCode.RESOURCE_EXHAUSTED}
+    # Past its quota gRPC also closes a connection that has no open call, and so turns away those on their way.
+    assert {call.code().name for call in calls} <= {"OK", "RESOURCE_EXHAUSTED", "UNAVAILABLE"}
     assert server.memory("VmHWM") - at_rest < 2 * 64 * MIB  # of the 640 that were asked for
     assert server.infer("fill", {"x": np.array([MIB])})["y"].sum() == MIB
 
