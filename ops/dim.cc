@@ -275,7 +275,8 @@ Dim floor_div(const Dim& a, const Dim& b) {
     (divisible ? whole : rest).push_back(std::move(term));
   }
   const Dim outside(std::move(whole), divide(a.constant_, divisor));
-  const Dim inside(std::move(rest), (a.constant_ % divisor + divisor) % divisor);
+  const int64_t left_over = a.constant_ % divisor;
+  const Dim inside(std::move(rest), left_over < 0 ? left_over + divisor : left_over);
   const Range range{divide(inside.lowest(), divisor), divide(inside.highest(), divisor)};
   return outside + (range.low == range.high ? Dim(range.low) : Dim(Dim::Atom{Dim::Atom::kDivide, range, {inside, b}}));
 }

@@ -5,6 +5,7 @@ import random
 import pytest
 
 import corpus
+import extremes
 
 
 def damaged(data, numbers):
@@ -23,3 +24,7 @@ def test_no_input_breaks_a_reader(cameo_binary, reader, tmp_path):
     process = corpus.run(cameo_binary.with_name("fuzz"), reader, tmp_path, *files, capture_output=True)
     assert process.returncode == 0, process.stderr[-3000:].decode(errors="replace")
     assert process.stderr.count(b"Running: ") == len(files)
+
+
+def test_no_extreme_number_breaks_a_model(cameo_binary, tmp_path):
+    assert list(extremes.failures(cameo_binary.with_name("fuzz"), tmp_path, range(1000))) == []

@@ -26,6 +26,7 @@ TEST(Dim, SaturatesInsteadOfOverflowing) {
   const Dim huge = std::numeric_limits<int64_t>::max();
   EXPECT_GT(*(huge + huge).constant(), int64_t{1} << 60);
   EXPECT_LT(*(huge * -3).constant(), -(int64_t{1} << 60));
+  EXPECT_EQ(floor_div(Dim::symbol(0, 0, 0, 100) + 32, huge), 0);
 }
 
 // A random expression, and its value by plain arithmetic.

@@ -99,7 +99,7 @@ Exprs unique(const Operation& node) {
 
 Expr reverse_sequence(const Operation& node) {
   const int64_t time_axis = node.integer("time_axis", 0);
-  expect(time_axis + node.integer("batch_axis", 1) == 1 && (time_axis == 0 || time_axis == 1),
+  expect((time_axis == 0 || time_axis == 1) && node.integer("batch_axis", 1) == 1 - time_axis,
          "the time and batch axes must be 0 and 1");
   const Expr x = node.of_rank_at_least(0, 2);
   const int axis = static_cast<int>(time_axis);

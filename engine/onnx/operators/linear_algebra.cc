@@ -1,5 +1,7 @@
 #include "engine/onnx/operators/linear_algebra.h"
 
+#include <cmath>
+
 #include "engine/onnx/operators/einsum.h"
 #include "engine/onnx/operators/toolkit.h"
 #include "ops/special/determinant.h"
@@ -38,7 +40,7 @@ constexpr Operator kOperators[] = {
 
 Expr gemm(const Operation& node) {
   const double alpha = node.real("alpha", 1), beta = node.real("beta", 1);
-  const auto whole = [](double x) { return x == static_cast<int32_t>(x); };
+  const auto whole = [](double x) { return std::abs(x) <= INT32_MAX && x == std::trunc(x); };
   const auto prepared = whole(alpha) && whole(beta) ? widened : as_real;
   Expr a = prepared(node.of_rank_at_least(0, 1)), b = prepared(node.of_rank(1, 2));
   if (node.flag("transA") && a.rank() > 1) a = swap_axes(a, -2, -1);
