@@ -1,8 +1,6 @@
 #include "engine/runtime/thread_pool.h"
 
 #include <hwy/cache_control.h>
-#include <oneapi/tbb/global_control.h>
-#include <oneapi/tbb/task_arena.h>
 
 #include <algorithm>
 #include <atomic>
@@ -11,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "engine/runtime/workers.h"
 #include "ops/allocate.h"
 
 namespace cameo {
@@ -23,9 +22,6 @@ using namespace std::chrono_literals;
 // steps; between runs it only bridges calls that come back to back.
 constexpr auto kPatienceInRun = 1ms;
 constexpr auto kPatienceBetweenRuns = 50us;
-
-// oneTBB's limit is the lowest that any pool of the process asks for, so a small pool asks for more than it will use.
-constexpr int kAmpleThreads = 255;
 
 thread_local bool this_thread_is_busy = false;
 
@@ -90,23 +86,19 @@ void relax(int spins) {
 
 class ThreadPool::State {
  public:
-  // oneTBB keeps one place for the main thread, which here stays outside the arena.
-  explicit State(int count)
-      : threads(count),
-        boards_(2 * count),
-        parallelism_(tbb::global_control::max_allowed_parallelism, std::max(count, kAmpleThreads) + 1),
-        arena_(count, 0) {}
+  explicit State(int count) : threads(count), boards_(2 * count), workers_(count) {}
 
   ~State() {
-    while (busy > 0 || tasks_ > 0) std::this_thread::sleep_for(50us);
+    while (busy > 0) std::this_thread::sleep_for(50us);
   }
 
-  template <typename Task>
-  void enqueue(Task task) {
-    ++tasks_;
-    arena_.enqueue([this, task = std::move(task)] {
-      task();
-      --tasks_;
+  void submit(std::function<void()> task) {
+    ++busy;
+    workers_.enqueue([this, task = std::move(task)]() mutable {
+      this_thread_is_busy = true;
+      std::exchange(task, nullptr)();  // releasing what it holds is work too
+      this_thread_is_busy = false;
+      --busy;
     });
   }
 
@@ -117,7 +109,7 @@ class ThreadPool::State {
     if (board == boards_.end()) return nullptr;
     board->job = &job;
     for (int count = helpers_; count < wanted_helpers && count + busy < threads;) {
-      if (helpers_.compare_exchange_weak(count, count + 1)) enqueue([this] { help(); });
+      if (helpers_.compare_exchange_weak(count, count + 1)) workers_.enqueue([this] { help(); });
     }
     return &*board;
   }
@@ -157,10 +149,8 @@ class ThreadPool::State {
   }
 
   std::atomic<int> helpers_ = 0;
-  std::atomic<int> tasks_ = 0;
   std::vector<Board> boards_;
-  tbb::global_control parallelism_;
-  tbb::task_arena arena_;
+  Workers workers_;  // last, so that its tasks end first
 };
 
 ThreadPool::ThreadPool(int threads) : state_(std::make_unique<State>(threads)) {}
@@ -169,15 +159,7 @@ ThreadPool::~ThreadPool() = default;
 
 int ThreadPool::threads() const { return state_->threads; }
 
-void ThreadPool::submit(std::function<void()> task) {
-  ++state_->busy;
-  state_->enqueue([state = state_.get(), task = std::make_shared<std::function<void()>>(std::move(task))] {
-    this_thread_is_busy = true;
-    std::exchange(*task, nullptr)();  // what the task holds is released before the pool may end
-    this_thread_is_busy = false;
-    --state->busy;
-  });
-}
+void ThreadPool::submit(std::function<void()> task) { state_->submit(std::move(task)); }
 
 PoolTeam::PoolTeam(ThreadPool& pool, int size, const std::function<void()>& pause)
     : pool_(*pool.state_), size_(size), pause_(pause), counted_here_(!std::exchange(this_thread_is_busy, true)) {
