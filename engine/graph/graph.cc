@@ -1,6 +1,7 @@
 #include "engine/graph/graph.h"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
 #include "ops/fail.h"
@@ -28,6 +29,15 @@ void stop_reading(const Node& node, int input) {
 
 bool is_needed(const Value* value) { return value->is_output || !value->readers.empty(); }
 
+// Passes and kernels compute with the sizes that are known, long before any tensor has them.
+void check_limits(const Type& type) {
+  if (type.rank() > kMaxRank)
+    fail(ErrorCode::kUnsupported, "a rank of {} is past the limit of {}", type.rank(), kMaxRank);
+  std::array<int64_t, kMaxRank> least{};
+  for (int axis = 0; axis < type.rank(); ++axis) least[axis] = std::max<int64_t>(0, type.shape[axis].lowest());
+  element_count(std::span(least).first(type.rank()));
+}
+
 }  // namespace
 
 Types types_of(const Values& values) {
@@ -49,8 +59,7 @@ std::optional<double> Value::scalar() const {
 }
 
 Value* Graph::add_value(Type type) {
-  if (type.rank() > kMaxRank)
-    fail(ErrorCode::kUnsupported, "a rank of {} is past the limit of {}", type.rank(), kMaxRank);
+  check_limits(type);
   return &values_.emplace_back(Value{value_count(), std::move(type)});
 }
 

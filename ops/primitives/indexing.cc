@@ -64,9 +64,8 @@ void Locate::evaluate(const Call& call) const {
     const int64_t base_step = walk.step(0), index_step = walk.step(1), out_step = walk.step(2);
     for (int64_t i = 0, count = walk.length(); i < count; ++i) {
       const int64_t index = indices[i * index_step];
-      // Constant indices are folded even if their tensor is declared too large to exist, so this may wrap.
       out[i * out_step] =
-          plus(times(base[i * base_step], size), index >= 0 && index < size ? index : checked_index(index, size));
+          base[i * base_step] * size + (index >= 0 && index < size ? index : checked_index(index, size));
     }
   }
 }

@@ -94,6 +94,7 @@ REFUSED = {
     ),
     "a tensor of terabytes": (on_x("y = Expand(x, s)", TERA), "memory limit"),
     "a constant of terabytes": (on_x("c = ConstantOfShape(s) e = Exp(c) y = Add(x, e)", TERA), "memory limit"),
+    "an input that cannot exist": (f"g (float[n, {2**62}] x) => (y) {{ y = ReduceMax(x) }}", "2^48 elements"),
     "a tensor past the cap": (on_x("y = Expand(x, s)", "int64[1] s = {200000000}"), "the process's memory limit"),
     "text": (
         on_x(repeated(40, "s{1} = StringConcat(s{0}, s{0})") + " y = Identity(s40)", 'string s0 = {"a"}'),

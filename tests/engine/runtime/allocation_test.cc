@@ -9,10 +9,13 @@ std::atomic<int64_t> allocations = 0;
 
 }  // namespace
 
-// The library's other unaligned forms call these.
-__attribute__((noinline)) void* operator new(size_t bytes) {
+// The library's forms for arrays call these.
+__attribute__((noinline)) void* operator new(size_t bytes, const std::nothrow_t&) noexcept {
   ++allocations;
-  if (void* memory = std::malloc(bytes)) return memory;
+  return std::malloc(bytes);
+}
+__attribute__((noinline)) void* operator new(size_t bytes) {
+  if (void* memory = operator new(bytes, std::nothrow)) return memory;
   throw std::bad_alloc();
 }
 __attribute__((noinline)) void operator delete(void* memory) noexcept { std::free(memory); }

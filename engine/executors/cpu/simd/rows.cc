@@ -48,8 +48,8 @@ Vec rare_unary(UnaryFn fn, Vec x) {
   const auto small = hn::Lt(hn::Abs(x), splat(30000));
   const auto normal = hn::And(hn::Gt(x, splat(std::numeric_limits<float>::min())), hn::Lt(x, splat(kInfinity)));
   switch (fn) {
-    case UnaryFn::kSin: return patched(hn::Sin(kFloats, x), small, x, x, exact);
-    case UnaryFn::kCos: return patched(hn::Cos(kFloats, x), small, x, x, exact);
+    case UnaryFn::kSin: return patched(hn::Sin(kFloats, hn::IfThenElseZero(small, x)), small, x, x, exact);
+    case UnaryFn::kCos: return patched(hn::Cos(kFloats, hn::IfThenElseZero(small, x)), small, x, x, exact);
     case UnaryFn::kLog: return patched(hn::Log(kFloats, x), normal, x, x, exact);
     case UnaryFn::kLog1p: return patched(hn::Log1p(kFloats, x), normal, x, x, exact);
     default: return patched(x, hn::FirstN(kFloats, 0), x, x, exact);
@@ -127,8 +127,9 @@ float exponentiate(const float* x, float scale, const float* mask, float* y, int
         return score;
       },
       [](Vec most, Vec score) CAMEO_INLINED { return hn::Max(score, most); });
-  largest = hn::MaxOfLanes(kFloats, largest);
-  const bool all_masked = hn::GetLane(largest) == -kInfinity;
+  // Highway's portable MaxOfLanes never gives minus infinity.
+  const bool all_masked = hn::AllTrue(kFloats, hn::Eq(largest, splat(-kInfinity)));
+  if (!all_masked) largest = hn::MaxOfLanes(kFloats, largest);
   if (all_masked && bad_row == BadRow::kZeroMasked) largest = splat(0);
 
   Vec sums = splat(0);
