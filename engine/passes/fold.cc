@@ -28,10 +28,12 @@ Patch fold_constants(Node& node, const Symbols&) {
   return {[&node](Builder& b) { return b.fold(node.op, node.inputs)[0]; }};
 }
 
-// So that weights which are stored quantized become constants in time to be packed.
+// So that weights which are stored quantized become constants in time to be packed. A layer is left alone: it was made
+// from a product that did not fold, and would be made again.
 Patch expand_on_constants(Node& node, const Symbols&) {
   const auto is_constant = [](const Value* input) { return input->constant != nullptr; };
-  if (node.op.form() != Op::Form::kComposite || !std::ranges::all_of(node.inputs, is_constant)) return {};
+  if (node.op.form() != Op::Form::kComposite || node.op.is(OpClass::kContraction)) return {};
+  if (!std::ranges::all_of(node.inputs, is_constant)) return {};
   return {[&node](Builder& b) {
     Exprs results;
     node.op.expand(b.exprs(node.inputs), results);

@@ -48,10 +48,15 @@ bool try_rule(const Rule& rule, Node& node, Graph& graph, NearMisses& near_misse
 void rewrite(Graph& graph, const std::vector<Rules>& rule_sets, NearMisses& near_misses) {
   Rules rules;
   for (const Rules& set : rule_sets) rules.insert(rules.end(), set.begin(), set.end());
+  // Rules that undid each other would otherwise take all the memory there is.
+  constexpr int64_t kMostRewritesPerValue = 256;
+  int64_t allowance = kMostRewritesPerValue * graph.value_count();
   for (Node& node : graph.nodes()) {
     if (node.erased || node.outputs.size() != 1 || node.binds_symbols || node.op.has(kImpure)) continue;
     for (const Rule& rule : rules) {
-      if (try_rule(rule, node, graph, near_misses)) break;
+      if (!try_rule(rule, node, graph, near_misses)) continue;
+      if (--allowance < 0) fail(ErrorCode::kInternal, "the rule '{}' never ends; try --no-optimize", rule.name);
+      break;
     }
   }
   graph.sweep();

@@ -148,10 +148,14 @@ DONE = {
         f"c = Conv<{VAST}>(p, w) y = Size(c)", "float[1, 0, 1, 1] p = {}, float[1, 0, 16000000, 16000000] w = {}"
     ),
     "sizes that wrap": f"g (float[n] x) => (y) <int64 k = {{{2**62}}}> {{ s = Shape(x) y = Mul(s, k) }}",
+    "a product of constants too large to fold": on_x(
+        "w = ConstantOfShape<value = float[1] {3}>(a) t = Transpose(w) p = MatMul(w, t) y = ReduceMax<keepdims = 0>(p)",
+        "int64[2] a = {1000, 1}",
+    ),
 }
 
 
-@pytest.mark.parametrize(("name", "answer"), zip(DONE, [31, 1, 1, [2**62]], strict=True))
+@pytest.mark.parametrize(("name", "answer"), zip(DONE, [31, 1, 1, [2**62], 9], strict=True))
 def test_an_odd_model_within_the_limits_is_done(attempt, name, answer):
     sizes = ["--dim=n=5"] if "[n]" in DONE[name] else []
     assert json.loads(attempt(DONE[name], "run", "--random", *sizes, "--threads=1", "--json").stdout) == {"y": answer}
