@@ -12,7 +12,7 @@
 #   make test-deploy    the slow tests of those, the image and the chart; needs root, helm, kube-apiserver and etcd
 #   make test-arm       the engine's tests on aarch64, under QEMU
 #   make test-sanitized the tests under AddressSanitizer and UBSan
-#   make test-threads   the server's tests under ThreadSanitizer; test-races is the quick part
+#   make test-threads   a busy server under ThreadSanitizer; test-races is the quick part
 #   make soak           overload a server for 20 minutes, or ARGS seconds
 #   make fuzz ARGS=900  fuzz each reader for that many seconds
 #   make test-device DEVICE=opencl   the long tests and benchmarks of a device; device-kit packs them for another machine
@@ -127,8 +127,7 @@ test-threads: build-tools test-tools
 	cmake --preset threads
 	cmake --build --preset threads --parallel $(JOBS) --target cameo
 	CAMEO=build-threads/bin/cameo TSAN_OPTIONS=suppressions=$(CURDIR)/cmake/thread_exceptions.txt \
-	  "$(TEST_VENV)/bin/pytest" tests/e2e/server/test_repository.py tests/e2e/server/test_sequences.py \
-	  tests/e2e/server/test_load.py -k "not (memory or copied or evicts or idle_server)"
+	  "$(TEST_VENV)/bin/pytest" tests/e2e/server/test_threads.py
 
 # GCC 12's ThreadSanitizer fails where addresses are very random.
 test-races: configure

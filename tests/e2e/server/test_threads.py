@@ -1,0 +1,67 @@
+"""Everything at once, for ThreadSanitizer. It goes over HTTP, since the locks in gRPC's library are hidden."""
+
+import contextlib
+import itertools
+import time
+
+import pytest
+
+from serving import json_input, under_load
+from toy_models import COUNT, TOTAL, times
+
+ENSEMBLE = """platform: "ensemble"
+    input {name: "x" data_type: TYPE_FP32 dims: -1} output {name: "y" data_type: TYPE_FP32 dims: -1}
+    ensemble_scheduling {
+      step { model_name: "double" model_version: -1 input_map {key: "x" value: "x"} output_map {key: "y" value: "z"} }
+      step { model_name: "double" model_version: -1 input_map {key: "x" value: "z"} output_map {key: "y" value: "y"} }
+    }"""
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        ["--model-control-mode=explicit", "--load-model=*"],
+        ["--model-control-mode=poll", "--repository-poll-secs=0.05"],
+        ["--load-on-demand"],
+    ],
+    ids=["explicit", "poll", "on demand"],
+)
+def test_requests_sequences_and_reloads_at_once(serve, repository, flags):
+    repository.add("double", times(2)).add("total", TOTAL).add("count", COUNT)
+    repository.write("twice/config.pbtxt", ENSEMBLE)
+    server, numbers = serve(repository, "--threads=3", *flags), itertools.count(1)
+
+    def infer(model, data, **more):
+        reply = server.call("POST", f"/v2/models/{model}/infer", json_input(data, **more))
+        assert reply.status == 200, reply.body
+        return reply.json["outputs"][0]["data"]
+
+    def requests():
+        number = next(numbers)
+        assert infer("double", [number]) == [2 * number]
+        assert infer("twice", [number]) == [4 * number]
+        assert infer("count", [300], datatype="INT64") == [300]
+
+    def sequence():
+        number = next(numbers)
+        for step in range(3):
+            place = {"sequence_id": number, "sequence_start": step == 0, "sequence_end": step == 2}
+            assert infer("total", [1], datatype="INT64", parameters=place) == [10 * (step + 1)]
+
+    def watch():
+        assert server.call("POST", "/v2/repository/index").status == 200
+        assert server.call("GET", "/v2/models/stats").status == 200
+        assert server.call("GET", "/metrics", port="metrics_port").status == 200
+
+    def reload():
+        for name, graph in [("double", times(2)), ("total", TOTAL)]:
+            repository.add(name, graph)
+            if "--load-model=*" in flags:
+                assert server.call("POST", f"/v2/repository/models/{name}/load").status == 200
+        time.sleep(0.2)
+
+    with contextlib.ExitStack() as stack:
+        loads = [(requests, 4), (sequence, 3), (watch, 1), (reload, 1)]
+        results = [stack.enter_context(under_load(*load)) for load in loads]
+        time.sleep(2)
+    assert all(results)
