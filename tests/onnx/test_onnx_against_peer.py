@@ -33,7 +33,7 @@ def test_conv_transpose(check, dice):
     attributes = spell(
         group=group,
         strides=strides,
-        dilations=dice.ints(1, 2, rank),
+        dilations=dice.ints(1, 4, rank),
         pads=dice.ints(0, 1, 2 * rank),
         output_padding=[dice.ints(0, stride - 1) for stride in strides],
     )

@@ -152,10 +152,14 @@ DONE = {
         "w = ConstantOfShape<value = float[1] {3}>(a) t = Transpose(w) p = MatMul(w, t) y = ReduceMax<keepdims = 0>(p)",
         "int64[2] a = {1000, 1}",
     ),
+    "a vast dilation": on_x(
+        "p = Reshape(x, s) c = ConvTranspose<dilations = [1000000]>(p, w) n = IsNaN(c) z = NonZero(n) y = Size(z)",
+        ones(3) + ", float[1, 1, 2] w = {1, 1}",
+    ),
 }
 
 
-@pytest.mark.parametrize(("name", "answer"), zip(DONE, [31, 1, 1, [2**62], 9], strict=True))
+@pytest.mark.parametrize(("name", "answer"), zip(DONE, [31, 1, 1, [2**62], 9, 0], strict=True))
 def test_an_odd_model_within_the_limits_is_done(attempt, name, answer):
     sizes = ["--dim=n=5"] if "[n]" in DONE[name] else []
     assert json.loads(attempt(DONE[name], "run", "--random", *sizes, "--threads=1", "--json").stdout) == {"y": answer}

@@ -28,12 +28,16 @@ Expr spread(Expr x, Expr weights, const Window& window, int64_t groups) {
 
   // From [C, M, kernel...] to [C, M, taps, phases, taps, phases...].
   for (int axis = rank - 1; axis >= 0; --axis) {
-    const int64_t stride = window.strides[axis], taps = (span_of(window, axis) + stride - 1) / stride;
+    // Where the stride divides the dilation, the convolution can skip the zeros between taps.
+    const int64_t stride = window.strides[axis], dilation = window.dilations[axis];
+    const int64_t gap = dilation % stride == 0 ? dilation / stride : 1, spacing = dilation / gap;
+    const int64_t taps = (window.kernel[axis] - 1) * spacing / stride + 1;
     const int at = 2 + axis;
-    weights = merge_axes(pad(unsqueeze(weights, at + 1), at + 1, 0, window.dilations[axis] - 1, zero), at, at + 2);
+    weights = merge_axes(pad(unsqueeze(weights, at + 1), at + 1, 0, spacing - 1, zero), at, at + 2);
     weights = flip(split_axis(pad(weights, at, 0, taps * stride - weights.dim(at), zero), at, {taps, stride}), at);
     plain.kernel[axis] = taps;
-    plain.pads_before[axis] = plain.pads_after[axis] = taps - 1;
+    plain.dilations[axis] = gap;
+    plain.pads_before[axis] = plain.pads_after[axis] = (taps - 1) * gap;
   }
   weights = split_axis(weights, 0, {groups, floor_div(weights.dim(0), groups)});
 
