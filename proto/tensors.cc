@@ -90,8 +90,11 @@ Tensor from_raw(DType dtype, std::vector<int64_t> shape, std::string_view raw, s
                 fmt::format("shape {} has {} elements of {} bytes ({}), but the data has {} bytes", to_string(shape),
                             count, width, datatype_name(dtype), raw.size()));
   }
-  if (dtype == DType::kBool && std::ranges::any_of(raw, [](unsigned char byte) { return byte > 1; })) {
-    throw Error(ErrorCode::kInvalidInput, "each byte of BOOL data must be 0 or 1");
+  if (dtype == DType::kBool) {
+    // Kernels rely on 0 and 1, while clients such as perf_analyzer send any byte.
+    Tensor truths(dtype, std::move(shape));
+    std::ranges::transform(raw, truths.values<bool>().begin(), [](char byte) { return byte != 0; });
+    return truths;
   }
   if (owner && reinterpret_cast<uintptr_t>(raw.data()) % width == 0) {
     return Tensor::wrap(dtype, std::move(shape), raw.data(), std::move(owner));

@@ -16,7 +16,8 @@ std::string_view datatype_name(DType dtype);
 DType parse_datatype(std::string_view name);
 
 // Reads raw contents: little-endian elements in row-major order, each string after its 32-bit length. Throws unless
-// they fill `shape` exactly. Given an `owner` that keeps them alive, aligned numbers are used in place.
+// they fill `shape` exactly. Given an `owner` that keeps them alive, aligned numbers are used in place. Any BOOL
+// byte but 0 is true.
 Tensor from_raw(DType dtype, std::vector<int64_t> shape, std::string_view raw, std::shared_ptr<const void> owner = {});
 
 // A tensor of bytes that holds the raw contents. Numbers are shared, not copied.
