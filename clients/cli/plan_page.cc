@@ -7,6 +7,7 @@
 #include <map>
 
 #include "clients/cli/terminal.h"
+#include "server/core/text.h"
 
 namespace cameo::cli {
 namespace {
@@ -29,7 +30,7 @@ tr:target { background: #ffc }
 )";
 
 std::string escaped(const std::string& text) {
-  return absl::StrReplaceAll(text, {{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}, {"\"", "&quot;"}});
+  return absl::StrReplaceAll(server::as_utf8(text), {{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}, {"\"", "&quot;"}});
 }
 
 // A colour for each op. Turning by the golden angle keeps any number of them apart.

@@ -1,16 +1,23 @@
 #include "clients/cli/terminal.h"
 
+#include <fmt/chrono.h>
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <cctype>
+#include <ctime>
+
+#include "clients/formats/json_writer.h"
+#include "server/core/text.h"
 
 namespace cameo::cli {
 namespace {
 
+bool stderr_is_json = false;
+
 std::string escape_controls(std::string_view text, bool keep_newlines) {
   std::string escaped;
-  for (const unsigned char byte : text) {
+  for (const unsigned char byte : server::as_utf8(text)) {
     if (escaped.ends_with('\xc2') && byte >= 0x80 && byte < 0xA0) {  // the C1 controls, in UTF-8
       escaped.pop_back();
       escaped += fmt::format("\\u{:04x}", byte);
@@ -32,8 +39,20 @@ size_t character_count(std::string_view utf8) {
 void print_line(std::string_view text) { fmt::print("{}\n", escape_controls(text, true)); }
 
 void print_to_stderr(std::string_view severity, std::string_view message) {
-  std::fputs(fmt::format("cameo: {}: {}\n", severity, escape_controls(message, true)).c_str(), stderr);
+  std::string line = fmt::format("cameo: {}: {}\n", severity, escape_controls(message, true));
+  if (stderr_is_json) {
+    JsonWriter json;
+    json.object([&] {
+      json.key("time").value(fmt::format("{:%Y-%m-%dT%T}.000Z", fmt::gmtime(std::time(nullptr))));
+      json.key("level").value(severity);
+      json.key("message").value(message);
+    });
+    line = json.text();
+  }
+  std::fputs(line.c_str(), stderr);
 }
+
+void use_json_on_stderr(bool json) { stderr_is_json = json; }
 
 std::string describe_bytes(int64_t bytes) {
   for (const auto& [shift, unit] : {std::pair{30, "GiB"}, {20, "MiB"}, {10, "KiB"}}) {

@@ -7,9 +7,13 @@
 
 namespace cameo::cli {
 
-// Names come from users' files, so control characters other than the newline are printed as escapes.
+// Names come from users' files, so control characters other than the newline, and bytes that are not UTF-8, are printed
+// as escapes.
 void print_line(std::string_view text = "");
 void print_to_stderr(std::string_view severity, std::string_view message);
+
+// Makes print_to_stderr write lines like those of a server's log in JSON, among which they will stand.
+void use_json_on_stderr(bool json);
 
 // "1.5 MiB"
 std::string describe_bytes(int64_t bytes);

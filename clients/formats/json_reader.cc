@@ -13,6 +13,7 @@
 #include "clients/formats/numbers.h"
 #include "clients/formats/port.h"
 #include "server/core/json_number.h"
+#include "server/core/text.h"
 
 namespace cameo {
 namespace {
@@ -23,6 +24,13 @@ struct ExactDocument : rapidjson::Document {
   bool RawNumber(const char* text, rapidjson::SizeType size, bool /*copy*/) {
     return server::add_number(*this, {text, size});
   }
+
+  // The parser checks the bytes of a string, but lets an escape such as \udc00 stand alone.
+  bool String(const char* text, rapidjson::SizeType size, bool copy) {
+    if (!server::is_utf8({text, size})) throw bad_input("a string has half of a surrogate pair, which is no character");
+    return rapidjson::Document::String(text, size, copy);
+  }
+  bool Key(const char* text, rapidjson::SizeType size, bool copy) { return String(text, size, copy); }
 };
 
 rapidjson::Document parse(std::string_view text) {

@@ -35,11 +35,15 @@ void JsonWriter::array(const std::function<void()>& write_entries) {
 }
 
 JsonWriter& JsonWriter::key(std::string_view name) {
-  stream_->writer.Key(name.data(), name.size());
+  value(name);
   return *this;
 }
 
-void JsonWriter::value(std::string_view text) { stream_->writer.String(text.data(), text.size()); }
+void JsonWriter::value(std::string_view text) {
+  const std::string valid = server::as_utf8(text);
+  stream_->writer.String(valid.data(), valid.size());
+}
+
 void JsonWriter::value(double number) { stream_->writer.Double(number); }
 
 void JsonWriter::literal(std::string_view text) {

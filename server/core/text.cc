@@ -15,35 +15,51 @@
 #include "server/core/fail.h"
 
 namespace cameo::server {
+namespace {
 
-bool is_utf8(std::string_view text) {
+// How many bytes at the start of `text` are whole characters.
+size_t utf8_length(std::string_view text) {
   rapidjson::MemoryStream stream(text.data(), text.size());
-  unsigned code_point = 0;
-  while (stream.Tell() < text.size()) {
-    if (!rapidjson::UTF8<>::Decode(stream, &code_point)) return false;
+  size_t length = 0;
+  for (unsigned code_point = 0; length < text.size() && rapidjson::UTF8<>::Decode(stream, &code_point);) {
+    length = stream.Tell();
   }
-  return true;
+  return length;
+}
+
+}  // namespace
+
+bool is_utf8(std::string_view text) { return utf8_length(text) == text.size(); }
+
+std::string as_utf8(std::string_view text) {
+  std::string result;
+  while (true) {
+    const size_t length = utf8_length(text);
+    result += text.substr(0, length);
+    if (length == text.size()) return result;
+    result += fmt::format("\\x{:02x}", static_cast<unsigned char>(text[length]));
+    text.remove_prefix(length + 1);
+  }
 }
 
 std::string printable(std::string_view text) {
   // gRPC may triple a status's length in encoding it, and clients drop trailers past 8 KiB.
   constexpr size_t kMaxBytes = 2000;
-  const std::string_view head = text.substr(0, kMaxBytes);
-  const bool valid = is_utf8(head);
+  constexpr size_t kLongestCharacter = 4;
 
   std::string result;
-  for (const unsigned char byte : head) {
-    if (result.size() >= kMaxBytes && byte < 0x80) return result + "...";
+  for (const unsigned char byte : as_utf8(text.substr(0, kMaxBytes + kLongestCharacter))) {
+    const bool starts_character = (byte & 0xc0) != 0x80;
+    if (result.size() >= kMaxBytes && starts_character) return result + "...";
     if (byte == '\n') {
       result += "\\n";
-    } else if (byte < ' ' || byte == 0x7f || (byte >= 0x80 && !valid)) {
-      if (result.size() >= kMaxBytes) return result + "...";
+    } else if (byte < ' ' || byte == 0x7f) {
       result += fmt::format("\\x{:02x}", byte);
     } else {
       result += static_cast<char>(byte);
     }
   }
-  return head.size() < text.size() ? result + "..." : result;
+  return result;
 }
 
 bool equal_without_case(std::string_view a, std::string_view b) {

@@ -10,6 +10,9 @@ namespace cameo::server {
 
 bool is_utf8(std::string_view text);
 
+// The same text, but with each byte that is not part of a character written as an escape, such as \xff.
+std::string as_utf8(std::string_view text);
+
 // Text from outside, made fit for a log or a header: one line of UTF-8, escaped where need be and cut if long.
 std::string printable(std::string_view text);
 

@@ -149,7 +149,7 @@ Rope encode(const Inference& inference, ModelInferResponse response) {
   response.set_id(inference.id);
   for (const RequestedOutput& output : inference.requested) {
     auto& described = *response.add_outputs();
-    described.set_name(output.name);
+    described.set_name(as_utf8(output.name));
     described.set_datatype(std::string(proto::datatype_name(output.tensor.dtype())));
     described.mutable_shape()->Assign(output.tensor.shape().begin(), output.tensor.shape().end());
     if (!output.shared) continue;

@@ -7,6 +7,7 @@
 
 #include "server/core/fail.h"
 #include "server/core/json_number.h"
+#include "server/core/text.h"
 
 namespace cameo::server {
 namespace {
@@ -27,9 +28,13 @@ class Filter : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Filter> {
   bool RawNumber(const char* text, SizeType size, bool /*copy*/) {
     return skips() || add_number(document_, {text, size});
   }
-  bool String(const char* text, SizeType size, bool copy) { return skips() || document_.String(text, size, copy); }
+  bool String(const char* text, SizeType size, bool copy) {
+    check_text({text, size});
+    return skips() || document_.String(text, size, copy);
+  }
 
   bool Key(const char* text, SizeType size, bool copy) {
+    check_text({text, size});
     if (skips()) return true;
     data_is_next_ = depth_ == kTensorDepth && std::string_view(text, size) == "data";
     return document_.Key(text, size, copy);
@@ -60,6 +65,12 @@ class Filter : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Filter> {
   }
 
  private:
+  // The parser checks the bytes of a string, but lets an escape such as \udc00 stand alone.
+  void check_text(std::string_view text) const {
+    if (is_utf8(text)) return;
+    reject("the string that ends at byte {} has half of a surrogate pair, which is no character", stream_.Tell());
+  }
+
   bool skips() {
     data_is_next_ = false;
     if (!in_data_ && ++values_ > kMaxValues) reject("the JSON has over {} values beside tensors' data", kMaxValues);
@@ -126,6 +137,11 @@ const Json* find_member(const Json& object, const char* key, rapidjson::Type typ
                                            : "a string");
   }
   return &member->value;
+}
+
+void JsonWriter::string(std::string_view value) {
+  if (!is_utf8(value)) return string(as_utf8(value));
+  String(value.empty() ? "" : value.data(), value.size());
 }
 
 void JsonWriter::number(float value) { write_float(*this, value); }

@@ -45,7 +45,8 @@ class JsonWriter : private StringSink, public rapidjson::Writer<StringSink> {
  public:
   JsonWriter() : Writer(static_cast<StringSink&>(*this)) {}
 
-  void string(std::string_view value) { String(value.empty() ? "" : value.data(), value.size()); }
+  // Names and messages come from users' files, so whatever is not UTF-8 in them is written as escapes.
+  void string(std::string_view value);
 
   void member(const char* key, std::string_view value) {
     Key(key);
