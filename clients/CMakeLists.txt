@@ -23,4 +23,4 @@ add_executable(cameo cli/main.cc)
 target_link_libraries(cameo PRIVATE cameo_clients cameo_clients_internals)
 
 # These only parse flags or make calls, and their libraries take long to optimize.
-set_source_files_properties(cli/main.cc cli/serve.cc client.cc PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(cli/main.cc cli/serve.cc cli/triton_flags.cc client.cc PROPERTIES COMPILE_OPTIONS -O0)

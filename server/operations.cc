@@ -6,6 +6,7 @@
 #include "proto/statistics.pb.h"
 #include "proto/tensors.h"
 #include "server/core/fail.h"
+#include "server/core/message_text.h"
 #include "server/service.h"
 
 namespace cameo::server {
@@ -24,7 +25,7 @@ void model_ready(Service& service, const ModelReadyRequest& request, ModelReadyR
 }
 
 void server_metadata(Service& service, const ServerMetadataRequest&, ServerMetadataResponse& reply) {
-  reply.set_name("cameo");
+  reply.set_name(service.options().name);
   reply.set_version(std::string(version()));
   for (const char* extension :
        {"binary_tensor_data", "classification", "model_configuration", "model_repository",
@@ -214,6 +215,7 @@ void Operation::perform(Service& service, MessagePtr request, Respond respond) c
   const auto task = [this, &service, request = std::move(request), respond = std::move(respond)] {
     const std::unique_ptr<Message> reply(reply_type.New());
     const std::optional<Error> error = attempt([&] { answer(service, *request, *reply); });
+    make_strings_utf8(*reply);
     respond(*reply, error);
   };
   Repository& repository = service.repository();

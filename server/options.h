@@ -3,6 +3,7 @@
 #include <chrono>
 #include <cstddef>
 #include <limits>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -25,6 +26,19 @@ struct Endpoint {
   std::string host = "127.0.0.1";
   int threads = 0;  // 0: one for every four of the engine's
   TlsFiles tls;
+  bool shares_port = false;  // with other servers that say the same
+};
+
+// How gRPC's connections are kept alive, and for how long. The numbers are gRPC's own defaults, and Triton's.
+struct GrpcConnections {
+  int keepalive_ms = 7'200'000;
+  std::optional<int> keepalive_timeout_ms;  // default: the limit for a client that stalls
+  bool pings_without_calls = false;
+  int max_pings_without_data = 2;
+  std::optional<int> min_ping_interval_ms;  // with neither of these two, clients may ping as often as they like
+  std::optional<int> max_ping_strikes;
+  int max_age_ms = 0;  // 0: no limit
+  int max_age_grace_ms = 0;
 };
 
 struct Limits {
@@ -48,8 +62,10 @@ struct RepositoryOptions {
   std::vector<std::string> paths;
   ControlMode mode = ControlMode::kNone;
   std::vector<std::string> startup_models;  // in explicit mode; "*" is all
-  Seconds poll_interval{15};
+  std::string config_name;                  // a model's configs/NAME.pbtxt, if it has one, replaces its config.pbtxt
+  Seconds poll_interval{15};                // 0: never
   int load_threads = 4;
+  int load_retries = 0;
   bool load_on_demand = false;
   bool allow_upload = false;
   ModelDefaults defaults;
@@ -65,9 +81,11 @@ struct LogOptions {
 };
 
 struct ServerOptions {
+  std::string name = "cameo";  // in its metadata
   Endpoint http{.port = 8000};
   Endpoint grpc{.port = 8001};
   Endpoint metrics{.port = 8002, .threads = 1};
+  GrpcConnections grpc_connections;
   Limits limits;
   RepositoryOptions repository;
   LogOptions log;

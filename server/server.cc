@@ -33,6 +33,10 @@ class StopSignal {
     std::signal(SIGPIPE, SIG_IGN);
   }
 
+  void wait() const {
+    while (sigwaitinfo(&signals_, nullptr) < 0) continue;
+  }
+
   // False if the time ran out first.
   bool wait(Seconds limit) const {
     const auto whole = std::chrono::floor<std::chrono::seconds>(limit);
@@ -119,7 +123,7 @@ class Server {
 
   // In the background, so that a signal is heeded during a load.
   void poll() {
-    if (options_.repository.mode != ControlMode::kPoll || !service_.has_started() || polling_.exchange(true)) return;
+    if (!service_.has_started() || polling_.exchange(true)) return;
     service_.repository().loaders().post([this] {
       if (const auto error = attempt([&] { service_.repository().poll(); })) {
         log(Level::kError, "cannot poll the repository", {{"error", error->what()}});
@@ -194,7 +198,11 @@ void serve(const ServerOptions& options, const std::function<void(const Offer&)>
 
   Server server(options, on_started);
   server.start();
-  while (!stop.wait(options.repository.poll_interval)) server.poll();
+  if (options.repository.mode == ControlMode::kPoll && options.repository.poll_interval > Seconds::zero()) {
+    while (!stop.wait(options.repository.poll_interval)) server.poll();
+  } else {
+    stop.wait();
+  }
   const std::optional<Error> failure = attempt([&] { server.drain(); });
   exit_soon(failure ? EXIT_FAILURE : EXIT_SUCCESS);
   if (failure) throw Error(*failure);

@@ -3,11 +3,13 @@
 #include "clients/cli/serve.h"
 
 #include <CLI/CLI.hpp>
+#include <filesystem>
 #include <limits>
 
 #include "clients/cli/engine_flags.h"
 #include "clients/cli/offer.h"
 #include "clients/cli/terminal.h"
+#include "clients/cli/triton_flags.h"
 #include "server/server.h"
 
 namespace cameo::cli {
@@ -19,35 +21,6 @@ using server::Seconds;
 
 constexpr int kMost = std::numeric_limits<int>::max();
 constexpr int kMostThreads = 256;
-
-// Triton's flags that tune what cameo lacks. Those that would restrict access are not here, and so are errors.
-constexpr const char* kIgnoredFlags[] = {
-    "--allow-cpu-metrics",
-    "--allow-gpu-metrics",
-    "--backend-config",
-    "--backend-directory",
-    "--buffer-manager-thread-count",
-    "--cache-config",
-    "--cuda-memory-pool-byte-size",
-    "--disable-auto-complete-config",
-    "--grpc-http2-max-ping-strikes",
-    "--grpc-http2-max-pings-without-data",
-    "--grpc-http2-min-recv-ping-interval-without-data",
-    "--grpc-infer-allocation-pool-size",
-    "--grpc-infer-response-compression-level",
-    "--grpc-keepalive-permit-without-calls",
-    "--grpc-keepalive-time",
-    "--grpc-keepalive-timeout",
-    "--id",
-    "--metrics-config",
-    "--metrics-interval-ms",
-    "--min-supported-compute-capability",
-    "--pinned-memory-pool-byte-size",
-    "--rate-limit",
-    "--repoagent-directory",
-    "--strict-model-config",
-    "--trace-config",
-};
 
 // The options, and the flags that only together say what they are.
 struct Flags {
@@ -117,11 +90,11 @@ class Section {
   }
 
   template <typename T>
-  void choice(const std::string& name, T& value, const std::map<std::string, T>& choices, const std::string& kind,
-              const std::string& help) {
+  CLI::Option* choice(const std::string& name, T& value, const std::map<std::string, T>& choices,
+                      const std::string& kind, const std::string& help) {
     const auto set = [&value, choices](const std::string& given) { value = choices.at(given); };
-    command_.add_option_function<std::string>(name, set, help)
-        ->check(CLI::IsMember(choices))
+    return command_.add_option_function<std::string>(name, set, help)
+        ->transform(CLI::IsMember(choices, CLI::ignore_case))
         ->option_text(kind)
         ->group(heading_);
   }
@@ -133,32 +106,55 @@ class Section {
 
 void add_model_flags(Section section, Flags& flags) {
   server::RepositoryOptions& models = flags.options.repository;
-  section.list("--model-repository,--model-store", flags.repositories, "PATH", "The same as a PATH");
+  section.list("--model-repository,--model-store,--model-repo", flags.repositories, "PATH", "The same as a PATH");
   section.choice("--model-control-mode", models.mode,
                  {{"none", ControlMode::kNone}, {"explicit", ControlMode::kExplicit}, {"poll", ControlMode::kPoll}},
                  "MODE", "none: load all, once (the default); explicit: as clients ask; poll: follow the files");
   section.list("--load-model", models.startup_models, "NAME", "Load at the start, in explicit mode; * is all");
-  section.seconds("--repository-poll-secs", models.poll_interval, "Default: 15");
+  section.seconds("--repository-poll-secs", models.poll_interval, "Default: 15; 0 is never", 0);
+  section.text("--model-config-name", models.config_name, "NAME", "Prefer configs/NAME.pbtxt to config.pbtxt")
+      ->check([](const std::string& name) {
+        // The parser takes the next argument for a value that is left empty.
+        const bool is_name = !name.empty() && !name.starts_with('-') && name.find('/') == std::string::npos;
+        return is_name ? "" : "expected the NAME of a file configs/NAME.pbtxt";
+      });
   section.flag("--load-on-demand", models.load_on_demand, "Load on first use, and evict the least recently used");
-  section.number("--model-load-thread-count", models.load_threads, 1, kMostThreads, "Loads at a time; default 4");
+  section.number("--model-load-thread-count", models.load_threads, 0, kMostThreads, "Loads at a time; default 4");
+  section.number("--model-load-retry-count", models.load_retries, 0, kMost, "More tries after a failure; default 0");
   section.toggle("--exit-on-error", flags.options.exit_on_error, "If a model fails at the start; default true");
   section.toggle("--strict-readiness", flags.options.strict_readiness, "Not ready while one has; default true");
 }
 
 void add_port_flags(Section section, Flags& flags) {
   section.text("--host", flags.host, "ADDRESS", "Default: 127.0.0.1; 0.0.0.0 opens the ports to the network");
-  const auto add = [&](const std::string& name, Endpoint& endpoint) {
+  const auto add = [&](const std::string& name, Endpoint& endpoint, const std::string& usual_address) {
     endpoint.host.clear();
     section.number("--" + name + "-port", endpoint.port, 0, 65535, "Default: " + std::to_string(endpoint.port));
-    section.text("--" + name + "-address", endpoint.host, "ADDRESS", "Default: as --host");
+    section.text("--" + name + "-address", endpoint.host, "ADDRESS", "Default: as " + usual_address);
     section.toggle("--allow-" + name, endpoint.enabled, "Default: true");
   };
-  add("http", flags.options.http);
-  add("grpc", flags.options.grpc);
-  add("metrics", flags.options.metrics);
+  add("http", flags.options.http, "--host");
+  add("grpc", flags.options.grpc, "--host");
+  add("metrics", flags.options.metrics, "--http-address");
+  section.toggle("--reuse-http-port", flags.options.http.shares_port, "Share it with servers that also say so");
+  section.toggle("--reuse-grpc-port", flags.options.grpc.shares_port, "Likewise");
+  section.text("--id", flags.options.name, "NAME", "The server's name in its metadata; default cameo");
   const std::string help = "Network threads; default: a quarter of --threads";
   section.number("--http-thread-count", flags.options.http.threads, 1, kMostThreads, help);
   section.number("--grpc-infer-thread-count", flags.options.grpc.threads, 1, kMostThreads, help);
+}
+
+void add_connection_flags(Section section, server::GrpcConnections& grpc) {
+  section.number("--grpc-keepalive-time", grpc.keepalive_ms, 1, kMost, "Between pings; default 2 hours");
+  section.number("--grpc-keepalive-timeout", grpc.keepalive_timeout_ms, 0, kMost, "Default: as --client-timeout-secs");
+  section.toggle("--grpc-keepalive-permit-without-calls", grpc.pings_without_calls, "Ping an idle connection too");
+  section.number("--grpc-http2-max-pings-without-data", grpc.max_pings_without_data, 0, kMost, "Default: 2; 0 is any");
+  section.number("--grpc-http2-min-recv-ping-interval-without-data", grpc.min_ping_interval_ms, 0, kMost,
+                 "A client's ping that comes sooner is a strike; default 5 minutes");
+  section.number("--grpc-http2-max-ping-strikes", grpc.max_ping_strikes, 0, kMost,
+                 "Default: any, but 2 with the flag above");
+  section.number("--grpc-max-connection-age", grpc.max_age_ms, 0, kMost, "Then the client must connect again");
+  section.number("--grpc-max-connection-age-grace", grpc.max_age_grace_ms, 0, kMost, "For the calls still open then");
 }
 
 void add_limit_flags(Section section, server::ServerOptions& options) {
@@ -191,8 +187,11 @@ void add_security_flags(Section section, Flags& flags) {
 }
 
 void add_log_flags(Section section, server::LogOptions& log) {
-  section.choice("--log-format", log.json, {{"text", false}, {"json", true}, {"default", false}, {"ISO8601", false}},
-                 "text|json", "Default: text");
+  section
+      .choice("--log-format", log.json, {{"text", false}, {"json", true}, {"default", false}, {"ISO8601", false}},
+              "text|json", "Default: text")
+      ->each([](const std::string& format) { use_json_on_stderr(format == "json"); })
+      ->trigger_on_parse();  // before any other flag has something to say
   section.text("--log-file", log.file, "FILE", "Default: standard error");
   section.toggle("--log-verbose", log.verbose, "Also log the requests that succeed");
   section.toggle("--log-info", log.info, "Default: true");
@@ -200,37 +199,56 @@ void add_log_flags(Section section, server::LogOptions& log) {
   section.toggle("--log-error", log.error, "Default: true");
 }
 
-void add_ignored_flags(CLI::App& command) {
-  for (const std::string name : kIgnoredFlags) {
-    const auto warn = [name](const std::vector<std::string>&) { print_to_stderr("warning", name + " has no effect"); };
-    command.add_option_function<std::vector<std::string>>(name, warn)
-        ->type_size(0, 1)
-        ->allow_extra_args(false)
-        ->group("");
-  }
+// Triton's HTTP library marks the kind of an address, and gRPC puts one of IPv6 in brackets.
+std::string plain_address(std::string address) {
+  if (address.starts_with("ipv4:") || address.starts_with("ipv6:")) address.erase(0, std::size("ipv6"));
+  return address.starts_with('[') && address.ends_with(']') ? address.substr(1, address.size() - 2) : address;
 }
 
-server::ServerOptions settle(Flags flags) {
+void settle_grpc_tls(const CLI::App& command, Flags& flags) {
+  // In Triton, even --grpc-use-ssl-mutual=false turns TLS on. A port must not be left open because of that.
+  const bool is_implied = command.count("--grpc-use-ssl-mutual") > 0 && command.count("--grpc-use-ssl") == 0 &&
+                          !flags.grpc_tls.certificate.empty();
+  const auto ignore = [&](const std::string& name, const std::string& needed) {
+    if (command.count(name) > 0) print_to_stderr("warning", name + " has no effect without " + needed);
+  };
+  if (!flags.grpc_tls_is_mutual) ignore("--grpc-root-cert", "--grpc-use-ssl-mutual");
+  if (!flags.grpc_uses_tls && !flags.grpc_tls_is_mutual && !is_implied) {
+    ignore("--grpc-server-cert", "--grpc-use-ssl");
+    return ignore("--grpc-server-key", "--grpc-use-ssl");
+  }
+  server::TlsFiles& tls = flags.options.grpc.tls = flags.grpc_tls;
+  if (tls.certificate.empty() || tls.key.empty()) throw CLI::RequiredError("--grpc-server-cert with --grpc-server-key");
+  if (flags.grpc_tls_is_mutual && tls.client_authority.empty()) throw CLI::RequiredError("--grpc-root-cert");
+  // --tls-client-ca speaks for every port.
+  if (!flags.grpc_tls_is_mutual) tls.client_authority = flags.tls.client_authority;
+}
+
+server::ServerOptions settle(const CLI::App& command, Flags flags) {
   server::ServerOptions& options = flags.options;
   server::RepositoryOptions& models = options.repository;
   models.paths.insert(models.paths.end(), flags.repositories.begin(), flags.repositories.end());
   if (models.paths.empty()) throw CLI::RequiredError("A PATH to serve");
+  for (const std::string& path : models.paths) {
+    if (std::error_code absent; path.find("://") == std::string::npos || std::filesystem::exists(path, absent))
+      continue;
+    throw CLI::ValidationError("--model-repository", "object storage is not supported; copy the models to a folder");
+  }
+  models.load_threads = std::max(models.load_threads, 1);
+  if (command.count("--repository-poll-secs") > 0 && models.mode != ControlMode::kPoll) {
+    print_to_stderr("warning", "--repository-poll-secs has no effect without --model-control-mode poll");
+  }
   // gRPC and protobuf count a message's bytes in an int.
   options.limits.grpc_message_bytes = std::min<size_t>(options.limits.grpc_message_bytes, kMost);
   if (!models.startup_models.empty() && models.mode != ControlMode::kExplicit && !models.load_on_demand) {
     throw CLI::ValidationError("--load-model", "needs --model-control-mode explicit or --load-on-demand");
   }
+  if (options.metrics.host.empty()) options.metrics.host = options.http.host;
   for (Endpoint* endpoint : {&options.http, &options.grpc, &options.metrics}) {
-    if (endpoint->host.empty()) endpoint->host = flags.host;
+    endpoint->host = plain_address(endpoint->host.empty() ? flags.host : endpoint->host);
     endpoint->tls = flags.tls;
   }
-  if (flags.grpc_uses_tls || flags.grpc_tls_is_mutual) {
-    server::TlsFiles& tls = options.grpc.tls = flags.grpc_tls;
-    if (tls.certificate.empty() || tls.key.empty())
-      throw CLI::RequiredError("--grpc-server-cert with --grpc-server-key");
-    if (flags.grpc_tls_is_mutual && tls.client_authority.empty()) throw CLI::RequiredError("--grpc-root-cert");
-    if (!flags.grpc_tls_is_mutual) tls.client_authority.clear();
-  }
+  settle_grpc_tls(command, flags);
   return options;
 }
 
@@ -240,19 +258,21 @@ void add_serve_command(CLI::App& app) {
   const auto flags = std::make_shared<Flags>();
   server::ServerOptions& options = flags->options;
   CLI::App& command = *app.add_subcommand("serve", "Serve models over gRPC and HTTP");
-  command.footer("Example:\n  cameo serve model.onnx")->callback([flags] {
-    server::serve(settle(*flags), [&](const server::Offer& offer) { print_offer(offer, flags->json); });
+  command.footer("Example:\n  cameo serve model.onnx")->callback([flags, &command] {
+    server::serve(settle(command, *flags), [&](const server::Offer& offer) { print_offer(offer, flags->json); });
   });
   command.add_option("PATH", options.repository.paths, "An .onnx file, a folder of them, or a Triton model repository")
       ->type_name("");
+  command.option_defaults()->take_last();  // as Triton does with a flag that is repeated
   command.add_flag("--json", flags->json, "Once started, print the ports and models as JSON");
   add_engine_flags(command, options.threads, options.repository.defaults.engine);
   add_model_flags({command, "Models"}, *flags);
   add_port_flags({command, "Ports"}, *flags);
+  add_connection_flags({command, "gRPC connections, with times in milliseconds"}, options.grpc_connections);
   add_limit_flags({command, "Limits"}, options);
   add_security_flags({command, "Security"}, *flags);
   add_log_flags({command, "Logs"}, options.log);
-  add_ignored_flags(command);
+  add_triton_flags(command);
 }
 
 }  // namespace cameo::cli

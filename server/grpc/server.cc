@@ -146,21 +146,32 @@ std::shared_ptr<grpc::ServerCredentials> credentials_for(const TlsFiles& tls) {
   return grpc::SslServerCredentials(options);
 }
 
+int client_timeout_ms(const Limits& limits) { return std::min(limits.client_timeout, Seconds(24h)) / 1ms; }
+
 void set_limits(grpc::ServerBuilder& builder, const Limits& limits) {
-  const int timeout_ms = std::min(limits.client_timeout, Seconds(24h)) / 1ms;
   builder.SetMaxReceiveMessageSize(std::min(limits.grpc_message_bytes, memory_limit()));
   builder.AddChannelArgument(GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION, 0);
   // Messages on their way in are gRPC's to count. Past its quota it closes idle connections and ends calls.
   constexpr int kReflectionThreads = 16;  // each of that service's open calls holds one
   builder.SetResourceQuota(grpc::ResourceQuota().Resize(memory_limit() / 2).SetMaxThreads(kReflectionThreads));
-  // Clients set their own keep-alive, and by default would be cut off for it.
-  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PING_STRIKES, 0);
   builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, kMaxCallsPerConnection);
-  builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, timeout_ms);
+  builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, client_timeout_ms(limits));
+}
+
+void set_keepalive(grpc::ServerBuilder& builder, const GrpcConnections& options, const Limits& limits) {
+  const auto set = [&](const char* name, int value) { builder.AddChannelArgument(name, value); };
+  set(GRPC_ARG_KEEPALIVE_TIME_MS, options.keepalive_ms);
   // This is also how long a write may block, which no cancellation interrupts.
-  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, timeout_ms);
-  // Otherwise a second server would quietly share the port.
-  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+  set(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, options.keepalive_timeout_ms.value_or(client_timeout_ms(limits)));
+  set(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, options.pings_without_calls);
+  set(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, options.max_pings_without_data);
+  // Clients set their own keep-alive, and under gRPC's default of two strikes would be cut off for it.
+  set(GRPC_ARG_HTTP2_MAX_PING_STRIKES, options.max_ping_strikes.value_or(options.min_ping_interval_ms ? 2 : 0));
+  if (options.min_ping_interval_ms) {
+    set(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, *options.min_ping_interval_ms);
+  }
+  if (options.max_age_ms > 0) set(GRPC_ARG_MAX_CONNECTION_AGE_MS, options.max_age_ms);
+  if (options.max_age_grace_ms > 0) set(GRPC_ARG_MAX_CONNECTION_AGE_GRACE_MS, options.max_age_grace_ms);
 }
 
 class GrpcServer : public FrontEnd {
@@ -181,7 +192,10 @@ class GrpcServer : public FrontEnd {
     grpc::ServerBuilder builder;
     builder.AddListeningPort(address, credentials_for(endpoint.tls), &port_);
     builder.RegisterService(&methods_);
+    // Left to gRPC, a second server would quietly share the port.
+    builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, endpoint.shares_port ? 1 : 0);
     set_limits(builder, service.options().limits);
+    set_keepalive(builder, service.options().grpc_connections, service.options().limits);
     for (int i = 0; i < endpoint.threads; ++i) loops_.emplace_back(methods_, builder.AddCompletionQueue());
     server_ = builder.BuildAndStart();
     if (!server_) {

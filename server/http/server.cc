@@ -27,6 +27,7 @@ using boost::system::error_code;
 using Executor = asio::io_context::executor_type;
 using Socket = asio::basic_stream_socket<tcp, Executor>;
 using Timer = asio::basic_waitable_timer<Clock, asio::wait_traits<Clock>, Executor>;
+using ReusePort = asio::detail::socket_option::boolean<SOL_SOCKET, SO_REUSEPORT>;
 using Completion = std::function<void(const error_code&, size_t bytes)>;
 
 constexpr size_t kHeadReadBytes = 8 << 10;
@@ -268,7 +269,12 @@ class HttpServer : public FrontEnd {
     try {
       const asio::ip::address address =
           asio::ip::make_address(endpoint.host == "localhost" ? "127.0.0.1" : endpoint.host);
-      acceptor_ = {loops_.front().context, tcp::endpoint(address, endpoint.port)};
+      const tcp::endpoint local(address, endpoint.port);
+      acceptor_.open(local.protocol());
+      acceptor_.set_option(tcp::acceptor::reuse_address(true));
+      acceptor_.set_option(ReusePort(endpoint.shares_port));
+      acceptor_.bind(local);
+      acceptor_.listen();
     } catch (const boost::system::system_error& error) {
       fail(ErrorCode::kUnavailable, "cannot serve HTTP on {}:{}: {}", endpoint.host, endpoint.port,
            error.code().message());

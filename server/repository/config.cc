@@ -109,7 +109,8 @@ std::string device_of_instances(const ModelConfig& config, const std::string& pr
 
 }  // namespace
 
-Config::Config(ModelSource source, const std::string& json) : source_(std::move(source)) {
+Config::Config(ModelSource source, const std::string& json, const std::string& config_name)
+    : source_(std::move(source)) {
   if (!source_.rival.empty()) {
     fail(ErrorCode::kInvalidModel, "both {} and {} have this name; rename one", source_.path, source_.rival);
   }
@@ -117,7 +118,7 @@ Config::Config(ModelSource source, const std::string& json) : source_(std::move(
   message_ = config;
   if (!json.empty()) {
     parse_json(json, *config);
-  } else if (const std::string path = source_.config_file(); !path.empty()) {
+  } else if (const std::string path = source_.config_file(config_name); !path.empty()) {
     parse_text(path, *config);
   }
 

@@ -12,8 +12,8 @@ namespace cameo::server {
 // A model's config as it was written, and what follows from it before any file is loaded.
 class Config {
  public:
-  // Reads `json` if it is not empty, else the model's config.pbtxt if it has one. Throws for what cameo cannot run.
-  Config(ModelSource source, const std::string& json);
+  // Reads `json` if it is not empty, else the model's config file if it has one. Throws for what cameo cannot run.
+  Config(ModelSource source, const std::string& json, const std::string& config_name);
 
   const ModelSource& source() const { return source_; }
   const inference::ModelConfig& message() const { return *message_; }

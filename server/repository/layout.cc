@@ -126,7 +126,9 @@ std::string ModelSource::file(const std::string& subfolder, const std::string& r
   return found;
 }
 
-std::string ModelSource::config_file() const {
+std::string ModelSource::config_file(const std::string& config_name) const {
+  const fs::path named = fs::path(path) / "configs" / (config_name + ".pbtxt");
+  if (!config_name.empty() && is_file(named)) return named;
   const fs::path config = fs::path(path) / kConfigName;
   return is_file(config) ? config : "";
 }

@@ -25,8 +25,8 @@ struct ModelSource {
   // A path that a config gives, below the model's folder. Throws if it would lead out.
   std::string file(const std::string& subfolder, const std::string& relative) const;
 
-  // Empty if it has none.
-  std::string config_file() const;
+  // Its configs/NAME.pbtxt, or else its config.pbtxt. Empty if it has neither.
+  std::string config_file(const std::string& config_name) const;
 
   // `filename` is a file in the version's folder, or a folder there that holds a model.onnx and its weights.
   std::string onnx_file(int64_t version, const std::string& filename) const;

@@ -96,7 +96,7 @@ std::vector<std::string> Repository::load_source(const ModelSource& source, cons
 
   const std::optional<Error> error = attempt([&] {
     if (stopping_) fail(ErrorCode::kUnavailable, "the server is stopping");
-    const Config config(source, json);
+    const Config config(source, json, options_.config_name);
     std::unique_lock wiring(wiring_, std::defer_lock);
     if (!config.steps().empty()) wiring.lock();
     // Before taking the lock, so that no thread ever holds those of two models.
@@ -105,7 +105,11 @@ std::vector<std::string> Repository::load_source(const ModelSource& source, cons
     lock.lock();
     catalog_.mark_loading(name);
     const bool is_new = catalog_.versions_of(name).empty();
-    catalog_.publish(name, load_versions(config, std::hash<std::string>()(json), version));
+    const auto load = [&] { catalog_.publish(name, load_versions(config, std::hash<std::string>()(json), version)); };
+    for (int retries = options_.load_retries; const std::optional<Error> failure = attempt(load); --retries) {
+      if (retries == 0 || stopping_) throw Error(*failure);
+      log(Level::kWarning, "retrying the load", {{"model", name}, {"version", version}, {"error", failure->what()}});
+    }
     record.is_only_a_member = !ancestors.empty() && (is_new || record.is_only_a_member);
     if (std::vector ignored = config.ignored(); ignored != std::exchange(record.ignored, ignored) && !ignored.empty()) {
       log(Level::kWarning, "parts of the config have no effect", {{"model", name}, {"ignored", join(ignored)}});
