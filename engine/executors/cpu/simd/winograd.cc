@@ -1,5 +1,7 @@
 #include "engine/executors/cpu/simd/winograd.h"
 
+#include <type_traits>
+
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "engine/executors/cpu/simd/winograd.cc"
 #include <hwy/foreach_target.h>
@@ -54,6 +56,67 @@ HWY_INLINE void on_both_axes(Transform transform, In in, Out out) {
   });
 }
 
+bool survey_weights(const float* taps, int64_t channels, int64_t pitch, float* gains) {
+  constexpr float kMostZeros = 1.0f / 8, kFinestRoundStep = 1.0f / 256;
+  bool looks_trained = true;
+  for (int64_t column = 0; column < pitch; column += kLanes) {
+    Vec lowest = splat(0), highest = splat(0), zeros = splat(0), remainder = splat(0);
+    for (int64_t channel = 0; channel < channels; ++channel) {
+      Vec squares = splat(0);
+      for (int tap = 0; tap < 9; ++tap) {
+        const Vec weight = load(taps + (tap * channels + channel) * pitch + column);
+        const Vec steps = weight * splat(1 / kFinestRoundStep);
+        lowest = hn::Min(lowest, weight);
+        highest = hn::Max(highest, weight);
+        zeros = zeros + hn::IfThenElseZero(hn::Eq(weight, splat(0)), splat(1));
+        remainder = hn::Max(remainder, hn::Abs(steps - hn::Round(steps)));
+        squares = hn::MulAdd(weight, weight, squares);
+      }
+      gains[channel] += sum_of(squares);
+    }
+    const auto has_both_signs = hn::And(hn::Lt(lowest, splat(0)), hn::Gt(highest, splat(0)));
+    const auto is_dense = hn::Le(zeros, splat(kMostZeros * 9 * static_cast<float>(channels)));
+    const auto is_trained = hn::And(hn::And(has_both_signs, is_dense), hn::Gt(remainder, splat(0)));
+    looks_trained &= hn::AllTrue(kFloats, hn::Or(is_trained, hn::Eq(lowest, highest)));
+  }
+  return looks_trained;
+}
+
+bool is_even(const PatchPixels& pixels, int64_t channels, const float* gains) {
+  // In an even patch the share is 1/36. This lets the patch's rounding errors be about 8 times those of an even one.
+  constexpr float kLeastShare = 1.0f / 2048;
+  // Two terms that reach down to their last four bits leave a sum no room to be exact.
+  constexpr int kLastBits = 0xF;
+  constexpr size_t kLeastLongValues = 2;
+
+  constexpr int kMiddle = std::extent_v<decltype(pixels.middle)>;
+  Vec whole = splat(0), middle[kMiddle];
+  size_t long_values[kMiddle] = {};
+  unrolled<kMiddle>([&](int i) CAMEO_INLINED { middle[i] = splat(0); });
+  for_each_vector(channels, [&](int64_t at, int64_t n) CAMEO_INLINED {
+    const Vec gain = load(gains + at, n);
+    unrolled<kPatchSide>([&](int y) CAMEO_INLINED {
+      Vec row = splat(0);
+      unrolled<kPatchSide>([&](int x) CAMEO_INLINED {
+        const Vec value = load(pixels.all[y * kPatchSide + x] + at, n);
+        row = hn::MulAdd(value, value, row);
+      });
+      whole = hn::MulAdd(row, gain, whole);
+    });
+    unrolled<kMiddle>([&](int i) CAMEO_INLINED {
+      const Vec value = load(pixels.middle[i] + at, n);
+      middle[i] = hn::MulAdd(value * gain, value, middle[i]);
+      const auto last_bits = hn::BitCast(kInts, value) & hn::Set(kInts, kLastBits);
+      long_values[i] += hn::CountTrue(kInts, hn::Gt(last_bits, hn::Zero(kInts)));
+    });
+  });
+  const float least = sum_of(whole) * kLeastShare;
+  bool even = true;
+  unrolled<kMiddle>([&](int i)
+                        CAMEO_INLINED { even &= sum_of(middle[i]) > least && long_values[i] >= kLeastLongValues; });
+  return even;
+}
+
 void transform_weights(const float* taps, int64_t count, int row, float* points, int64_t pitch) {
   constexpr float kPowers[kPatchSide][3] = {{1, 0, 0},  {1, kA, 0.5f}, {1, -kA, 0.5f},
                                             {1, kB, 2}, {1, -kB, 2},   {0, 0, 1}};
@@ -83,11 +146,10 @@ void transform_patch(const float* const* pixels, int64_t channels, float* points
   });
 }
 
-bool finish_patch(const float* points, int64_t pitch, const PatchResults& results, const Finish& shared_finish,
+void finish_patch(const float* points, int64_t pitch, const PatchResults& results, const Finish& shared_finish,
                   int64_t column, int64_t columns) {
   constexpr int kResults = kPatchStep * kPatchStep;
   const Finish finish = shared_finish;  // a copy cannot alias the stores
-  Vec total = splat(0);
   for (int64_t i = 0; i < columns; i += kLanes) {
     Vec sums[kResults];
     on_both_axes<kPatchSide, kPatchStep>([](auto in, auto out) CAMEO_INLINED { points_to_results(in, out); },
@@ -95,19 +157,16 @@ bool finish_patch(const float* points, int64_t pitch, const PatchResults& result
                                          [&](int pixel, Vec value) CAMEO_INLINED { sums[pixel] = value; });
     const FirstPart first_part(finish, column + i, columns - i);
     for (int pixel = 0; pixel < kResults; ++pixel) {
-      if (!results.out[pixel]) continue;
-      total = total + sums[pixel];
-      first_part.apply(sums[pixel], results.residual[pixel], results.out[pixel]);
+      if (results.out[pixel]) first_part.apply(sums[pixel], results.residual[pixel], results.out[pixel]);
     }
   }
   finish_rows(results.out, results.residual, kResults, finish, column, columns);
-  return hn::AllTrue(kFloats, hn::IsFinite(total));
 }
 
 }  // namespace
 
 const WinogradKernels* kernels_for_winograd() {
-  static constexpr WinogradKernels kKernels{transform_weights, transform_patch, finish_patch};
+  static constexpr WinogradKernels kKernels{survey_weights, is_even, transform_weights, transform_patch, finish_patch};
   return &kKernels;
 }
 

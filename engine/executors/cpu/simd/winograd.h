@@ -17,16 +17,29 @@ struct PatchResults {
   const float* residual[kPatchStep * kPatchStep];
 };
 
+// Where a patch's pixels lie. Those outside the image point at zeros.
+struct PatchPixels {
+  const float* all[kPatchPoints];
+  const float* middle[4];  // every window that gives a result holds one of these
+};
+
 struct WinogradKernels {
+  // Whether the filters of one panel, [9][channels][pitch], look trained: each has both signs, few zeros, and weights
+  // that are not round numbers, or else is all zeros. Adds the squares of each channel's weights to its gain.
+  bool (*survey_weights)(const float* taps, int64_t channels, int64_t pitch, float* gains);
+
+  // Whether each of the middle pixels has a fair share of the patch's energy, in which each channel counts by its gain,
+  // and has values that use all their bits. That is never so if a value is not finite, or a sum could overflow.
+  bool (*is_even)(const PatchPixels& pixels, int64_t channels, const float* gains);
+
   // From the taps, [9][count], to the six points of one row of the patch, which lie `pitch` apart.
   void (*transform_weights)(const float* taps, int64_t count, int row, float* points, int64_t pitch);
 
   // From the patch's pixels to its points, which lie `pitch` apart and are written up to a whole vector.
   void (*transform_patch)(const float* const* pixels, int64_t channels, float* points, int64_t pitch);
 
-  // From the products at each point to the results' channels [column, column + columns). Returns whether all the sums
-  // were finite.
-  bool (*finish_patch)(const float* points, int64_t pitch, const PatchResults& results, const Finish& finish,
+  // From the products at each point to the results' channels [column, column + columns).
+  void (*finish_patch)(const float* points, int64_t pitch, const PatchResults& results, const Finish& finish,
                        int64_t column, int64_t columns);
 };
 
