@@ -34,7 +34,7 @@ void narrow_to_slices(Graph& graph);
 // Merges equal constants and equal nodes.
 void merge_duplicates(Graph& graph);
 
-// Computes in float32 what the graph computes in 16-bit floats, rounding only where the graph itself casts.
+// Computes in float32 what the graph computes in 16-bit floats, and rounds only those values that must be.
 void widen_half_floats(Graph& graph);
 
 }  // namespace cameo
