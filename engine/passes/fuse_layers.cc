@@ -1,6 +1,8 @@
+#include <algorithm>
 #include <cmath>
 
 #include "engine/passes/channels.h"
+#include "engine/passes/exactness.h"
 #include "engine/passes/rules.h"
 #include "ops/composites/layers.h"
 #include "ops/primitives/views.h"
@@ -9,6 +11,8 @@ namespace cameo {
 namespace {
 
 using Residual = Epilogue::Residual;
+
+constexpr const char* kRoundsDifferently = "it would round differently, where the result may be exact and tested";
 
 Patch make_layer(Node& node, const Symbols&) {
   const Conv* conv = node.op.as<Conv>();
@@ -45,6 +49,27 @@ Patch with_epilogue(Value* result, const Epilogue& epilogue, std::function<void(
           {&layer}};
 }
 
+bool is_all(const Value* constant, float number) {
+  const Tensor numbers = constant->constant->load();
+  return std::ranges::all_of(numbers.values<float>(), [=](float value) { return value == number; });
+}
+
+// A layer has one scale and one bias, and rounds once after both. So it can take a first product, a first sum or a
+// power of two, and round just as the graph does. Anything else rounds differently, and would turn 49 / 49 into a
+// little less than 1. That is safe unless the sums may be exact, and something downstream depends on it.
+bool may_fold(BinaryFn fn, const Value* result, const Value* other) {
+  const bool scales = fn == BinaryFn::kMul || fn == BinaryFn::kDiv;
+  int exponent = 0;
+  if (scales && std::abs(std::frexp(other->scalar().value_or(0), &exponent)) == 0.5) return true;
+  const Values& layer = result->producer->inputs;
+  const auto is_bare = [&] {
+    return layer.size() == kLayerResidual && layer[kLayerScale]->constant && layer[kLayerBias]->constant &&
+           is_all(layer[kLayerScale], 1) && is_all(layer[kLayerBias], 0);
+  };
+  return (fn != BinaryFn::kDiv && is_bare()) || !may_be_tested(result) ||
+         !has_few_bits(*layer[kLayerWeights]->constant);
+}
+
 // `fn(result, other)`, or for a commutative function either way round.
 Patch absorb_binary(BinaryFn fn, Value* result, Value* other, const Symbols& symbols) {
   Epilogue epilogue = *epilogue_of(result);
@@ -54,12 +79,14 @@ Patch absorb_binary(BinaryFn fn, Value* result, Value* other, const Symbols& sym
   const std::optional<double> bound = other->scalar();
 
   if ((fn == BinaryFn::kAdd || fn == BinaryFn::kSub) && is_linear && is_per_channel(*other, result->type)) {
+    if (!may_fold(fn, result, other)) return {.near_miss = kRoundsDifferently};
     return with_epilogue(result, epilogue, [=](Builder& b, Exprs& in) {
       in[kLayerBias] = binary(fn, in[kLayerBias], per_channel(b.expr(other), in[kLayerBias].dim(0)));
     });
   }
   if ((fn == BinaryFn::kMul || (fn == BinaryFn::kDiv && std::isnormal(bound.value_or(0)))) && is_linear &&
       !has_residual && is_per_channel(*other, result->type)) {
+    if (!may_fold(fn, result, other)) return {.near_miss = kRoundsDifferently};
     return with_epilogue(result, epilogue, [=](Builder& b, Exprs& in) {
       const Expr by = per_channel(b.expr(other), in[kLayerBias].dim(0));
       for (const int input : {kLayerScale, kLayerBias}) in[input] = binary(fn, in[input], by);
@@ -86,8 +113,10 @@ Patch extend_epilogue(Node& node, const Symbols& symbols) {
     for (int side = 0; side < (binary->commutative() ? 2 : 1); ++side) {
       Value* result = node.inputs[side];
       if (!epilogue_of(result) || result->only_reader() != &node) continue;
-      if (Patch patch = absorb_binary(binary->fn, result, node.inputs[1 - side], symbols); patch.replacement)
+      if (Patch patch = absorb_binary(binary->fn, result, node.inputs[1 - side], symbols);
+          patch.replacement || patch.near_miss) {
         return patch;
+      }
     }
   } else if (const Activation* activation = node.op.as<Activation>(); activation && epilogue_of(node.inputs[0])) {
     Epilogue epilogue = *epilogue_of(node.inputs[0]);
