@@ -73,8 +73,8 @@ Patch multiply_integers(Node& node, const Symbols&) {
     Expr zero = flat(b.expr(w->zero));
     while (conv && zero.rank() > 0 && zero.rank() < w->values->type.rank()) zero = unsqueeze(zero, 1);
     const Expr scale = flat(b.expr(x->scale)) * flat(b.expr(w->scale));
-    return emit(IntegerProduct{conv ? std::optional(*conv) : std::nullopt},
-                {x->integers(b), flat(b.expr(x->zero)), w->integers(b), zero, scale, scale.scalar(0)});
+    const IntegerProduct op{conv ? std::optional(*conv) : std::nullopt};
+    return op.real_sums({x->integers(b), flat(b.expr(x->zero)), w->integers(b), zero}) * scale;
   }};
 }
 
@@ -84,8 +84,8 @@ Patch multiply_short_sums_as_floats(Node& node, const Symbols&) {
   const IntegerProduct* op = node.op.as<IntegerProduct>();
   if (!op || node.inputs.size() > kScale) return {};
   const Shape& weights = node.inputs[kB]->type.shape;
-  const Dim length = op->conv ? product(std::span(weights).subspan(1)) : weights[weights.size() - 2];
-  if ((op->conv ? op->conv->groups == 1 : weights.size() == 2) || length.highest() > kLongestExactSum) return {};
+  const bool has_kernel = op->conv ? op->conv->groups == 1 : weights.size() == 2;
+  if (has_kernel || op->length(weights).highest() > kLongestExactSum) return {};
   return {[=, &node](Builder& b) { return cast(op->sums_in(DType::kFloat32, b.exprs(node.inputs)), DType::kInt32); }};
 }
 

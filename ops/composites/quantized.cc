@@ -1,6 +1,7 @@
 #include "ops/composites/quantized.h"
 
 #include <cmath>
+#include <limits>
 
 #include "ops/convert.h"
 #include "ops/fail.h"
@@ -81,6 +82,37 @@ Types IntegerProduct::infer(const Types& in, Symbols& symbols) const {
 Expr IntegerProduct::sums_in(DType dtype, const Exprs& in) const {
   const auto centered = [&](int operand) { return cast(in[operand], dtype) - cast(in[operand + 1], dtype); };
   return conv ? emit(*conv, {centered(kA), centered(kB)}) : matmul(centered(kA), centered(kB));
+}
+
+Dim IntegerProduct::length(const Shape& weights) const {
+  return conv ? product(std::span(weights).subspan(1)) : weights[weights.size() - 2];
+}
+
+Expr IntegerProduct::real_sums(const Exprs& in) const {
+  constexpr int64_t kLongestSum = std::numeric_limits<int32_t>::max() / (255 * 255), kMostParts = 64;
+  const Expr whole = emit(*this, in);  // which also checks the operands
+  const Dim terms = length(in[kB].shape());
+  if (terms.highest() <= kLongestSum) return cast(whole, DType::kFloat32);
+
+  // Parts that cannot wrap, each with some of the channels, still run on the quick kernels.
+  const int axis = conv ? 1 : in[kB].rank() - 2;
+  const int64_t channels = in[kB].dim(axis).constant().value_or(0);
+  const int64_t step = terms.constant() ? kLongestSum / (*terms.constant() / channels) : 0;
+  if (step == 0 || channels > kMostParts * step || (conv && conv->groups > 1)) {
+    return cast(sums_in(DType::kInt64, in), DType::kFloat32);
+  }
+  Expr total;
+  for (int64_t first = 0; first < channels; first += step) {
+    Exprs part = in;
+    for (const int input : {kA, kAZero, kB, kBZero}) {
+      const int along = (input < kB ? in[kA].rank() - 1 : axis) - in[input < kB ? kA : kB].rank() + in[input].rank();
+      if (along < 0 || in[input].dim(along) == 1) continue;
+      part[input] = slice(in[input], along, first, std::min(step, channels - first));
+    }
+    const Expr sums = cast(emit(*this, part), DType::kInt64);
+    total = total ? total + sums : sums;
+  }
+  return cast(total, DType::kFloat32);
 }
 
 Exprs IntegerProduct::expand(const Exprs& in) const {

@@ -35,7 +35,7 @@ struct FitQuantization {
 
 // The MatMul, or the Conv, of (a - a_zero) and (b - b_zero), which are 8-bit integers. The inputs say how far it goes:
 //
-//   a, a_zero, b, b_zero        the exact sums, in int32
+//   a, a_zero, b, b_zero        the sums in int32, which wrap if there are too many terms
 //   ..., scale, bias            sums * scale + bias, in float32; both are scalars, or vectors along the last axis
 //   ..., y_scale, y_zero        that, quantized again
 struct IntegerProduct {
@@ -49,6 +49,12 @@ struct IntegerProduct {
 
   // The sums alone, computed in this type.
   Expr sums_in(DType dtype, const Exprs& in) const;
+
+  // How many terms each sum has, given the shape of b.
+  Dim length(const Shape& weights) const;
+
+  // The sums of the first four inputs as float32. These never wrap, so they are for any result that is a real number.
+  Expr real_sums(const Exprs& in) const;
 };
 
 // (a, a_scale, a_zero, b, b_scale, b_zero, y_scale, y_zero): the sum of two quantized tensors of one shape and type.

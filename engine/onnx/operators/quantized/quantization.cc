@@ -24,31 +24,40 @@ Expr for_rows(Expr parameter) {
 
 Expr for_columns(Expr parameter) { return is_single(parameter) ? reshape(parameter, {}) : parameter; }
 
+// In int32, or else in float32.
+Expr sums_of(const IntegerProduct& op, const Exprs& inputs, DType dtype) {
+  return dtype == DType::kInt32 ? emit(op, inputs) : op.real_sums(inputs);
+}
+
 // As numpy.matmul, where either side may be a vector.
-Expr integer_matmul(const Quantized& a, const Quantized& b) {
+Expr integer_matmul(const Quantized& a, const Quantized& b, DType dtype) {
   expect(a.values.rank() > 0 && b.values.rank() > 0, "a matrix product takes no scalars");
   const bool a_is_vector = a.values.rank() == 1, b_is_vector = b.values.rank() == 1;
-  Expr y =
-      emit(IntegerProduct{}, {a_is_vector ? unsqueeze(a.values, 0) : a.values, for_rows(or_zero(a.zero, a.values)),
-                              b_is_vector ? unsqueeze(b.values, 1) : b.values, for_columns(or_zero(b.zero, b.values))});
+  Expr y = sums_of({},
+                   {a_is_vector ? unsqueeze(a.values, 0) : a.values, for_rows(or_zero(a.zero, a.values)),
+                    b_is_vector ? unsqueeze(b.values, 1) : b.values, for_columns(or_zero(b.zero, b.values))},
+                   dtype);
   if (a_is_vector) y = squeeze(y, y.rank() - 2);
   return b_is_vector ? squeeze(y, y.rank() - 1) : y;
 }
 
 // The result has its channels last.
-Expr integer_conv(const Operation& node, const Quantized& x, const Quantized& weights) {
+Expr integer_conv(const Operation& node, const Quantized& x, const Quantized& weights, DType dtype) {
   const Conv conv{window_of(node, x.values, weights.values), node.positive("group", 1)};
-  return emit(IntegerProduct{conv}, {channels_last(x.values), reshape(or_zero(x.zero, x.values), {}), weights.values,
-                                     spread_along(or_zero(weights.zero, weights.values), weights.values, 0)});
+  return sums_of({conv},
+                 {channels_last(x.values), reshape(or_zero(x.zero, x.values), {}), weights.values,
+                  spread_along(or_zero(weights.zero, weights.values), weights.values, 0)},
+                 dtype);
 }
 
 Expr matmul_integer(const Operation& node) {
-  return integer_matmul({.values = node[0], .zero = node.optional(2)}, {.values = node[1], .zero = node.optional(3)});
+  return integer_matmul({.values = node[0], .zero = node.optional(2)}, {.values = node[1], .zero = node.optional(3)},
+                        DType::kInt32);
 }
 
 Expr conv_integer(const Operation& node) {
-  return channels_first(
-      integer_conv(node, {.values = node[0], .zero = node.optional(2)}, {.values = node[1], .zero = node.optional(3)}));
+  return channels_first(integer_conv(node, {.values = node[0], .zero = node.optional(2)},
+                                     {.values = node[1], .zero = node.optional(3)}, DType::kInt32));
 }
 
 Expr qlinear_matmul(const Operation& node) {
@@ -57,7 +66,7 @@ Expr qlinear_matmul(const Operation& node) {
 
 Expr qlinear_conv(const Operation& node) {
   const Expr scale = node.scalar(1) * for_columns(node[4]);
-  Expr y = cast(integer_conv(node, quantized_input(node, 0), quantized_input(node, 3)), DType::kFloat32) * scale;
+  Expr y = integer_conv(node, quantized_input(node, 0), quantized_input(node, 3), DType::kFloat32) * scale;
   if (node.optional(8)) y = y + cast(node[8], DType::kFloat32) * scale;
   return channels_first(quantize(y, node.scalar(6), node.scalar(7)));
 }
@@ -114,7 +123,7 @@ Expr spread_along(Expr parameter, Expr x, int64_t axis, int64_t block_size) {
 
 Expr multiply(const Quantized& a, const Quantized& b) {
   const Expr scale = for_rows(cast(a.scale, DType::kFloat32)) * for_columns(cast(b.scale, DType::kFloat32));
-  return cast(integer_matmul(a, b), DType::kFloat32) * scale;
+  return integer_matmul(a, b, DType::kFloat32) * scale;
 }
 
 Expr quantize_linear(const Operation& node) {
