@@ -90,7 +90,7 @@ TEST_P(Integers, BlocksOfWeights) {
       return emit(op, {in[0], b.constant(constants[0]), b.constant(constants[1]), b.constant(constants[2])});
     };
     // Rounding loses nothing of integers whose runs each start with the largest level.
-    const int64_t levels = op.bits == 8 ? 63 : 127;
+    const int64_t levels = 127;
     Tensor rows = integers(DType::kFloat32, {random_.between(1, 40), depth}, -levels, levels);
     for (int64_t i = 0; i < rows.size(); ++i) {
       if (i % depth % 32 == 0) rows.values<float>()[i] = static_cast<float>(levels);

@@ -209,37 +209,58 @@ void add_outliers(std::span<const ByteRows::Outlier> outliers, const uint32_t* p
   }
 }
 
-// Calls write(sums, scale, bias, place, count) for each vector of exact sums.
-template <typename Write>
-HWY_INLINE void for_each_result(const ByteRows& rows, const IntegerTile& tile, const int32_t* sums, Write write) {
+// Whether any of the scales has so few bits, as a power of two has, that its products with integers are exact. Results
+// then fall on exact ties between two levels, and only a true division by their own scale rounds those as the graph
+// does. With other scales no result is exact, and the quotient of the scales serves as well.
+HWY_INLINE bool is_any_round(Vec scales) {
+  return !hn::AllFalse(kInts, hn::Eq(hn::BitCast(kInts, scales) & hn::Set(kInts, 0xFFF), hn::Zero(kInts)));
+}
+
+// For each vector of columns, calls f(scale, bias, count, for_each_row). That in turn calls its argument with each
+// row's exact sums, and their place among the results.
+template <typename F>
+HWY_INLINE void for_each_column(const ByteRows& rows, const IntegerTile& tile, const int32_t* sums, F f) {
   const int64_t height = rows.count, pitch = tile.out_pitch;
-  const Vec y_scale = splat(tile.quantization.scale);
   for_each_vector(tile.columns, [&](int64_t at, int64_t count) CAMEO_INLINED {
     const IntVec offset = hn::Set(kInts, rows.zero) * load_words(tile.column_sums + at);
     const IntVec b_zeros = load_words(tile.b_zeros + at);
-    const Vec scale = (tile.scale_step == 0 ? splat(*tile.scale) : load(tile.scale + at, count)) / y_scale;
-    const Vec bias = (tile.bias_step == 0 ? splat(*tile.bias) : load(tile.bias + at, count)) / y_scale;
-    for (int64_t row = 0; row < height; ++row) {
-      write(load_words(sums + row * kPanelWidth + at) - offset - hn::Set(kInts, rows.sums[row]) * b_zeros, scale, bias,
-            row * pitch + at, count);
+    const Vec scale = tile.scale_step == 0 ? splat(*tile.scale) : load(tile.scale + at, count);
+    const Vec bias = tile.bias_step == 0 ? splat(*tile.bias) : load(tile.bias + at, count);
+    f(scale, bias, count, [&](auto write) CAMEO_INLINED {
+      for (int64_t row = 0; row < height; ++row) {
+        write(load_words(sums + row * kPanelWidth + at) - offset - hn::Set(kInts, rows.sums[row]) * b_zeros,
+              row * pitch + at);
+      }
+    });
+  });
+}
+
+void finish_as_bytes(const ByteRows& rows, const IntegerTile& tile, const int32_t* sums) {
+  const Levels levels(tile.quantization);
+  const Vec y_scale = splat(tile.quantization.scale);
+  auto* const out = static_cast<uint8_t*>(tile.out);
+  for_each_column(rows, tile, sums, [&](Vec scale, Vec bias, int64_t count, auto for_each_row) CAMEO_INLINED {
+    if (is_any_round(scale)) {
+      return for_each_row([&](IntVec sum, int64_t place) CAMEO_INLINED {
+        levels.write((hn::ConvertTo(kFloats, sum) * scale + bias) / y_scale, out + place, count);
+      });
     }
+    const Vec factor = scale / y_scale, shift = bias / y_scale;
+    for_each_row([&](IntVec sum, int64_t place) CAMEO_INLINED {
+      levels.write(hn::MulAdd(hn::ConvertTo(kFloats, sum), factor, shift), out + place, count);
+    });
   });
 }
 
 void finish_tile(const ByteRows& rows, const IntegerTile& tile, const int32_t* sums) {
-  if (tile.result == IntegerTile::Result::kBytes) {
-    return for_each_result(rows, tile, sums,
-                           [levels = Levels(tile.quantization), out = static_cast<uint8_t*>(tile.out)](
-                               IntVec sum, Vec scale, Vec bias, int64_t place, int64_t count) CAMEO_INLINED {
-                             levels.write(hn::MulAdd(hn::ConvertTo(kFloats, sum), scale, bias), out + place, count);
-                           });
-  }
-  for_each_result(rows, tile, sums,
-                  [scales = tile.result == IntegerTile::Result::kFloats, out = static_cast<float*>(tile.out)](
-                      IntVec sum, Vec scale, Vec bias, int64_t place, int64_t count) CAMEO_INLINED {
-                    store(scales ? hn::ConvertTo(kFloats, sum) * scale + bias : hn::BitCast(kFloats, sum), out + place,
-                          count);
-                  });
+  if (tile.result == IntegerTile::Result::kBytes) return finish_as_bytes(rows, tile, sums);
+  const bool scales = tile.result == IntegerTile::Result::kFloats;
+  auto* const out = static_cast<float*>(tile.out);
+  for_each_column(rows, tile, sums, [&](Vec scale, Vec bias, int64_t count, auto for_each_row) CAMEO_INLINED {
+    for_each_row([&](IntVec sum, int64_t place) CAMEO_INLINED {
+      store(scales ? hn::ConvertTo(kFloats, sum) * scale + bias : hn::BitCast(kFloats, sum), out + place, count);
+    });
+  });
 }
 
 void multiply(const ByteRows& rows, const IntegerTile& tile) {
@@ -265,7 +286,9 @@ void multiply(const ByteRows& rows, const IntegerTile& tile) {
 // A page ahead, since the processor's own prefetcher stops at the end of each.
 constexpr int kWordsAhead = 1024;
 
-template <int kRows>
+// A weight is (level - zero) * scale. One instruction gives that as level * scale - zero * scale, but only if the last
+// product is exact, as it is for the usual zero point in the `kMiddle` of the levels.
+template <int kRows, bool kMiddle>
 void multiply_float_rows(const BlockTile& tile) {
   Vec sums[kRows * kVectors];
   unrolled<kRows * kVectors>([&](int i) CAMEO_INLINED { sums[i] = splat(0); });
@@ -278,7 +301,8 @@ void multiply_float_rows(const BlockTile& tile) {
     unrolled<kVectors>([&](int v) CAMEO_INLINED {
       __builtin_prefetch(tile.scales + parameters + v * kLanes + kWordsAhead);
       scales[v] = load(tile.scales + parameters + v * kLanes);
-      offsets[v] = scales[v] * (tile.zeros ? load(tile.zeros + parameters + v * kLanes) : splat(tile.zero));
+      offsets[v] = tile.zeros ? load(tile.zeros + parameters + v * kLanes) : splat(tile.zero);
+      if constexpr (kMiddle) offsets[v] = offsets[v] * scales[v];
     });
     for (const int64_t block_end = std::min(tile.depth, k + tile.block_size); k < block_end; weights += kPanelWidth) {
       IntVec words[kVectors];
@@ -288,7 +312,8 @@ void multiply_float_rows(const BlockTile& tile) {
       });
       for (const int64_t word_end = std::min(block_end, k + per_word); k < word_end; ++k) {
         unrolled<kVectors>([&](int v) CAMEO_INLINED {
-          const Vec weight = hn::MulSub(hn::ConvertTo(kFloats, words[v] & mask), scales[v], offsets[v]);
+          const Vec level = hn::ConvertTo(kFloats, words[v] & mask);
+          const Vec weight = kMiddle ? hn::MulSub(level, scales[v], offsets[v]) : (level - offsets[v]) * scales[v];
           words[v] = words[v] >> bits;
           unrolled<kRows>([&](int row) CAMEO_INLINED {
             sums[row * kVectors + v] =
@@ -306,22 +331,24 @@ void multiply_float_rows(const BlockTile& tile) {
 }
 
 void multiply_floats(const BlockTile& tile) {
-  static constexpr std::array<void (*)(const BlockTile&), kFloatTileRows> kByRows = {
-      multiply_float_rows<1>, multiply_float_rows<2>, multiply_float_rows<3>, multiply_float_rows<4>};
-  kByRows[tile.rows - 1](tile);
+  static constexpr void (*kByRows[2][kFloatTileRows])(const BlockTile&) = {
+      {multiply_float_rows<1, false>, multiply_float_rows<2, false>, multiply_float_rows<3, false>,
+       multiply_float_rows<4, false>},
+      {multiply_float_rows<1, true>, multiply_float_rows<2, true>, multiply_float_rows<3, true>,
+       multiply_float_rows<4, true>}};
+  kByRows[!tile.zeros && tile.zero == static_cast<float>(1 << (tile.bits - 1))][tile.rows - 1](tile);
 }
 
-// Two products with 8-bit weights fit a narrow sum only if the terms have seven bits.
 void round(const float* x, int64_t length, int weight_bits, RoundedRun* run) {
   constexpr int kTerms = RoundedRun::kTerms;
-  const float levels = weight_bits == 8 ? 63 : 127;
+  constexpr float kLevels = 127;
   for (int64_t first = 0; first < length; first += kTerms, ++run) {
     const auto values = [&](int at) CAMEO_INLINED {
       return first + at < length ? load(x + first + at, length - first - at) : splat(0);
     };
-    Vec largest = splat(std::numeric_limits<float>::min() * levels), sums = splat(0);
+    Vec largest = splat(std::numeric_limits<float>::min() * kLevels), sums = splat(0);
     for (int at = 0; at < kTerms; at += kLanes) largest = hn::Max(largest, hn::Abs(values(at)));
-    const Vec scale = hn::MaxOfLanes(kFloats, largest) / splat(levels), factor = splat(1) / scale;
+    const Vec scale = hn::MaxOfLanes(kFloats, largest) / splat(kLevels), factor = splat(1) / scale;
 
     int32_t rounded[kTerms];
     for (int at = 0; at < kTerms; at += kLanes) {
@@ -334,14 +361,15 @@ void round(const float* x, int64_t length, int weight_bits, RoundedRun* run) {
       run->terms[weight_bits == 8 ? 2 * i + 1 : kTerms / 2 + i] = static_cast<int8_t>(rounded[2 * i + 1]);
     }
     run->scale = hn::GetLane(scale);
-    run->sum = sum_of(sums) * run->scale;
+    run->sum = sum_of(sums);
   }
 }
 
 template <int kBits>
 void multiply_rounded_rows(const BlockTile& tile) {
   constexpr int kQuads = RoundedRun::kTerms / 4, kStoredWords = kQuads * kBits / 8;
-  constexpr int kSummedAtOnce = kBits == 8 ? 1 : kQuads;
+  // A narrow sum has room for a run's products with four bits of each weight, so whole bytes go in two halves.
+  constexpr bool kSplits = kBits == 4 || CAMEO_NARROW_SUMS;
   const int rows = tile.rows;
   Vec sums[kRoundedTileRows * kVectors];
   for (int i = 0; i < rows * kVectors; ++i) sums[i] = splat(0);
@@ -350,11 +378,11 @@ void multiply_rounded_rows(const BlockTile& tile) {
   for (int64_t run = 0, k = 0, block_end = tile.block_size, parameters = 0; k < tile.depth; ++run) {
     __builtin_prefetch(tile.scales + parameters + kWordsAhead);
     for (int v = 0; v < kVectors; ++v) {
-      IntVec weights[kQuads];
+      IntVec weights[2 * kStoredWords];
       unrolled<kStoredWords>([&](int i) CAMEO_INLINED {
         __builtin_prefetch(stored + (v * kStoredWords + i) * kLanes + kWordsAhead);
         weights[i] = load_words(stored + i * kPanelWidth + v * kLanes);
-        if constexpr (kBits == 4) {
+        if constexpr (kSplits) {
           weights[kStoredWords + i] = hn::ShiftRight<4>(weights[i]) & hn::Set(kInts, 0x0F0F0F0F);
           weights[i] = weights[i] & hn::Set(kInts, 0x0F0F0F0F);
         }
@@ -366,10 +394,13 @@ void multiply_rounded_rows(const BlockTile& tile) {
         const RoundedRun& a = static_cast<const RoundedRun*>(tile.a[row])[run];
         IntVec terms[kQuads], dot = hn::Zero(kInts);
         unrolled<kQuads>([&](int i) CAMEO_INLINED { terms[i] = splat_word(a.terms + 4 * i); });
-        unrolled<kQuads / kSummedAtOnce>(
-            [&](int i) CAMEO_INLINED { dot = add_dot_products<kSummedAtOnce>(dot, weights + i, terms + i); });
-        const Vec centered = hn::NegMulAdd(zeros, splat(a.sum), hn::ConvertTo(kFloats, dot) * splat(a.scale));
-        sums[row * kVectors + v] = hn::MulAdd(centered, scales, sums[row * kVectors + v]);
+        if constexpr (kBits == 8 && kSplits) {
+          dot = hn::ShiftLeft<4>(add_dot_products<kQuads>(dot, weights + kQuads, terms));
+        }
+        dot = add_dot_products<kQuads>(dot, weights, terms);
+        // The zero point comes out before any scale, while the difference is still exact.
+        const Vec centered = hn::NegMulAdd(zeros, splat(a.sum), hn::ConvertTo(kFloats, dot));
+        sums[row * kVectors + v] = hn::MulAdd(centered * splat(a.scale), scales, sums[row * kVectors + v]);
       }
     }
     stored += kStoredWords * kPanelWidth;
@@ -406,9 +437,13 @@ void dequantize(const uint8_t* x, float* y, int64_t length, Quantization from) {
 void add(const uint8_t* a, Quantization of_a, const uint8_t* b, Quantization of_b, uint8_t* y, Quantization to,
          int64_t length) {
   const Levels left(of_a), right(of_b), sum(to);
-  const Vec a_scale = splat(of_a.scale / to.scale), b_scale = splat(of_b.scale / to.scale);
+  const bool divides = is_any_round(splat(of_a.scale)) || is_any_round(splat(of_b.scale));
+  const float divisor = divides ? 1 : to.scale;
+  const Vec a_scale = splat(of_a.scale / divisor), b_scale = splat(of_b.scale / divisor);
   for_each_vector(length, [&](int64_t at, int64_t count) CAMEO_INLINED {
-    sum.write(hn::MulAdd(left.read(a + at, count), a_scale, right.read(b + at, count) * b_scale), y + at, count);
+    const Vec first = left.read(a + at, count), second = right.read(b + at, count) * b_scale;
+    sum.write(divides ? (first * a_scale + second) / splat(to.scale) : hn::MulAdd(first, a_scale, second), y + at,
+              count);
   });
 }
 

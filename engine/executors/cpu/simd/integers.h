@@ -67,7 +67,7 @@ struct RoundedRun {
 
   int8_t terms[kTerms];  // for 4-bit weights, the even ones first
   float scale;
-  float sum;  // scaled
+  float sum;  // of the terms
 };
 
 inline constexpr int kFloatTileRows = 4;
