@@ -158,8 +158,16 @@ Forest read_indexed_forest(const Operation& node) {
   return forest;
 }
 
+// Integers take the type of the thresholds that they meet, since float32 would round the large ones.
+DType feature_type(const Operation& node) {
+  const char* const name = "nodes_values_as_tensor";
+  const bool meets_doubles =
+      is_integer(node[0].dtype()) && node.has(name) && node.tensor(name).dtype() == DType::kFloat64;
+  return meets_doubles || node[0].dtype() == DType::kFloat64 ? DType::kFloat64 : DType::kFloat32;
+}
+
 Expr consult(const Operation& node, Forest forest, std::string_view aggregate = "SUM") {
-  const Expr x = feature_rows(node, node[0].dtype() == DType::kFloat64 ? DType::kFloat64 : DType::kFloat32);
+  const Expr x = feature_rows(node, feature_type(node));
   const double trees = std::max<size_t>(forest.roots.size(), 1);
   const Tally tally = aggregate == "MIN" ? Tally::kMin : aggregate == "MAX" ? Tally::kMax : Tally::kSum;
   const Expr scores = emit(Trees{std::make_shared<Forest>(std::move(forest)), tally}, {x});
