@@ -9,9 +9,10 @@ using namespace cpu;
 
 // The first family that takes a node gets it.
 constexpr const KernelFamily* kFamilies[] = {
-    &kLinear,  &kMatMul,  &kDepthwise,      &kWinograd,    &kConvolution,  &kBands,           &kPooling,    &kAttention,
-    &kSoftmax, &kNorm,    &kReduce,         &kElementwise, &kCopy,         &kGather,          &kPlainLoops, &kCast,
-    &kBlend,   &kRegions, &kIntegerProduct, &kBlockMatMul, &kQuantization, &kFitQuantization, &kTrees};
+    &kLinear,          &kMatMul,  &kDepthwise, &kWinograd, &kConvolution,    &kBands,       &kPooling,
+    &kAttention,       &kSoftmax, &kNorm,      &kReduce,   &kElementwise,    &kCopy,        &kGather,
+    &kPlainLoops,      &kCast,    &kBlend,     &kRegions,  &kIntegerProduct, &kBlockMatMul, &kQuantization,
+    &kFitQuantization, &kTrees,   &kDistances};
 
 const KernelFamily* family_for(const Node& node) {
   const auto* found = std::ranges::find_if(kFamilies, [&](const KernelFamily* family) { return family->takes(node); });

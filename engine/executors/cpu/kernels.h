@@ -38,6 +38,7 @@ extern const KernelFamily kBlockMatMul;
 extern const KernelFamily kQuantization;
 extern const KernelFamily kFitQuantization;
 extern const KernelFamily kTrees;
+extern const KernelFamily kDistances;
 
 // For a kernel that packs no weights.
 template <typename K>

@@ -1,5 +1,6 @@
 #include "engine/onnx/operators/ml/common.h"
 #include "ops/special/coupling.h"
+#include "ops/special/distances.h"
 
 namespace cameo::onnx {
 namespace {
@@ -37,11 +38,7 @@ Expr kernel_values(const Operation& node, std::string_view kernel, Expr x, Expr 
   const double gamma = parameters[0], offset = parameters[1], degree = parameters[2];
   if (kernel == "POLY") return binary(BinaryFn::kPow, dot_rows(x, vectors) * gamma + offset, degree);
   if (kernel == "SIGMOID") return tanh(dot_rows(x, vectors) * gamma + offset);
-
-  // Distances come from a matrix product. Measuring from the middle of the vectors keeps its terms from cancelling.
-  const Expr middle = reduce(ReduceFn::kMean, vectors, {0}), a = x - middle, b = vectors - middle;
-  const auto squared = [](Expr rows) { return reduce(ReduceFn::kSum, rows * rows, {1}); };
-  return exp(maximum(squared(a) + swap_axes(squared(b), 0, 1) - dot_rows(a, b) * 2, 0) * -gamma);
+  return exp(emit(SquaredDistances{}, {x, swap_axes(vectors, 0, 1)}) * -gamma);
 }
 
 // For each row of weights, which has one for each support vector, the weighted sum of the kernel function.

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <cstdint>
+
+namespace cameo::cpu {
+
+// The squared distances from x to `count` points. They are columns, and their rows of features lie `pitch` apart.
+using MeasureRow = void (*)(const float* x, int64_t features, const float* points, int64_t pitch, float* y,
+                            int64_t count);
+
+MeasureRow row_measurer();
+
+}  // namespace cameo::cpu
