@@ -1,6 +1,7 @@
 // Judges the optimized cpu path by the reference on the graph as written, for cases that have two data sets. On every
 // instruction set, requests must also get the same bits alone on one thread as in lock step on three. Where a case
-// comes with outputs, they judge the reference. The one argument is the tolerance.
+// comes with outputs, they judge the reference. The one argument is the tolerance, which does not
+// apply to an exact output: one whose name starts with "e".
 
 #include <array>
 
@@ -36,6 +37,10 @@ void compare_paths(Engine& engine, const std::string& folder, Tolerance toleranc
       for (int set = 0; set < kSets; ++set) {
         const std::vector<Tensor> outputs = alone.run(requests[set].inputs);
         compare(outputs, wanted[set], tolerance);
+        for (size_t k = 0; k < outputs.size(); ++k) {
+          const std::string& name = alone.info().outputs[k].name;
+          if (name.starts_with("e")) labelled(name, [&] { compare({outputs[k]}, {wanted[set][k]}, {}); });
+        }
         labelled("in lock step", [&] { compare(requests[set].outputs, outputs, {}); });
       }
     });

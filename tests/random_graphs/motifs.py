@@ -416,8 +416,7 @@ def quantized_layer(g):
     y = g.op("Conv" if is_conv else "MatMul", through_bytes(x, scale), weights, **attributes)
     if g.chance(0.5):
         y = g.op("Add", y, g.constant(sample(g.numbers, FLOAT, [width, 1, 1] if is_conv else [width])))
-    # Scales for each input channel leave a float convolution, where Winograd's rounding would tip the ties.
-    if g.chance(0.6) and not (is_conv and axis == 1):
+    if g.chance(0.6):
         y = through_bytes(g.op("Relu", y) if g.chance(0.3) else y, 2**-5)
         if g.chance(0.4):
             y = through_bytes(g.op("Add", y, through_bytes(g.input(y.shape), scale)), 2**-4)

@@ -18,10 +18,11 @@ import onnx
 from onnx import helper
 
 import onnx_cases
+import rounding  # noqa: F401 (it adds to the motifs)
 from motifs import MOTIFS
-from sketch import FLOAT, OPSET, Sketch, Unfit, sample
+from sketch import FLOAT, OPSET, Sketch, Unfit
 
-TOLERANCE = 2e-4  # plus as much of each output's largest value
+TOLERANCE = 2e-4  # plus as much of each output's largest value; an exact output gets none
 PEER_EVERY = 4
 
 
@@ -48,21 +49,22 @@ class Case:
             [helper.make_tensor_value_info(name, self.sketch.values[name].kind, None) for name in self.outputs],
             [tensor for name, tensor in self.sketch.constants.items() if name in needed],
         )
-        return helper.make_model(graph, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=11)
+        opsets = [helper.make_opsetid(*entry) for entry in [("", OPSET), ("ai.onnx.ml", 3), ("com.microsoft", 1)]]
+        return helper.make_model(graph, opset_imports=opsets, ir_version=11)
 
     def write(self, folder):
         model, data_sets = self.model(), []
         inputs = [self.sketch.values[port.name] for port in model.graph.input]
         for number in range(2):
             numbers = [np.random.default_rng([self.seed, number, int(value.name[1:])]) for value in inputs]
-            feeds = {v.name: sample(own, v.kind, v.shape) for v, own in zip(inputs, numbers, strict=True)}
+            feeds = {v.name: self.sketch.feed(v, own) for v, own in zip(inputs, numbers, strict=True)}
             is_judged = number == 0 and self.seed % PEER_EVERY == 0 and self.is_safe_for_peer()
             data_sets.append((list(feeds.values()), peer_outputs(model, feeds) if is_judged else []))
         return onnx_cases.write(folder, model, data_sets)
 
     def is_safe_for_peer(self):
         """It gets empty tensors wrong in several ways, one of which is a crash."""
-        return all(value.size for value in self.sketch.values.values())
+        return self.sketch.suits_peer and all(value.size for value in self.sketch.values.values())
 
     def smaller(self):
         """The same with one output only, or with one more value fed."""

@@ -29,7 +29,7 @@ class Unfit(Exception):
 
 @dataclass(frozen=True)
 class Value:
-    name: str
+    name: str  # its first letter tells compare_paths whether it is exact, and so must agree to the last bit
     kind: int
     shape: tuple[int, ...]
     exact: bool  # only such values may feed a discontinuous operator, where a rounding error would grow without bound
@@ -56,6 +56,9 @@ class Sketch(random.Random):
         super().__init__(seed)
         self.numbers = np.random.default_rng(seed)
         self.nodes, self.ports, self.constants, self.values, self.pool = [], [], {}, {}, []
+        self.fills = {}  # for inputs that are no plain sample: a function from a generator to the elements
+        self.most_elements = MOST_ELEMENTS
+        self.suits_peer = True
 
     def chance(self, probability):
         return self.random() < probability
@@ -73,18 +76,25 @@ class Sketch(random.Random):
         return self.randrange(-x.rank, x.rank)
 
     def define(self, kind, shape, exact):
-        if math.prod(shape) > MOST_ELEMENTS or len(shape) > 6 or min(shape, default=0) < 0:
+        if math.prod(shape) > self.most_elements or len(shape) > 6 or min(shape, default=0) < 0:
             raise Unfit
-        value = Value(f"v{len(self.values)}", kind, tuple(shape), exact)
+        value = Value(f"{'e' if exact else 'v'}{len(self.values)}", kind, tuple(shape), exact)
         self.values[value.name] = value
         return value
 
-    def input(self, shape, kind=FLOAT):
+    def input(self, shape, kind=FLOAT, fill=None):
         """Each size is fixed, unknown, or named: mostly after its length, but some names are shared wrongly."""
         value = self.define(kind, shape, exact=True)
+        if fill:
+            self.fills[value.name] = fill
         dims = [self.choice([n, n, n, n, None, f"n{n}", f"n{n}", self.usually(n, "any")]) for n in shape]
         self.ports.append(helper.make_tensor_value_info(value.name, kind, dims))
         return value
+
+    def feed(self, value, numbers):
+        if value.name not in self.fills:
+            return sample(numbers, value.kind, value.shape)
+        return np.asarray(self.fills[value.name](numbers), helper.tensor_dtype_to_np_dtype(value.kind))
 
     def constant(self, array, dtype=np.float32):
         array = np.asarray(array, dtype)
@@ -122,15 +132,18 @@ class Sketch(random.Random):
             return given
         return self.constant(given, np.float32 if isinstance(given, float) else np.int64)
 
-    def op(self, name, *inputs, outputs=1, shapes=None, **attributes):
-        """Adds a node. `shapes` are needed where they do not follow from constants."""
+    def op(self, name, *inputs, outputs=1, shapes=None, kind=FLOAT, exact=None, **attributes):
+        """Adds a node. `shapes`, their `kind`, and `exact` are needed where they do not follow from the inputs."""
         inputs = [self.operand(given) for given in inputs]
         given = [value for value in inputs if value]
-        node = helper.make_node(name, [v.name if v else "" for v in inputs], ["?"] * outputs, **attributes)
-        node.output[:] = [f"v{len(self.values) + i}" for i in range(outputs)]
-        types = self.infer(node, given) if shapes is None else [(FLOAT, shape) for shape in shapes]
-        exact = all(value.exact for value in given if value.kind == FLOAT) and name in KEEP_EXACT
+        node = helper.make_node(
+            name, [v.name if v else "" for v in inputs], [f"?{i}" for i in range(outputs)], **attributes
+        )
+        types = self.infer(node, given) if shapes is None else [(kind, shape) for shape in shapes]
+        if exact is None:
+            exact = all(value.exact for value in given if value.kind == FLOAT) and name in KEEP_EXACT
         results = [self.define(kind, shape, exact) for kind, shape in types]
+        node.output[:] = [value.name for value in results]
         self.nodes.append(node)
         self.pool.extend(value for value in results if value.kind == FLOAT and self.chance(0.1))  # a second reader
         return results[0] if outputs == 1 else results

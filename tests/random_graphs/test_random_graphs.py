@@ -1,5 +1,7 @@
 """A quick set of the random graphs; random_graphs.py runs any number."""
 
+import re
+
 import random_graphs
 
 
@@ -14,4 +16,4 @@ def test_a_failure_shrinks_to_its_cause(monkeypatch):
 
     monkeypatch.setattr(random_graphs, "failures", lambda _, cases: [(c, "wrong") for c in cases if has_erf(c)])
     large = next(c for c in map(random_graphs.generate, range(100)) if has_erf(c) and len(c.model().graph.node) > 20)
-    assert random_graphs.shrunk(None, large, "wrong").count("\n   v") == 1
+    assert len(re.findall(r"\n   [ev]\d+ = ", random_graphs.shrunk(None, large, "wrong"))) == 1
