@@ -239,6 +239,14 @@ def test_rbf_measures_near_far_vectors(results, node, random, count, features):
         np.testing.assert_array_equal(y, margins < 0)
 
 
+@pytest.mark.parametrize("dtype", [np.int32, np.int64, np.float64])
+def test_rbf_keeps_the_last_digits_of_wide_features(results, node, dtype):
+    svm = {"n_supports": 1, "coefficients": [1.0], "support_vectors": [2.0**30], "rho": [0.0]}
+    svm |= {"kernel_type": "RBF", "kernel_params": [0.5, 0.0, 3.0]}
+    for y in results(*node("ai.onnx.ml.SVMRegressor", np.array([[2**30 + 1], [2**30 - 2]], dtype), **svm)):
+        np.testing.assert_allclose(y.ravel(), np.exp([-0.5, -2]), 1e-6)
+
+
 @pytest.mark.parametrize("dtype", [np.int32, np.int64])
 @pytest.mark.parametrize("kind", ["Regressor", "Classifier"])
 def test_a_double_threshold_splits_large_integers(results, node, dtype, kind):

@@ -38,7 +38,11 @@ Expr kernel_values(const Operation& node, std::string_view kernel, Expr x, Expr 
   const double gamma = parameters[0], offset = parameters[1], degree = parameters[2];
   if (kernel == "POLY") return binary(BinaryFn::kPow, dot_rows(x, vectors) * gamma + offset, degree);
   if (kernel == "SIGMOID") return tanh(dot_rows(x, vectors) * gamma + offset);
-  return exp(emit(SquaredDistances{}, {x, swap_axes(vectors, 0, 1)}) * -gamma);
+
+  // Integers and doubles meet the vectors as doubles, since float32 could lose all of a small difference.
+  const DType dtype = node[0].dtype() == DType::kFloat32 ? DType::kFloat32 : DType::kFloat64;
+  const Expr distances = emit(SquaredDistances{}, {feature_rows(node, dtype), cast(swap_axes(vectors, 0, 1), dtype)});
+  return exp(cast(distances, x.dtype()) * -gamma);
 }
 
 // For each row of weights, which has one for each support vector, the weighted sum of the kernel function.
