@@ -162,6 +162,18 @@ def test_a_float16_overflow_is_seen_by_its_guard(results):
         assert y.tolist() == [9, 1]
 
 
+def test_float16_attention_is_still_fused_around_its_test_for_nan(run, steps):
+    model = model_of(
+        """g (float16[1,2,4,4] x) => (y) {
+            scores = MatMul(x, x) shares = Softmax(scores) bad = IsNaN(shares) kept = Where(bad, zero, shares)
+            y = MatMul(kept, x)
+        }""",
+        zero=np.float16(0),
+    )
+    np.testing.assert_array_equal(run(model, {"x": np.ones((1, 2, 4, 4), np.float16)})["y"], 1)
+    assert ("Attention", "cpu") in steps()
+
+
 def packed_product(node, x, levels, bits, scale, zero=None, **attributes):
     """With one block of 32 levels for each column."""
     weights = np.uint8(levels if bits == 8 else levels[:, ::2] | levels[:, 1::2] << 4)[:, np.newaxis]
