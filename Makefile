@@ -20,7 +20,7 @@
 BUILD_PACKAGES := g++ cmake ninja-build ccache mold pkgconf \
   libfmt-dev libspdlog-dev libtbb-dev libhwy-dev libonnx-dev libprotobuf-dev protobuf-compiler \
   libgrpc++-dev protobuf-compiler-grpc libboost1.81-dev prometheus-cpp-dev libssl-dev zlib1g-dev \
-  libre2-dev libturbojpeg0-dev libpng-dev libwebp-dev libexif-dev libstb-dev \
+  libre2-dev libjpeg-dev libpng-dev libwebp-dev libexif-dev \
   rapidjson-dev libcli11-dev libzip-dev libgtest-dev libgmock-dev libbenchmark-dev \
   ocl-icd-opencl-dev libclblast-dev
 PYTHON_PACKAGES := python3 python3-venv ca-certificates
@@ -28,7 +28,7 @@ TEST_PACKAGES := curl haproxy pocl-opencl-icd openssl prometheus
 # From version 22, clang-tidy skips the system's headers, which were most of its time.
 LINT_PACKAGES := git clang-format-16 clang-tidy-22
 SANITIZER_PACKAGES := clang-22 libclang-rt-22-dev llvm-22
-ARM_LIBRARIES := libfmt-dev libtbb-dev libhwy-dev libprotobuf-dev libre2-dev libturbojpeg0-dev libpng-dev libwebp-dev \
+ARM_LIBRARIES := libfmt-dev libtbb-dev libhwy-dev libprotobuf-dev libre2-dev libjpeg-dev libpng-dev libwebp-dev \
   libgtest-dev
 BENCH_PACKAGES := libgl1 libglib2.0-0
 

@@ -5,7 +5,7 @@ find_package(RapidJSON CONFIG REQUIRED)
 
 # Debian's CMake package for libzip demands the command-line tools too.
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(file_formats REQUIRED IMPORTED_TARGET libexif libzip re2 stb)
+pkg_check_modules(file_formats REQUIRED IMPORTED_TARGET libexif libzip re2)
 
 # The library for users' programs. It needs no engine, but its header shares the engine's types.
 add_library(cameo_client STATIC client.cc)
@@ -23,4 +23,5 @@ add_executable(cameo cli/main.cc)
 target_link_libraries(cameo PRIVATE cameo_clients cameo_clients_internals)
 
 # These only parse flags or make calls, and their libraries take long to optimize.
-set_source_files_properties(cli/main.cc cli/serve.cc cli/triton_flags.cc client.cc PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(cli/main.cc cli/picture_flags.cc cli/serve.cc cli/triton_flags.cc client.cc
+                            PROPERTIES COMPILE_OPTIONS -O0)

@@ -16,6 +16,6 @@ else()
   set(CPACK_DEBIAN_OPENCL_PACKAGE_DEPENDS "cameo, opencl-icd")
   set(CPACK_DEBIAN_DEVELOPMENT_PACKAGE_NAME cameo-dev)
   set(CPACK_DEBIAN_DEVELOPMENT_PACKAGE_DEPENDS
-      "libfmt-dev, libgrpc++-dev, libhwy-dev, libpng-dev, libprotobuf-dev, libre2-dev, libtbb-dev, \
-libturbojpeg0-dev, libwebp-dev, pkgconf, protobuf-compiler, protobuf-compiler-grpc")
+      "libfmt-dev, libgrpc++-dev, libhwy-dev, libjpeg-dev, libpng-dev, libprotobuf-dev, libre2-dev, \
+libtbb-dev, libwebp-dev, pkgconf, protobuf-compiler, protobuf-compiler-grpc")
 endif()

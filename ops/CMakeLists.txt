@@ -5,5 +5,5 @@ target_link_libraries(cameo_ops PRIVATE fmt::fmt)
 set_source_files_properties(convert.cc PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(text_and_images REQUIRED IMPORTED_TARGET re2 libturbojpeg libpng libwebp)
+pkg_check_modules(text_and_images REQUIRED IMPORTED_TARGET re2 libjpeg libpng libwebp libwebpdemux)
 target_link_libraries(cameo_ops PRIVATE PkgConfig::text_and_images)

@@ -39,12 +39,13 @@ MachineLimits limits_of(int threads) {
 }  // namespace
 
 void bench(const BenchOptions& options) {
+  require_spared(options.trace, options.load.path, options.inputs);
   Engine engine(options.load.threads);
   const Clock::time_point start = Clock::now();
   const Model model = load_model(engine, options.load);
   const double load_ms = ms_since(start);
 
-  const std::vector<NamedTensor> inputs = gather_inputs(model.info().inputs, options.inputs);
+  const std::vector<NamedTensor> inputs = gather_inputs(model.info(), options.load.path, options.inputs);
   const Latencies latencies = within(describe_job(options.load.path, options.inputs),
                                      [&] { return Latencies([&] { model.run(inputs); }, options.seconds); });
   const int64_t peak_bytes = peak_resident_bytes();

@@ -2,11 +2,12 @@
 
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "cameo/model.h"
-#include "clients/formats/picture.h"
+#include "clients/pictures/preprocessing.h"
 
 // The subcommands, apart from how their flags are spelt. Each prints its result, or throws an Error.
 namespace cameo::cli {
@@ -17,11 +18,28 @@ struct LoadOptions {
   ModelOptions model;
 };
 
+enum class Resize { kNone, kStretch, kCrop, kLetterbox };
+
+// Whatever is left empty is for the model to say.
+struct PictureOptions {
+  std::optional<Resize> resize;
+  std::optional<Size> size;
+  int64_t short_side = 0;
+  std::optional<Filter> filter;
+  std::string normalization;  // by name
+  std::vector<double> mean;
+  std::vector<double> deviation;
+  std::optional<bool> is_bgr;
+  std::string last_flag;  // of those given, for messages
+
+  bool normalizes() const { return !normalization.empty() || !mean.empty(); }
+};
+
 struct InputOptions {
   std::vector<std::string> sources;  // each as given to -i
   bool random = false;
   std::map<std::string, int64_t> dimensions;
-  std::optional<Normalization> normalization;
+  PictureOptions pictures;
 };
 
 struct OutputOptions {

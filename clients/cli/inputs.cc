@@ -9,6 +9,7 @@
 
 #include "cameo/onnx_values.h"
 #include "clients/cli/invented_inputs.h"
+#include "clients/cli/picture_input.h"
 #include "clients/cli/terminal.h"
 #include "clients/formats/bad_input.h"
 #include "clients/formats/file.h"
@@ -92,7 +93,9 @@ Inputs read_archive(const Source& source, const std::vector<Port>& ports) {
   return arrays;
 }
 
-Inputs read_source(const Source& source, const std::vector<Port>& ports, const InputOptions& options) {
+Inputs read_source(const Source& source, const ModelInfo& info, const std::string& model_path,
+                   const InputOptions& options) {
+  const std::vector<Port>& ports = info.inputs;
   std::error_code ignored;
   if (fs::is_directory(source.path, ignored)) {
     if (!source.name.empty()) throw bad_input("a folder holds all the inputs; leave out '{}='", source.name);
@@ -113,8 +116,7 @@ Inputs read_source(const Source& source, const std::vector<Port>& ports, const I
   if (source.name.empty() && !implied) throw unnamed_input(ports);
   const Port port = source.name.empty() ? *implied : port_named(ports, source.name);
 
-  if (is_picture(extension))
-    return {{port.name, parse_picture(bytes, port, options.dimensions, options.normalization)}};
+  if (is_picture(extension)) return {{port.name, read_picture(bytes, port, info, model_path, options)}};
   if (extension == ".npy") return {{port.name, parse_npy(bytes)}};
   if (extension == ".json") return {{port.name, parse_json_input(bytes, port)}};
   return {{port.name, parse_onnx_value(bytes, port)}};
@@ -133,14 +135,27 @@ const Tensor* find_input(const Inputs& inputs, const std::string& name) {
   return found == inputs.end() ? nullptr : &found->tensor;
 }
 
-Inputs read_sources(const std::vector<Port>& ports, const InputOptions& options) {
+void check_picture_flags(const InputOptions& options) {
+  const std::string& flag = options.pictures.last_flag;
+  if (flag.empty()) return;
+  const auto holds_picture = [](const std::string& source) { return is_picture(extension_of(source)); };
+  if (std::ranges::none_of(options.sources, holds_picture)) {
+    throw bad_input("{} is only for .jpg, .png and .webp files, and -i names none; arrays are used as they are", flag);
+  }
+  for (const std::string& source : options.sources) {
+    if (!holds_picture(source)) print_to_stderr("note", fmt::format("{} is for pictures, so not for {}", flag, source));
+  }
+}
+
+Inputs read_sources(const ModelInfo& info, const std::string& model_path, const InputOptions& options) {
+  check_picture_flags(options);
   Inputs inputs;
   for (const std::string& argument : options.sources) {
     const Source source = parse_source(argument);
     within(source.path, [&] {
-      for (NamedTensor& input : read_source(source, ports, options)) {
+      for (NamedTensor& input : read_source(source, info, model_path, options)) {
         if (find_input(inputs, input.name)) throw bad_input("input '{}' is given twice; leave one out", input.name);
-        convert_for(port_named(ports, input.name), input.tensor);
+        convert_for(port_named(info.inputs, input.name), input.tensor);
         inputs.push_back(std::move(input));
       }
     });
@@ -150,8 +165,9 @@ Inputs read_sources(const std::vector<Port>& ports, const InputOptions& options)
 
 }  // namespace
 
-Inputs gather_inputs(const std::vector<Port>& ports, const InputOptions& options) {
-  Inputs inputs = read_sources(ports, options);
+Inputs gather_inputs(const ModelInfo& info, const std::string& model_path, const InputOptions& options) {
+  const std::vector<Port>& ports = info.inputs;
+  Inputs inputs = read_sources(info, model_path, options);
   InputInventor inventor(ports, inputs, options.dimensions);
   for (const Port& port : ports) {
     if (port.has_default || find_input(inputs, port.name)) continue;
@@ -165,8 +181,10 @@ Inputs gather_inputs(const std::vector<Port>& ports, const InputOptions& options
   return inputs;
 }
 
-std::vector<std::vector<int64_t>> gather_shapes(const std::vector<Port>& ports, const InputOptions& options) {
-  const Inputs inputs = read_sources(ports, options);
+std::vector<std::vector<int64_t>> gather_shapes(const ModelInfo& info, const std::string& model_path,
+                                                const InputOptions& options) {
+  const std::vector<Port>& ports = info.inputs;
+  const Inputs inputs = read_sources(info, model_path, options);
   const InputInventor inventor(ports, inputs, options.dimensions);
   std::vector<std::vector<int64_t>> shapes;
   for (const Port& port : ports) {
@@ -175,6 +193,21 @@ std::vector<std::vector<int64_t>> gather_shapes(const std::vector<Port>& ports, 
     shapes.push_back(given ? given->shape() : inventor.shape_for(port));
   }
   return shapes;
+}
+
+void require_spared(const std::string& output, const std::string& model_path, const InputOptions& options) {
+  std::vector<fs::path> read = {model_path};
+  for (const std::string& source : options.sources) read.emplace_back(parse_source(source).path);
+  for (const fs::path& file : read) {
+    std::error_code absent;
+    const bool is_in_folder = file.filename().string().starts_with("output_") && file.extension() == ".pb" &&
+                              fs::equivalent(output / file.filename(), file, absent);
+    if (fs::is_regular_file(file, absent) && !output.empty() &&
+        (is_in_folder || fs::equivalent(output, file, absent))) {
+      throw bad_input("saving to {} would overwrite {}, which this command reads; choose another name", output,
+                      file.string());
+    }
+  }
 }
 
 std::string describe_job(const std::string& model, const InputOptions& options) {

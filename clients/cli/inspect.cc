@@ -92,12 +92,13 @@ void write_info(JsonWriter& json, const ModelInfo& info) {
 }  // namespace
 
 void inspect(const InspectOptions& options) {
+  require_spared(options.page, options.load.path, options.inputs);
   const ModelInfo info = read_model_info(options.load.path);
   std::optional<PlanReport> plan;
   if (options.plan) {
     Engine engine(options.load.threads);
     const Model model = load_model(engine, options.load);
-    const auto shapes = gather_shapes(info.inputs, options.inputs);
+    const auto shapes = gather_shapes(info, options.load.path, options.inputs);
     plan = within(describe_job(options.load.path, options.inputs), [&] { return model.plan(shapes); });
   }
   if (!options.page.empty()) {

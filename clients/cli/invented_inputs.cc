@@ -1,5 +1,6 @@
 #include "clients/cli/invented_inputs.h"
 
+#include <algorithm>
 #include <charconv>
 #include <set>
 
@@ -37,6 +38,17 @@ void require_dimension(const std::vector<Port>& ports, const std::string& name) 
   throw bad_input("--dim: no input has a dimension named '{}'; the names are {}", name, list.empty() ? "none" : list);
 }
 
+// Whether an input that is still to be made up has this dimension.
+bool is_needed(const std::string& name, const std::vector<Port>& ports, const std::vector<NamedTensor>& given) {
+  const auto has_it = [&](const Extent& extent) {
+    return extent.name == name || std::ranges::count(terms_of(extent.name), name) > 0;
+  };
+  return std::ranges::any_of(ports, [&](const Port& port) {
+    return !port.has_default && port.shape && std::ranges::any_of(*port.shape, has_it) &&
+           std::ranges::count(given, port.name, &NamedTensor::name) == 0;
+  });
+}
+
 }  // namespace
 
 InputInventor::InputInventor(const std::vector<Port>& ports, const std::vector<NamedTensor>& given,
@@ -47,8 +59,11 @@ InputInventor::InputInventor(const std::vector<Port>& ports, const std::vector<N
     const Port* port = find_port(ports, name);
     if (!port || is_container(port->dtype) || !port->shape || port->shape->size() != tensor.rank()) continue;
     for (int axis = 0; axis < tensor.rank(); ++axis) {
-      if (const std::string& label = (*port->shape)[axis].name; !label.empty())
-        sizes_.emplace(label, tensor.shape()[axis]);
+      const std::string& label = (*port->shape)[axis].name;
+      if (label.empty()) continue;
+      const int64_t own = tensor.shape()[axis], size = sizes_.emplace(label, own).first->second;
+      if (size == own || !dimensions.contains(label) || is_needed(label, ports, given)) continue;
+      throw bad_input("--dim {}={} cannot be honoured, since input '{}' has {} there", label, size, name, own);
     }
   }
 }

@@ -13,6 +13,7 @@
 #include "cameo/engine.h"
 #include "clients/cli/commands.h"
 #include "clients/cli/engine_flags.h"
+#include "clients/cli/picture_flags.h"
 #include "clients/cli/serve.h"
 #include "clients/cli/terminal.h"
 
@@ -66,19 +67,12 @@ void add_shape_flags(CLI::App& command, InputOptions& options) {
                                                      "The size of a named dimension; default 1")
       ->allow_extra_args(false)
       ->option_text("NAME=N");
+  add_picture_flags(command, options.pictures);
 }
 
 void add_input_flags(CLI::App& command, InputOptions& options) {
   add_shape_flags(command, options);
   command.add_flag("--random", options.random, "Seeded values for the inputs that are not given");
-  const auto set_normalization = [&options](const std::string& name) {
-    options.normalization = normalizations().at(name);
-  };
-  command
-      .add_option_function<std::string>("--normalize", set_normalization,
-                                        "For pictures: unit (0 to 1, the default), symmetric, imagenet, clip or none")
-      ->check(CLI::IsMember(normalizations()))
-      ->option_text("NAME");
 }
 
 void add_json_flag(CLI::App& command, bool& json) { command.add_flag("--json", json, "Print the result as JSON"); }
@@ -128,7 +122,7 @@ void add_bench_command(CLI::App& app) {
   auto [command, options] = add_command<BenchOptions>(
       app, "bench", "Time a model, here or on a server",
       "cameo bench model.onnx --random --dim sequence_length=128 --profile\n"
-      "  cameo bench localhost:8001 resnet -i cat.jpg --concurrency 8",
+      "  cameo bench localhost:8001 resnet -i cat.npy --concurrency 8",
       [](const BenchOptions& given) { given.remote.model.empty() ? bench(given) : bench_server(given); });
   add_input_flags(command, options.inputs);
   command.add_option("--seconds", options.seconds, "How long to time it for; default 3")
@@ -144,7 +138,8 @@ void add_bench_command(CLI::App& app) {
 
   CLI::Option* name =
       command.add_option("NAME", options.remote.model, "A served model; MODEL is then the server's URL");
-  name->type_name("")->excludes("--profile", "--threads", "--device", "--precision", "--no-optimize");
+  name->type_name("")->excludes("--profile", "--threads", "--device", "--precision", "--no-optimize", "--plugin",
+                                "--simd", "--device-memory-limit");
   for (CLI::Option* flag : add_server_flags(command, options.remote)) flag->needs(name);
   command.add_option("--concurrency", options.concurrency, "Requests at a time; default 1")
       ->check(CLI::Range(1, 1024))
@@ -171,6 +166,10 @@ void add_inspect_command(CLI::App& app) {
   add_shape_flags(command, options.inputs);
   add_json_flag(command, options.json);
   add_load_flags(command, options.load);
+  for (const char* flag : {"--input", "--dim", "--device", "--precision", "--no-optimize", "--resize", "--filter",
+                           "--normalize", "--mean", "--channels"}) {
+    command.get_option(flag)->needs(plan);
+  }
 }
 
 void add_infer_command(CLI::App& app) {

@@ -126,10 +126,11 @@ void print_differences(const std::vector<Difference>& differences, bool ok, bool
 }  // namespace
 
 void infer(const InferOptions& options) {
+  require_spared(options.outputs.path, "", options.inputs);
   const RemoteModel model(options.remote);
   std::vector<Port> ports;
   std::vector<Tensor> values;
-  for (auto& [name, tensor] : model.run(gather_inputs(model.info().inputs, options.inputs), options.inputs)) {
+  for (auto& [name, tensor] : model.run(gather_inputs(model.info(), "", options.inputs), options.inputs)) {
     ports.push_back({.name = name, .dtype = tensor.dtype()});
     values.push_back(std::move(tensor));
   }
@@ -140,7 +141,7 @@ void bench_server(const BenchOptions& options) {
   RemoteOptions remote = options.remote;
   remote.address = options.load.path;
   const RemoteModel model(remote);
-  const std::vector<NamedTensor> inputs = gather_inputs(model.info().inputs, options.inputs);
+  const std::vector<NamedTensor> inputs = gather_inputs(model.info(), "", options.inputs);
   const Latencies latencies([&] { model.run(inputs, options.inputs); }, options.seconds, options.concurrency);
 
   if (options.json) {
@@ -163,7 +164,7 @@ bool compare(const CompareOptions& options) {
   const RemoteModel server(remote);
   Engine engine(options.load.threads);
   const Model model = load_model(engine, options.load);
-  const std::vector<NamedTensor> inputs = gather_inputs(model.info().inputs, options.inputs);
+  const std::vector<NamedTensor> inputs = gather_inputs(model.info(), options.load.path, options.inputs);
   const std::vector<Tensor> here =
       within(describe_job(options.load.path, options.inputs), [&] { return model.run(inputs); });
 

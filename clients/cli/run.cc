@@ -8,9 +8,10 @@
 namespace cameo::cli {
 
 void run(const RunOptions& options) {
+  require_spared(options.outputs.path, options.load.path, options.inputs);
   Engine engine(options.load.threads);
   const Model model = load_model(engine, options.load);
-  const std::vector<NamedTensor> inputs = gather_inputs(model.info().inputs, options.inputs);
+  const std::vector<NamedTensor> inputs = gather_inputs(model.info(), options.load.path, options.inputs);
   const std::vector<Tensor> outputs =
       within(describe_job(options.load.path, options.inputs), [&] { return model.run(inputs); });
   deliver_outputs(model.info(), outputs, options.outputs);

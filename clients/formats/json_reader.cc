@@ -1,54 +1,19 @@
 #include "clients/formats/json_reader.h"
 
-#include <rapidjson/document.h>
-#include <rapidjson/encodedstream.h>
-#include <rapidjson/memorystream.h>
-
 #include <algorithm>
 #include <charconv>
 #include <cmath>
 #include <optional>
 
 #include "clients/formats/bad_input.h"
+#include "clients/formats/json_document.h"
 #include "clients/formats/numbers.h"
 #include "clients/formats/port.h"
-#include "server/core/json_number.h"
-#include "server/core/text.h"
 
 namespace cameo {
 namespace {
 
 using Json = rapidjson::Value;
-
-struct ExactDocument : rapidjson::Document {
-  bool RawNumber(const char* text, rapidjson::SizeType size, bool /*copy*/) {
-    return server::add_number(*this, {text, size});
-  }
-
-  // The parser checks the bytes of a string, but lets an escape such as \udc00 stand alone.
-  bool String(const char* text, rapidjson::SizeType size, bool copy) {
-    if (!server::is_utf8({text, size})) throw bad_input("a string has half of a surrogate pair, which is no character");
-    return rapidjson::Document::String(text, size, copy);
-  }
-  bool Key(const char* text, rapidjson::SizeType size, bool copy) { return String(text, size, copy); }
-};
-
-rapidjson::Document parse(std::string_view text) {
-  constexpr unsigned kFlags = rapidjson::kParseIterativeFlag | rapidjson::kParseNanAndInfFlag |
-                              rapidjson::kParseNumbersAsStringsFlag | rapidjson::kParseValidateEncodingFlag |
-                              rapidjson::kParseCommentsFlag | rapidjson::kParseTrailingCommasFlag;
-  rapidjson::MemoryStream bytes(text.data(), text.size());
-  rapidjson::AutoUTFInputStream<unsigned, rapidjson::MemoryStream> characters(bytes);
-  ExactDocument document;
-  auto read = [&](rapidjson::Document&) {
-    rapidjson::GenericReader<rapidjson::AutoUTF<unsigned>, rapidjson::UTF8<>> reader;
-    const rapidjson::ParseResult result = reader.Parse<kFlags>(characters, document);
-    if (!result.IsError()) return true;
-    throw bad_input("it is not valid JSON at line {}: {}",
-                    std::ranges::count(text.substr(0, result.Offset()), '\n') + 1, server::describe(result));
-  };
-  return std::move(document.Populate(read));
-}
 
 std::string string_of(const Json& json) { return {json.GetString(), json.GetStringLength()}; }
 
@@ -202,12 +167,12 @@ bool is_wrapped(const Json& json, const Port& port) {
 }  // namespace
 
 Tensor parse_json_input(std::string_view text, const Port& port) {
-  const rapidjson::Document json = parse(text);
+  const rapidjson::Document json = parse_json_document(text);
   return read_input(is_wrapped(json, port) ? json.MemberBegin()->value : json, port);
 }
 
 std::vector<NamedTensor> parse_json_inputs(std::string_view text, const std::vector<Port>& ports) {
-  const rapidjson::Document json = parse(text);
+  const rapidjson::Document json = parse_json_document(text);
   const Port* sole = sole_input(ports);
   if (sole && (!json.IsObject() || (sole->dtype == DType::kMap && !is_wrapped(json, *sole)))) {
     return {{sole->name, read_input(json, *sole)}};

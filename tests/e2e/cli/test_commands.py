@@ -210,3 +210,12 @@ def test_the_plan_page_has_every_step_and_keeps_names_as_text(cameo, digits, tmp
     page = (tmp_path / "plan.html").read_text()
     assert page.count('<tr id="step') == len(plan["steps"])
     assert "<rect" in page and "&lt;script&gt;" in page and "<script" not in page
+
+
+def test_no_flag_is_ignored(cameo, digits):
+    model, seven = digits / "model.onnx", digits / "seven.json"
+    assert "--dim batch=4 cannot be honoured" in cameo("run", model, "-i", seven, "--dim=batch=4", status=1).stderr
+    cameo("run", model, "-i", seven, "--dim=batch=1")
+    for flag in [f"--input={seven}", "--dim=batch=4", "--precision=int8", "--normalize=unit"]:
+        assert "requires --plan" in cameo("inspect", model, flag, status=2).stderr
+    assert "excludes" in cameo("bench", "127.0.0.1:0", "digits", "--random", "--simd=scalar", status=2).stderr

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "ops/special/image_file.h"
+
+namespace cameo {
+
+// The pixels, turned and mirrored as the file's metadata asks.
+Tensor upright(const ImageFile& image);
+
+}  // namespace cameo
