@@ -1,5 +1,7 @@
 #include "clients/cli/outputs.h"
 
+#include <re2/re2.h>
+
 #include <algorithm>
 #include <cmath>
 #include <filesystem>
@@ -61,6 +63,24 @@ std::vector<NamedTensor> as_arrays(const std::vector<Port>& ports, const std::ve
   return arrays;
 }
 
+void save_in_folder(const std::vector<Port>& ports, const std::vector<Tensor>& values,
+                    const std::filesystem::path& folder) {
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  if (error)
+    throw bad_input("cannot make this folder: {}; -o takes a .npz or .json file, or a folder", error.message());
+  for (size_t i = 0; i < ports.size(); ++i) {
+    const std::string file = fmt::format("output_{}.pb", i);
+    within(file, [&] { write_file(folder / file, serialize_onnx_value(values[i], ports[i])); });
+  }
+  // Further outputs of an earlier run would pass for this one's.
+  for (const std::filesystem::path& file : std::filesystem::directory_iterator(folder)) {
+    size_t number = 0;
+    const bool is_output = RE2::FullMatch(file.filename().string(), R"(output_(0|[1-9]\d{0,8})\.pb)", &number);
+    if (is_output && number >= ports.size()) std::filesystem::remove(file);
+  }
+}
+
 void save(const std::vector<Port>& ports, const std::vector<Tensor>& values, const std::string& path) {
   const std::string extension = extension_of(path);
   if (extension == ".json") return write_file(path, as_json(ports, values));
@@ -71,15 +91,7 @@ void save(const std::vector<Port>& ports, const std::vector<Tensor>& values, con
       throw bad_input("a .npy file holds one array, but there are {}; name it .npz", arrays.size());
     return write_file(path, serialize_npy(arrays[0].tensor));
   }
-
-  std::error_code error;
-  std::filesystem::create_directories(path, error);
-  if (error)
-    throw bad_input("cannot make this folder: {}; -o takes a .npz or .json file, or a folder", error.message());
-  for (size_t i = 0; i < ports.size(); ++i) {
-    const std::string file = fmt::format("output_{}.pb", i);
-    within(file, [&] { write_file(std::filesystem::path(path) / file, serialize_onnx_value(values[i], ports[i])); });
-  }
+  save_in_folder(ports, values, path);
 }
 
 std::string first_elements(const Tensor& value, const Port& port) {

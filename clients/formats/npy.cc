@@ -166,6 +166,7 @@ std::string serialize_strings(const Tensor& tensor) {
   const std::span<const std::string> texts = tensor.values<std::string>();
   std::vector<std::string> items;
   for (const std::string& text : texts) {
+    if (text.ends_with('\0')) throw bad_input("NumPy drops the zero byte that ends a string; save to a folder instead");
     if (std::optional<std::string> wide = utf32_from_utf8(text)) items.push_back(std::move(*wide));
   }
   const bool unicode = items.size() == texts.size();
