@@ -75,7 +75,9 @@ Patch fuse_scale(Node& node, const Symbols&) {
       Exprs inputs = b.exprs(node.inputs);
       inputs[input] = b.expr((*match)[x]);
       for (auto view = views.rbegin(); view != views.rend(); ++view) inputs[input] = emit((*view)->op, {inputs[input]});
-      return emit(Attention{attention->scale * scale_of(*match), attention->bad_row}, inputs);
+      Attention rescaled = *attention;
+      rescaled.scale *= scale_of(*match);
+      return emit(rescaled, inputs);
     }};
   }
   return {};

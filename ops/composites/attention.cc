@@ -9,6 +9,8 @@
 namespace cameo {
 namespace {
 
+constexpr double kHidden = -std::numeric_limits<double>::infinity();
+
 // [B, G, T, D] to [B, H, T, D].
 Expr repeat_heads(Expr x, const Dim& heads) {
   if (x.dim(1) == heads) return x;
@@ -37,6 +39,9 @@ Types Attention::infer(const Types& in, Symbols& symbols) const {
 }
 
 Exprs Attention::expand(const Exprs& in) const {
+  if (unused_keys == UnusedKeys::kSkipped && in.size() > 3) {
+    return {emit(Attention{scale, bad_row}, {in[0], clear_unused(in[1], in[3]), clear_unused(in[2], in[3]), in[3]})};
+  }
   const Expr q = widened(in[0]);
   const Expr k = repeat_heads(widened(in[1]), q.dim(1)), v = repeat_heads(widened(in[2]), q.dim(1));
   Expr scores = matmul(q, swap_axes(k, 2, 3)) * scale;
@@ -44,9 +49,16 @@ Exprs Attention::expand(const Exprs& in) const {
   Expr weights = emit(Softmax{3}, {scores});
   if (bad_row == BadRow::kZeroNan) weights = select(is_nan(weights), 0, weights);
   if (bad_row == BadRow::kZeroMasked) {
-    weights = select(equal(reduce(ReduceFn::kMax, scores, {3}), -std::numeric_limits<double>::infinity()), 0, weights);
+    weights = select(equal(reduce(ReduceFn::kMax, scores, {3}), kHidden), 0, weights);
   }
   return {cast(swap_axes(matmul(weights, v), 1, 2), in[0].dtype())};
+}
+
+Expr clear_unused(Expr x, Expr mask) {
+  const Dim &batch = mask.dim(0), &heads = mask.dim(1), &keys = mask.dim(3);
+  const Dim groups = min(heads, x.dim(1));  // one, if all heads have the same mask
+  const Expr by_group = reshape(widened(mask), {batch, groups, floor_div(heads, groups) * mask.dim(2), keys});
+  return select(equal(reshape(reduce(ReduceFn::kMax, by_group, {2}), {batch, groups, keys, 1}), kHidden), 0, x);
 }
 
 }  // namespace cameo

@@ -11,6 +11,12 @@ enum class BadRow {
   kZeroNan,     // zeros for any NaN: Softmax, IsNaN, Where
 };
 
+// A key is unused if the mask is -inf for it in all the queries that share its head, as in the spare part of a cache.
+enum class UnusedKeys {
+  kRead,     // as the formula says, so NaN or infinity in such a key or its value spreads
+  kSkipped,  // the key and its value count as zeros
+};
+
 // softmax(scale * q k^T + mask) v.
 //
 // q is [B, H, S, D], k [B, G, T, D] and v [B, G, T, E], where each of the G heads serves H / G neighbouring heads of q.
@@ -19,10 +25,14 @@ struct Attention {
   static constexpr OpInfo kInfo{"Attention", OpClass::kContraction};
   double scale;
   BadRow bad_row = BadRow::kKeepNan;
+  UnusedKeys unused_keys = UnusedKeys::kRead;
 
-  auto attributes() const { return std::tie(scale, bad_row); }
+  auto attributes() const { return std::tie(scale, bad_row, unused_keys); }
   Types infer(const Types& in, Symbols& symbols) const;
   Exprs expand(const Exprs& in) const;
 };
+
+// Keys or values, with zeros in place of the unused ones.
+Expr clear_unused(Expr x, Expr mask);
 
 }  // namespace cameo

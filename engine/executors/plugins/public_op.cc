@@ -91,6 +91,7 @@ std::optional<Translation> show_contraction(const Node& node) {
   const Op& op = node.op;
   if (op.as<MatMul>()) return {{MatMul{}, {"MatMul"}}};
   if (const Attention* a = op.as<Attention>()) {
+    if (a->unused_keys != UnusedKeys::kRead) return {};  // its expansion clears them, and then attends
     const Setting bad_row = mode_setting("bad_row", a->bad_row, {"keep_nan", "zero_masked", "zero_nan"});
     return {{Attention{a->scale, a->bad_row}, {"Attention", {float_setting("scale", a->scale), bad_row}}}};
   }

@@ -257,6 +257,31 @@ TEST_P(Cpu, Attention) {
   }
 }
 
+TEST_P(Cpu, AttentionSkipsUnusedKeys) {
+  for (int number = 0; number < 30; ++number) {
+    const int64_t queries = number % 3 == 0 ? 1 : random_.between(2, 40), keys = random_.between(1, 70), depth = 16;
+    const int64_t mask_heads = random_.coin() ? 4 : 1, mask_queries = random_.coin() ? queries : 1;
+    Tensors inputs{random_.floats({1, 4, queries, depth}), random_.floats({1, 2, keys, depth}),
+                   random_.floats({1, 2, keys, depth}), random_.floats({1, mask_heads, mask_queries, keys}, 5)};
+    const std::span<float> mask = inputs[3].values<float>();
+    for (float& entry : mask) entry = entry < -3 ? -INFINITY : entry;
+    const int64_t first = random_.between(0, keys / 2), last = random_.between(first, keys);
+    for (int64_t key = 0; key < keys; ++key) {
+      if (key >= first && key < last && (number % 2 == 0 || random_.coin())) continue;
+      for (int64_t at = key; at < std::ssize(mask); at += keys) mask[at] = -INFINITY;
+      for (const int64_t row : {key, keys + key}) {
+        inputs[1].values<float>()[row * depth] = NAN;
+        inputs[2].values<float>()[row * depth] = INFINITY;
+      }
+    }
+    const Attention attention{0.4, BadRow::kZeroMasked, UnusedKeys::kSkipped};
+    const Formula formula = [=](Builder&, const Exprs& in) { return emit(attention, in); };
+    expect_kernel("attention", inputs, formula);
+    const Tensor result = Compiled(fixed_types(inputs), formula).run(inputs);
+    EXPECT_TRUE(std::ranges::all_of(result.values<float>(), [](float x) { return std::isfinite(x); }));
+  }
+}
+
 TEST_P(Cpu, AttentionInBfloat16IsNear) {
   for (int number = 0; number < 12; ++number) {
     const int64_t keys = random_.between(1, 150), depth = random_.between(1, 70);
