@@ -110,10 +110,13 @@ class Chirp {
 };
 
 template <typename Transform>
-void transform_rows(const Call& call, int64_t n) {
+void transform_rows(const Call& call, int64_t n, bool is_real) {
   Transform transform(n);
   for (int64_t start = 0, size = call.in[0].size() / 2; start < size; start += n) {
-    transform(call.in[0].as<Complex>() + start, call.out[0].as<Complex>() + start);
+    Complex* const spectrum = call.out[0].as<Complex>() + start;
+    transform(call.in[0].as<Complex>() + start, spectrum);
+    if (is_real) spectrum[0].imaginary = 0;
+    if (is_real && n % 2 == 0) spectrum[n / 2].imaginary = 0;
   }
 }
 
@@ -129,7 +132,7 @@ void Fourier::evaluate(const Call& call) const {
   const int64_t n = call.in[0].shape[call.in[0].rank() - 2];
   const bool direct = MixedRadix::suits(n);
   const MemoryReservation tables((direct ? 1 : 17) * n * sizeof(Complex));
-  return direct ? transform_rows<MixedRadix>(call, n) : transform_rows<Chirp>(call, n);
+  return direct ? transform_rows<MixedRadix>(call, n, is_real) : transform_rows<Chirp>(call, n, is_real);
 }
 
 }  // namespace cameo

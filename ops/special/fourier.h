@@ -8,7 +8,9 @@ namespace cameo {
 // It takes N log N steps for any N.
 struct Fourier {
   static constexpr OpInfo kInfo{"Fourier", OpClass::kOpaque};
+  bool is_real = false;  // the signal is, so the imaginary parts of bins 0 and N / 2 are exactly zero
 
+  auto attributes() const { return std::tie(is_real); }
   Types infer(const Types& in, Symbols& symbols) const;
   void evaluate(const Call& call) const;
 };

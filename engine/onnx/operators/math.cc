@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "engine/onnx/file/syntax.h"
+#include "engine/onnx/operators/media/signal.h"
 #include "engine/onnx/operators/toolkit.h"
 #include "ops/convert.h"
 #include "ops/special/bit_cast.h"
@@ -97,6 +98,8 @@ Expr bit_cast(const Operation& node) {
 
 constexpr std::string_view kLegacy = "axis broadcast";
 
+Expr where(const Operation& node) { return select(mend_phase_condition(node[0], node[1], node[2]), node[1], node[2]); }
+
 constexpr Operator kOperators[] = {
     {"Abs", apply<UnaryFn::kAbs>},
     {"Acos", apply<UnaryFn::kAcos>},
@@ -151,7 +154,7 @@ constexpr Operator kOperators[] = {
     {"Sub", combine<BinaryFn::kSub>, kLegacy},
     {"Sum", combine_all<BinaryFn::kAdd>},
     {"Tan", apply<UnaryFn::kTan>},
-    {"Where", [](const Operation& node) { return select(node[0], node[1], node[2]); }},
+    {"Where", where},
     {"Xor", combine<BinaryFn::kXor>, kLegacy},
 };
 

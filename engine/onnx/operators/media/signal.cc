@@ -1,6 +1,10 @@
+#include "engine/onnx/operators/media/signal.h"
+
+#include <cmath>
 #include <numbers>
 
 #include "engine/onnx/operators/toolkit.h"
+#include "ops/primitives/movement.h"
 #include "ops/special/fourier.h"
 
 namespace cameo::onnx {
@@ -21,8 +25,10 @@ Expr conjugate(Expr x) { return x * builder_of(x).constant(Tensor::of<double>({2
 
 Expr with_length(Expr x, const Dim& length) { return pad(x, x.rank() - 2, 0, length - x.dim(-2), x.scalar(0)); }
 
-Expr forward(Expr x, bool onesided) {
-  const Expr spectrum = emit(Fourier{}, {x});
+bool is_real_signal(Expr x) { return x.emitter().symbols().assume(is_equal(x.dim(-1), 1)); }
+
+Expr forward(Expr x, bool is_real, bool onesided) {
+  const Expr spectrum = emit(Fourier{is_real}, {x});
   return onesided ? slice(spectrum, -2, 0, floor_div(x.dim(-2), 2) + 1) : spectrum;
 }
 
@@ -44,7 +50,7 @@ Expr dft(const Operation& node) {
   const bool backward = node.flag("inverse"), onesided = node.flag("onesided");
   const Dim length = node.optional(1) ? node.size(1) : backward && onesided ? 2 * (x.dim(-2) - 1) : x.dim(-2);
   node.symbols().require(is_less(0, length), "cannot transform {} samples", {{length}});
-  const Expr y = !backward  ? forward(with_length(x, length), onesided)
+  const Expr y = !backward  ? forward(with_length(x, length), is_real_signal(node[0]), onesided)
                  : onesided ? inverse_to_real(x, length)
                             : inverse(with_length(x, length));
   return cast(move_axis(y, rank - 2, axis), node[0].dtype());
@@ -52,7 +58,7 @@ Expr dft(const Operation& node) {
 
 Expr stft(const Operation& node) {
   // PyTorch leaves out the last axis of a real signal.
-  const Expr signal = as_complex(node[0].rank() == 2 ? unsqueeze(node[0], 2) : node.of_rank(0, 3));
+  const Expr given = node[0].rank() == 2 ? unsqueeze(node[0], 2) : node.of_rank(0, 3), signal = as_complex(given);
   const Dim hop = node.size(1), length = node.optional(3)   ? node.size(3)
                                          : node.optional(2) ? node.of_rank(2, 1).dim(0)
                                                             : signal.dim(1);
@@ -62,7 +68,7 @@ Expr stft(const Operation& node) {
   const Expr starts = positions(node.builder(), floor_div(signal.dim(1) - length, hop) + 1, 1);
   Expr frames = gather(signal, starts * scalar_size(starts, hop) + positions(node.builder(), length), 1);
   if (node.optional(2)) frames = frames * reshape(cast(node[2], DType::kFloat64), {length, 1});
-  return cast(forward(frames, node.flag("onesided", true)), node[0].dtype());
+  return cast(forward(frames, is_real_signal(given), node.flag("onesided", true)), node[0].dtype());
 }
 
 // a0 - a1 cos(x) + a2 cos(2x), over one period.
@@ -94,6 +100,44 @@ Expr mel_weight_matrix(const Operation& node) {
   return cast(select(equal(bin, peak), 1, maximum(slope, 0)), node.dtype("output_datatype", DType::kFloat32));
 }
 
+const Value* before_casts(const Value* value) {
+  while (value->made_by<Cast>()) value = value->input(0);
+  return value;
+}
+
+bool is_made_by(const Value* value, BinaryFn fn) {
+  return value->made_by<Binary>() && value->made_by<Binary>()->fn == fn;
+}
+
+// Whether the value is an arc tangent plus this number, as nearly as a 16-bit float can say.
+bool is_shifted_atan(const Value* value, double shift) {
+  value = before_casts(value);
+  const bool adds = is_made_by(value, BinaryFn::kAdd);
+  if (!adds && !is_made_by(value, BinaryFn::kSub)) return false;
+  const int first = adds && value->input(0)->scalar() ? 1 : 0;
+  const Unary* function = before_casts(value->input(first))->made_by<Unary>();
+  const double term = value->input(1 - first)->scalar().value_or(0);
+  return function && function->fn == UnaryFn::kAtan && std::abs((adds ? term : -term) - shift) < 0.01;
+}
+
+// Whether the value was only picked from the spectrum of a real signal, and perhaps scaled.
+bool is_from_real_spectrum(const Value* value) {
+  while (value->producer) {
+    if (const Fourier* transform = value->made_by<Fourier>()) return transform->is_real;
+    const auto is_factor = [&](int input) { return value->input(input)->scalar().value_or(0) > 0; };
+    const bool multiplies = is_made_by(value, BinaryFn::kMul);
+    if (value->producer->op.is(OpClass::kView) || value->made_by<Gather>() || value->made_by<Cast>() ||
+        ((multiplies || is_made_by(value, BinaryFn::kDiv)) && is_factor(1))) {
+      value = value->input(0);
+    } else if (multiplies && is_factor(0)) {
+      value = value->input(1);
+    } else {
+      return false;
+    }
+  }
+  return false;
+}
+
 constexpr Operator kOperators[] = {
     {"BlackmanWindow", [](const Operation& node) { return cosine_window(node, 0.42, 0.5, 0.08); },
      "output_datatype periodic"},
@@ -105,6 +149,17 @@ constexpr Operator kOperators[] = {
 };
 
 }  // namespace
+
+Expr mend_phase_condition(Expr condition, Expr then, Expr otherwise) {
+  const Value* test = before_casts(condition.value());
+  if (!is_made_by(test, BinaryFn::kLess) || test->input(0)->scalar() != 0.0 ||
+      !is_shifted_atan(then.value(), std::numbers::pi) || !is_shifted_atan(otherwise.value(), -std::numbers::pi) ||
+      !is_from_real_spectrum(test->input(1))) {
+    return condition;
+  }
+  Builder& builder = builder_of(condition);
+  return less_equal(builder.expr(test->input(0)), builder.expr(test->input(1)));
+}
 
 Family signal_operators() { return {"Signals", "", kOperators}; }
 
