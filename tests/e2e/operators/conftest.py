@@ -11,6 +11,13 @@ from onnx import helper, numpy_helper
 MODES = [[], ["--no-optimize"], ["--device", "reference"]]
 
 
+def saved(folder, model, feeds):
+    """Saves a model and its feeds, and returns the arguments that name them."""
+    onnx.save(model, folder / "model.onnx")
+    np.savez(folder / "in.npz", **{k: v.astype(str) if v.dtype == object else v for k, v in feeds.items()})
+    return folder / "model.onnx", "-i", folder / "in.npz"
+
+
 @pytest.fixture
 def random():
     return np.random.default_rng(0)
@@ -21,12 +28,20 @@ def run(cameo, tmp_path):
     """Runs a model, and returns its outputs by name."""
 
     def run(model, feeds, *flags):
-        onnx.save(model, tmp_path / "model.onnx")
-        np.savez(tmp_path / "in.npz", **{k: v.astype(str) if v.dtype == object else v for k, v in feeds.items()})
-        cameo("run", tmp_path / "model.onnx", "-i", tmp_path / "in.npz", "-o", tmp_path / "out.npz", *flags)
+        cameo("run", *saved(tmp_path, model, feeds), "-o", tmp_path / "out.npz", *flags)
         return dict(np.load(tmp_path / "out.npz"))
 
     return run
+
+
+@pytest.fixture
+def refusal(cameo, tmp_path):
+    """Runs a model that must be refused, and returns the message."""
+
+    def refusal(model, feeds):
+        return cameo("run", *saved(tmp_path, model, feeds), status=1).stderr
+
+    return refusal
 
 
 @pytest.fixture

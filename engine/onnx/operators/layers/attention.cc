@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "engine/onnx/operators/checks.h"
 #include "engine/onnx/operators/scan.h"
 #include "engine/onnx/operators/toolkit.h"
 #include "ops/composites/attention.h"
@@ -14,6 +15,9 @@ namespace {
 Expr precise_enough(const Operation& node, Expr x) {
   return node.dtype("softmax_precision", x.dtype()) == DType::kFloat64 ? cast(x, DType::kFloat64) : widened(x);
 }
+
+// Each head of `x` once for every head of `q` that it serves.
+Expr for_each_head(Expr x, Expr q) { return repeat(x, 1, floor_div(q.dim(1), x.dim(1))); }
 
 Expr scores_of(Expr q, Expr k, double scale) { return matmul(q, swap_axes(for_each_head(k, q), 2, 3)) * scale; }
 
@@ -30,7 +34,8 @@ Expr attention_mask(const Operation& node, Expr q, const Dim& keys) {
   }
 
   const Expr key = positions(node.builder(), keys);
-  const Expr lengths = node.optional(6) ? reshape(as_indices(node[6]), {q.dim(0), 1, 1, 1}) : Expr();
+  const Expr lengths =
+      node.optional(6) ? reshape(within(node[6], 0, keys, "nonpad_kv_seqlen"), {q.dim(0), 1, 1, 1}) : Expr();
   const Expr first =
       lengths ? lengths - scalar_size(key, q.dim(2)) : scalar_size(key, node.optional(4) ? node[4].dim(2) : 0);
   const Expr query = positions(node.builder(), q.dim(2), 1) + first;
@@ -49,12 +54,21 @@ Expr attention_mask(const Operation& node, Expr q, const Dim& keys) {
   return mask ? with_rank_4(mask) : mask;
 }
 
+// A causal mask over the queries' own keys uses them all. Saying so saves a device two passes over the cache.
+UnusedKeys unused_keys_of(const Operation& node, Expr q, const Dim& fresh_keys) {
+  const bool uses_all = !node.optional(3) && !node.optional(6) && node.integer("left_window_size", -1) < 0 &&
+                        (node.symbols().same(q.dim(2), fresh_keys) ||
+                         (!node.flag("is_causal") && node.integer("right_window_size", -1) < 0));
+  return uses_all ? UnusedKeys::kRead : UnusedKeys::kSkipped;
+}
+
 Exprs attention(const Operation& node) {
   const bool packed = node[0].rank() == 3;
   const auto heads = [&](int index, const char* count) {
     return packed ? split_heads(node.of_rank(index, 3), node.positive(count)) : node.of_rank(index, 4);
   };
   Expr keys = heads(1, "kv_num_heads"), values = heads(2, "kv_num_heads");
+  const Dim fresh_keys = keys.dim(2);
   if (node.optional(4) || node.optional(5)) {
     expect(!node.optional(6), "'nonpad_kv_seqlen' cannot be given together with a past");
     keys = concat({node.of_rank(4, 4), keys}, 2);
@@ -65,18 +79,16 @@ Exprs attention(const Operation& node) {
   const Expr k = cast(keys, q.dtype()), v = cast(values, q.dtype()), mask = attention_mask(node, q, k.dim(2));
   const double scale = scale_of(node, q.dim(3)), cap = node.real("softcap", 0);
   const auto finish = [&](Expr y) { return cast(packed ? merge_axes(y, 2, 4) : swap_axes(y, 1, 2), dtype); };
+  const Exprs in = mask ? Exprs{q, k, v, mask} : Exprs{q, k, v};
   if (cap <= 0 && !node.wants(3)) {
-    return {finish(emit(Attention{scale, BadRow::kZeroMasked}, mask ? Exprs{q, k, v, mask} : Exprs{q, k, v})), keys,
-            values};
+    return {finish(emit(Attention{scale, BadRow::kZeroMasked, unused_keys_of(node, q, fresh_keys)}, in)), keys, values};
   }
 
-  const Expr raw = scores_of(q, k, scale), capped = cap > 0 ? tanh(raw / cap) * cap : raw;
-  const Expr masked = mask ? reshape(capped + mask, raw.shape()) : capped;
-  const Expr weights = select(equal(reduce(ReduceFn::kMax, masked, {3}), -INFINITY), 0, emit(Softmax{3}, {masked}));
+  const auto [raw, capped, masked, weights, result] = attend_in_stages(in, scale, cap);
   const Expr stages[] = {raw, capped, masked, weights};
   const int64_t stage = node.integer("qk_matmul_output_mode", 0);
   expect(stage >= 0 && stage < std::ssize(stages), "'qk_matmul_output_mode' must lie between 0 and 3");
-  return {finish(swap_axes(matmul(weights, for_each_head(v, q)), 1, 2)), keys, values, cast(stages[stage], dtype)};
+  return {finish(result), keys, values, cast(stages[stage], dtype)};
 }
 
 Expr flex_attention(const Operation& node) {
@@ -98,7 +110,7 @@ Expr rotary_embedding(const Operation& node) {
   const int64_t width = node.integer("rotary_embedding_dim", 0);
   const auto angles = [&](int index) {
     const Expr table =
-        node.optional(3) ? gather(node.of_rank(index, 2), node.of_rank(3, 2), 0) : node.of_rank(index, 3);
+        node.optional(3) ? look_up(node.of_rank(index, 2), node.of_rank(3, 2), "position_ids") : node.of_rank(index, 3);
     return unsqueeze(slice(widened(table), 2, 0, floor_div(width > 0 ? width : x.dim(3), 2)), 1);
   };
   const Expr y = rotate(x, angles(1), angles(2), node.flag("interleaved"));
@@ -174,7 +186,30 @@ Expr with_rank_4(Expr mask) {
   return reshape(mask, joined(Shape(4 - mask.rank(), 1), mask.shape()));
 }
 
-Expr for_each_head(Expr x, Expr q) { return repeat(x, 1, floor_div(q.dim(1), x.dim(1))); }
+void refuse_flags(const Operation& node, std::initializer_list<std::string_view> flags) {
+  for (const std::string_view flag : flags) {
+    if (node.flag(flag)) fail(ErrorCode::kUnsupported, "the attribute '{}' is supported only when it is 0", flag);
+  }
+}
+
+Expr score_bias(Expr bias, Expr q, const Dim& keys) {
+  bias = with_rank_4(widened(bias));
+  Symbols& symbols = q.emitter().symbols();
+  symbols.require(is_equal(bias.dim(2), q.dim(2)), "a mask or bias of {} must have a row for each of {} queries",
+                  {bias.shape(), {q.dim(2)}});
+  symbols.require(is_equal(bias.dim(3), keys), "a mask or bias of {} must have a column for each of {} keys",
+                  {bias.shape(), {keys}});
+  return bias;
+}
+
+AttentionStages attend_in_stages(const Exprs& in, double scale, double cap) {
+  const Expr q = in[0], mask = in.size() > 3 ? in[3] : Expr();
+  const Expr raw = scores_of(q, in[1], scale), capped = cap > 0 ? tanh(raw / cap) * cap : raw;
+  const Expr masked = mask ? reshape(select(equal(mask, -INFINITY), mask, capped + mask), raw.shape()) : capped;
+  const Expr weights = select(equal(reduce(ReduceFn::kMax, masked, {3}), -INFINITY), 0, emit(Softmax{3}, {masked}));
+  const Expr values = for_each_head(mask ? clear_unused(in[2], mask) : in[2], q);
+  return {raw, capped, masked, weights, swap_axes(matmul(weights, values), 1, 2)};
+}
 
 Expr split_heads(Expr x, const Dim& heads) {
   return swap_axes(split_axis(x, 2, {heads, floor_div(x.dim(2), heads)}), 1, 2);

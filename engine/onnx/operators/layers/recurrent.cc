@@ -2,6 +2,7 @@
 
 #include "engine/onnx/operators/layers/recurrent.h"
 
+#include "engine/onnx/operators/checks.h"
 #include "engine/onnx/operators/layers/activation.h"
 #include "engine/onnx/operators/scan.h"
 #include "engine/onnx/operators/toolkit.h"
@@ -129,8 +130,10 @@ Exprs recurrent_layer(const Operation& node, Cell cell, Expr weights, Expr recur
 
   // Steps past the end of a row leave its state alone, so going backward they need no reordering.
   Expr is_live;
-  if (node.optional(kLengths))
-    is_live = less(positions(node.builder(), steps, 2), reshape(as_indices(node[kLengths]), {batch, 1}));
+  if (node.optional(kLengths)) {
+    const Expr lengths = within(node[kLengths], 0, steps, "sequence_lens");
+    is_live = less(positions(node.builder(), steps, 2), reshape(lengths, {batch, 1}));
+  }
 
   std::vector<Exprs> results(1 + states);
   for (int d = 0; d < directions; ++d) {

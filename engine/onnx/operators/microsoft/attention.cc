@@ -5,12 +5,12 @@
 #include <cmath>
 #include <limits>
 
+#include "engine/onnx/operators/checks.h"
 #include "engine/onnx/operators/layers/attention.h"
+#include "engine/onnx/operators/microsoft/grouped_attention.h"
 #include "engine/onnx/operators/quantized/quantization.h"
 #include "engine/onnx/operators/slicing.h"
 #include "engine/onnx/operators/toolkit.h"
-#include "ops/composites/normalize.h"
-#include "ops/primitives/indexing.h"
 
 namespace cameo::onnx {
 namespace {
@@ -24,46 +24,72 @@ void refuse_extras(const Operation& node, int first_input, int first_output,
     if (node.optional(i)) fail(ErrorCode::kUnsupported, "the optional input {} is not supported", i);
   }
   if (node.wants(first_output)) fail(ErrorCode::kUnsupported, "the optional output {} is not supported", first_output);
-  for (const std::string_view flag : flags) {
-    if (node.flag(flag)) fail(ErrorCode::kUnsupported, "the attribute '{}' is supported only when it is 0", flag);
-  }
+  refuse_flags(node, flags);
 }
 
-// Which keys count, from their number in each row (then perhaps their starts), or from a mask of rank 2 to 4.
+// A vector holds the number of keys in each row. Their starts may follow, or two lists of offsets that only kernels for
+// packed rows need.
+Expr keys_within_lengths(const Operation& node, Expr given, const Dim& batch, const Dim& keys) {
+  const Dim has_starts = node.op() == "MultiHeadAttention" ? 0 : is_equal(given.dim(0), batch * 2);
+  node.symbols().require(max(has_starts, max(is_equal(given.dim(0), batch), is_equal(given.dim(0), batch * 3 + 2))),
+                         "a mask of {} does not hold the lengths of {} rows", {given.shape(), {batch}});
+  const auto per_row = [&](const Dim& first) { return reshape(slice(given, 0, first, batch), {batch, 1, 1, 1}); };
+  const Expr key = node.builder().iota(keys), starts = per_row(has_starts * batch) * scalar_size(key, has_starts);
+  return less(key, within(per_row(0), 0, INT32_MAX, "mask")) & less_equal(starts, key);
+}
+
+// Which keys count, from their number in each row or from a mask of rank 2 to 4.
 Expr visible_keys(const Operation& node, Expr given, Expr q, const Dim& keys) {
-  expect(given.rank() >= 1 && given.rank() <= 4, "the mask must have rank 1 to 4");
+  constexpr const char* kMisfit = "the mask has the shape {} but must have {}";
+  const bool is_packed = node.op() != "MultiHeadAttention";
+  expect(given.rank() >= 1 && given.rank() <= (is_packed ? 4 : 3), "the mask cannot have rank {}", given.rank());
   const Dim &batch = q.dim(0), &queries = q.dim(2);
   given = as_indices(given);
   if (given.rank() == 4) return less(0, slice(slice(given, 2, keys - queries, queries), 3, 0, keys));
-  if (given.rank() == 3) return less(0, unsqueeze(given, 1));
-  if (given.rank() == 2) return less(0, unsqueeze(unsqueeze(given, 1), 1));
+  if (given.rank() == 3) return less(0, unsqueeze(with_shape(given, {batch, queries, keys}, kMisfit), 1));
+  if (given.rank() == 1) return keys_within_lengths(node, given, batch, keys);
 
-  node.symbols().require(max(is_equal(given.dim(0), batch), is_equal(given.dim(0), batch * 2)),
-                         "a mask of {} must have one or two entries for each of {} rows", {given.shape(), {batch}});
-  const Expr bounds = pad(given, 0, 0, batch, given.scalar(0)), key = node.builder().iota(keys);
-  const auto bound = [&](const Dim& first) { return reshape(slice(bounds, 0, first, batch), {batch, 1, 1, 1}); };
-  return less(key, bound(0)) & less_equal(bound(batch), key);
+  // Attention also takes one entry for all keys.
+  const Dim is_single = is_packed ? is_equal(given.dim(1), 1) : 0;
+  node.symbols().require(max(is_single, is_equal(given.dim(0), batch) * is_equal(given.dim(1), keys)), kMisfit,
+                         {given.shape(), {batch, keys}});
+  return less(0, unsqueeze(unsqueeze(given, 1), 1));
 }
 
-// The attention of all but GroupQueryAttention, as [B, S, H * E]. `padding` and `bias` may be null.
-Expr attend(const Operation& node, Expr q, Expr k, Expr v, Expr padding, Expr bias, bool causal) {
+// Each query sees the past and the new keys up to its own number. The last sees all, even if there are more new keys
+// than queries.
+Expr earlier_keys(Builder& builder, const Dim& queries, const Dim& past, const Dim& keys) {
+  const Expr key = builder.iota(keys), query = positions(builder, queries, 1);
+  return less_equal(key, query + scalar_size(key, past)) | equal(query, scalar_size(key, queries - 1));
+}
+
+// Padding only lowers a score, so a query that sees nothing else still attends to it. Wherever it lies so far below the
+// rest that its weight is zero, it is hidden outright, and then nothing that it holds can reach the result.
+Expr hide_outweighed(Expr mask, Expr visible) {
+  constexpr double kOutweighed = 5000;  // half of the usual penalty, which leaves room for a bias
+  return select(~visible & less(mask - reduce(ReduceFn::kMax, mask, {3}), -kOutweighed), -INFINITY, mask);
+}
+
+// As [B, S, H * E]. The first `past` keys come from earlier steps. `padding` and `bias` may be null.
+Expr attend(const Operation& node, Expr q, Expr k, Expr v, const Dim& past, Expr padding, Expr bias) {
   const DType dtype = q.dtype();
   q = widened(q);
-  const Dim &queries = q.dim(2), &keys = k.dim(2);
-  Expr mask = bias ? widened(bias) : Expr();
-  if (padding) {
-    const Expr penalty =
-        select(visible_keys(node, padding, q, keys), q.scalar(0), node.real("mask_filter_value", -10000));
-    mask = mask ? mask + penalty : penalty;
-  }
-  if (causal) {
-    const Expr key = node.builder().iota(keys);
-    const Expr own = positions(node.builder(), queries, 1) + scalar_size(key, keys - queries);
-    mask = select(less_equal(key, own), mask ? mask : q.scalar(0), kHidden);
+  const Dim& keys = k.dim(2);
+  const Expr visible = padding ? visible_keys(node, padding, q, keys) : Expr();
+  Expr mask = visible ? select(visible, q.scalar(0), node.real("mask_filter_value", -10000)) : Expr();
+  if (bias) mask = mask ? score_bias(bias, q, keys) + mask : score_bias(bias, q, keys);
+  if (node.flag("unidirectional")) {
+    mask = select(earlier_keys(node.builder(), q.dim(2), past, keys), mask ? mask : q.scalar(0), kHidden);
   }
   Exprs inputs{q, widened(k), widened(v)};
-  if (mask) inputs.push_back(with_rank_4(mask));
-  return cast(merge_axes(emit(Attention{scale_of(node, q.dim(3))}, inputs), 2, 4), dtype);
+  if (mask) inputs.push_back(visible ? hide_outweighed(mask, visible) : with_rank_4(mask));
+  const Attention op{.scale = scale_of(node, q.dim(3)),
+                     .unused_keys = padding || bias ? UnusedKeys::kSkipped : UnusedKeys::kRead};
+  return cast(merge_axes(emit(op, inputs), 2, 4), dtype);
+}
+
+Expr plus_bias(Expr projection, Expr bias) {
+  return projection + with_shape(bias, {projection.dim(2)}, "the bias has the shape {} but must have {}");
 }
 
 // From the projection of the input, [B, S, queries + keys + values]. The past and the present stack keys on values.
@@ -75,23 +101,23 @@ Exprs self_attention(const Operation& node, Expr projection, Expr padding, Expr 
   expect(!past || past.rank() == 5, "the past must have rank 5");
   const Expr k = past ? concat({pick(past, 0, 0), parts[1]}, 2) : parts[1];
   const Expr v = past ? concat({pick(past, 0, 1), parts[2]}, 2) : parts[2];
-  return {attend(node, parts[0], k, v, padding, bias, node.flag("unidirectional")),
+  return {attend(node, parts[0], k, v, past ? past.dim(3) : 0, padding, bias),
           node.wants(1) ? concat({unsqueeze(k, 0), unsqueeze(v, 0)}, 0) : Expr()};
 }
 
 Exprs packed_attention(const Operation& node) {
   refuse_extras(node, 6, 2, {"do_rotary", "past_present_share_buffer"});
   const Expr projection = matmul(node.of_rank(0, 3), node.of_rank(1, 2));
-  return self_attention(node, node.optional(2) ? projection + node.of_rank(2, 1) : projection, node.optional(3),
+  return self_attention(node, node.optional(2) ? plus_bias(projection, node[2]) : projection, node.optional(3),
                         node.optional(4), node.optional(5));
 }
 
 Exprs quantized_attention(const Operation& node) {
   refuse_extras(node, 9, 2, {"do_rotary", "past_present_share_buffer"});
-  const Expr projection =
-      multiply({node.of_rank(0, 3), node.scalar(3), node.optional(6)}, {node.of_rank(1, 2), node[4], node.optional(7)});
-  return self_attention(node, cast(projection, node[2].dtype()) + node.of_rank(2, 1), node.optional(5),
-                        node.optional(8), {});
+  const Expr projection = multiply({node.of_rank(0, 3), node.scalar(3), node.optional(6) ? node.scalar(6) : Expr()},
+                                   {node.of_rank(1, 2), node[4], node.optional(7)});
+  return self_attention(node, plus_bias(cast(projection, node[2].dtype()), node[2]), node.optional(5), node.optional(8),
+                        {});
 }
 
 Exprs multi_head_attention(const Operation& node) {
@@ -105,110 +131,52 @@ Exprs multi_head_attention(const Operation& node) {
   }
 
   // Keys and values of rank 4 come from a cache, so they are split and biased already.
+  const int64_t heads = node.positive("num_heads");
   Dim offset = 0;
   for (Expr& part : parts) {
     expect(part && (part.rank() == 3 || (part.rank() == 4 && &part != parts.data())),
            "the queries, keys or values are missing or have the wrong rank");
-    if (part.rank() == 4) continue;
-    if (node.optional(3)) part = part + slice(node.of_rank(3, 1), 0, offset, part.dim(2));
-    offset = offset + part.dim(2);
-    part = split_heads(part, node.positive("num_heads"));
+    if (part.rank() == 3) {
+      part = split_heads(node.optional(3) ? part + slice(node.of_rank(3, 1), 0, offset, part.dim(2)) : part, heads);
+    }
+    node.symbols().require(is_equal(part.dim(1), heads), "the keys or values {} must have {} heads",
+                           {part.shape(), {heads}});
+    offset = offset + heads * part.dim(3);
   }
-  const Expr k = node.optional(6) ? concat({node[6], parts[1]}, 2) : parts[1];
-  const Expr v = node.optional(7) ? concat({node[7], parts[2]}, 2) : parts[2];
-  return {attend(node, parts[0], k, v, node.optional(4), node.optional(5), node.flag("unidirectional")), k, v};
-}
-
-// Turns heads by the rows of two tables that `places`, [B, S], chooses.
-Expr rotate_to(Expr heads, Expr places, Expr cosines, Expr sines, bool interleaved) {
-  const auto rows = [&](Expr table) { return unsqueeze(gather(table, places, 0), 1); };
-  return rotate(heads, rows(cosines), rows(sines), interleaved);
-}
-
-// Either one position for each token, or that of the first.
-Expr token_places(const Operation& node, int input, const Dim& tokens) {
-  const Expr given = as_indices(node[input]);
-  if (given.rank() == 2) return given;
-  return unsqueeze(reshape(given, {}) + node.builder().iota(tokens), 0);
+  if (node.optional(3)) with_shape(node[3], {offset}, "the bias has the shape {} but must have {}");
+  expect(bool(node.optional(6)) == bool(node.optional(7)), "the past keys and values must be given together");
+  const Expr k = node.optional(6) ? concat({node.of_rank(6, 4), parts[1]}, 2) : parts[1];
+  const Expr v = node.optional(7) ? concat({node.of_rank(7, 4), parts[2]}, 2) : parts[2];
+  const Dim past = node.optional(6) ? node[6].dim(2) : 0;
+  return {attend(node, parts[0], k, v, past, node.optional(4), node.optional(5)), k, v};
 }
 
 Expr rotary_embedding(const Operation& node) {
   refuse_extras(node, 4, 1, {"is_packed_batching"});
   const Expr x = node.of_rank_at_least(0, 3);
   const int64_t heads = node.integer("num_heads", 0), turned = node.integer("rotary_embedding_dim", 0);
-  const auto table = [&](int input) {
-    return turned > 0 ? slice(node.of_rank(input, 2), 1, 0, turned / 2) : node.of_rank(input, 2);
-  };
+  expect(turned == 0 || (turned > 0 && turned % 2 == 0 && heads > 0),
+         "'rotary_embedding_dim' must be even, and needs 'num_heads'");
+  const Dim rows = node.of_rank(2, 2).dim(0), width = node[2].dim(1), half = turned > 0 ? turned / 2 : width;
   const Expr split =
-      x.rank() == 3 ? split_heads(x, heads > 0 ? heads : floor_div(x.dim(2), table(2).dim(1) * 2)) : node.of_rank(0, 4);
-  const Expr y = rotate_to(split, token_places(node, 1, split.dim(2)), table(2), table(3), node.flag("interleaved"));
+      x.rank() == 3 ? split_heads(x, heads > 0 ? heads : floor_div(x.dim(2), width * 2)) : node.of_rank(0, 4);
+  node.symbols().require(max(is_equal(width, floor_div(split.dim(3), 2)), turned > 0 ? is_equal(width, half) : 0),
+                         "a table of {} must be half as wide as the heads {}, or as 'rotary_embedding_dim'",
+                         {node[2].shape(), split.shape()});
+
+  // There is one position for each token, or that of the first.
+  const Expr given = as_indices(node[1]);
+  const Expr places = given.rank() == 2 ? with_shape(given, {split.dim(0), split.dim(2)},
+                                                     "'position_ids' has the shape {} but must have {}")
+                                        : unsqueeze(reshape(given, {}) + node.builder().iota(split.dim(2)), 0);
+  // ONNX Runtime takes the rows of a table to be as long as it needs them, even where they are longer.
+  const auto angles = [&](int input) {
+    const Expr table = with_shape(node[input], {rows, width}, "the sines have the shape {} but must have {}");
+    const Expr packed = reshape(slice(merge_axes(table, 0, 2), 0, 0, rows * half), {rows, half});
+    return unsqueeze(look_up(half == width ? table : packed, places, "position_ids"), 1);
+  };
+  const Expr y = rotate(split, angles(2), angles(3), node.flag("interleaved"));
   return x.rank() == 3 ? merge_axes(swap_axes(y, 1, 2), 2, 4) : y;
-}
-
-// A cache of this length: the past, if any, with the fresh entries written where `places`, [B, S], says.
-Expr updated_cache(Expr past, Expr fresh, Expr places, const Dim& length) {
-  const Shape shape{fresh.dim(0), fresh.dim(1), length, fresh.dim(3)};
-  const Expr old = past ? pad(past, 2, 0, length - past.dim(2), past.scalar(0)) : full(fresh, shape, 0);
-  const Expr heads = reshape(builder_of(fresh).iota(shape[0] * shape[1]), {shape[0], shape[1], 1});
-  const Expr rows = merge_axes(locate(heads, length, unsqueeze(places, 1)), 0, 3);
-  return reshape(emit(Scatter{ScatterFn::kReplace}, {merge_axes(old, 0, 3), rows, merge_axes(fresh, 0, 3)}), shape);
-}
-
-// Attention whose scores are squashed to lie within `cap`, which the composite has no room for.
-Expr capped_attention(const Exprs& in, double scale, double cap) {
-  const Expr scores = tanh(matmul(in[0], swap_axes(for_each_head(in[1], in[0]), 2, 3)) * (scale / cap)) * cap;
-  return swap_axes(matmul(emit(Softmax{3}, {scores + in[3]}), for_each_head(in[2], in[0])), 1, 2);
-}
-
-// A sink takes a share of each softmax and gives nothing back, like one more key and value of zeros.
-void add_sinks(Exprs& in, Expr sinks) {
-  const Expr q = in[0];
-  for (const int i : {1, 2}) in[i] = pad(in[i], 2, 0, 1, q.scalar(0));
-  const auto spread = [&](Expr x) { return broadcast(x, {q.dim(0), q.dim(1), q.dim(2), x.dim(-1)}); };
-  in[3] = concat({spread(in[3]), spread(reshape(sinks, {product(sinks.shape()), 1, 1}))}, 3);
-}
-
-// Each row of the batch has its own length, and the cache may be a buffer that is longer than all of them.
-Exprs group_query_attention(const Operation& node) {
-  refuse_extras(node, 12, 3, {"kv_cache_bit_width", "qk_output", "sliding_window_cache"});
-  node.choice("k_quant_type", {"NONE"});
-  node.choice("v_quant_type", {"NONE"});
-  const int64_t heads = node.positive("num_heads"), groups = node.positive("kv_num_heads");
-  const Dim width = floor_div(node.of_rank(0, 3).dim(2), heads + 2 * groups);
-  const Exprs parts = node.optional(1) ? Exprs{node[0], node.of_rank(1, 3), node.of_rank(2, 3)}
-                                       : split(node[0], 2, {width * heads, width * groups, width * groups});
-  Expr q = split_heads(parts[0], heads), k = split_heads(parts[1], groups);
-
-  // A first prompt starts at 0 and is padded on the right. Later tokens end where their row does.
-  const Dim tokens = q.dim(2), total = max(node.size(6), 0);
-  const Expr ends = reshape(as_indices(node[5]), {q.dim(0), 1}) + 1;
-  const Expr starts = maximum(ends - scalar_size(ends, tokens), 0);
-  const Expr places = starts + node.builder().iota(tokens);
-  if (node.flag("do_rotary")) {
-    const Expr turns = node.optional(9) ? token_places(node, 9, tokens) : places;
-    for (Expr* x : {&q, &k})
-      *x = rotate_to(*x, turns, node.of_rank(7, 2), node.of_rank(8, 2), node.flag("rotary_interleaved"));
-  }
-  const auto past = [&](int input) { return node.optional(input) ? node.of_rank(input, 4) : Expr(); };
-  const Dim length = past(3) ? max(total, past(3).dim(2)) : total;
-  const Expr keys = updated_cache(past(3), k, places, length);
-  const Expr values = updated_cache(past(4), split_heads(parts[2], groups), places, length);
-
-  const Expr key = node.builder().iota(total), own = unsqueeze(unsqueeze(places, 1), 3);
-  Expr visible = less(key, unsqueeze(unsqueeze(ends, 1), 1));
-  if (node.flag("causal", true)) visible = visible & less_equal(key, own);
-  if (const int64_t window = node.integer("local_window_size", -1); window > 0) {
-    visible = visible & less(own - static_cast<double>(window), key);
-  }
-  q = widened(q);
-  const Expr bias = node.optional(10) ? slice(widened(node.of_rank(10, 4)), 3, 0, total) : q.scalar(0);
-  Exprs in{q, widened(slice(keys, 2, 0, total)), widened(slice(values, 2, 0, total)), select(visible, bias, kHidden)};
-  if (node.optional(11) || node.integer("smooth_softmax", 0) == 1)
-    add_sinks(in, node.optional(11) ? widened(node[11]) : q.scalar(0));
-
-  const double scale = scale_of(node, q.dim(3)), cap = node.real("softcap", 0);
-  const Expr y = cap > 0 ? capped_attention(in, scale, cap) : emit(Attention{scale}, in);
-  return {cast(merge_axes(y, 2, 4), node[0].dtype()), keys, values};
 }
 
 constexpr Operator kOperators[] = {
@@ -216,9 +184,9 @@ constexpr Operator kOperators[] = {
      "do_rotary mask_filter_value num_heads past_present_share_buffer qkv_hidden_sizes rotary_embedding_dim scale "
      "unidirectional"},
     {"GroupQueryAttention", group_query_attention,
-     "causal do_rotary k_quant_type kv_cache_bit_width kv_num_heads local_window_size num_heads qk_norm_epsilon "
-     "qk_output "
-     "rotary_interleaved scale sliding_window_cache smooth_softmax softcap v_quant_type"},
+     "causal do_rotary k_norm_epsilon k_quant_type kv_cache_bit_width kv_num_heads local_window_size num_heads "
+     "q_norm_epsilon qk_norm_epsilon qk_output rotary_interleaved scale sliding_window_cache smooth_softmax softcap "
+     "v_quant_type"},
     {"MultiHeadAttention", multi_head_attention, "mask_filter_value num_heads scale unidirectional"},
     {"QAttention", quantized_attention,
      "do_rotary mask_filter_value num_heads past_present_share_buffer scale unidirectional"},

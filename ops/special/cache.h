@@ -1,0 +1,18 @@
+#pragma once
+
+#include "ops/op.h"
+
+namespace cameo {
+
+// (past [B, G, P, D], fresh [B, G, N, D], int64 kept [B]) to [B, G, length, D]. Each row of the batch gets the first
+// `kept` entries of its past, then its fresh ones, then zeros. The rest of the past is never read.
+struct ExtendCache {
+  static constexpr OpInfo kInfo{"ExtendCache", OpClass::kGather};
+  Dim length;
+
+  auto attributes() const { return std::tie(length); }
+  Types infer(const Types& in, Symbols& symbols) const;
+  void evaluate(const Call& call) const;
+};
+
+}  // namespace cameo
