@@ -40,6 +40,7 @@ Family fused_attention_operators();
 Family expert_operators();
 Family integer_layer_operators();
 Family block_quantized_operators();
+Family tokenizer_operators();
 
 std::span<const Family> families() {
   // clang-format off
@@ -77,6 +78,7 @@ std::span<const Family> families() {
       expert_operators(),
       integer_layer_operators(),
       block_quantized_operators(),
+      tokenizer_operators(),
   };
   // clang-format on
   return kFamilies;

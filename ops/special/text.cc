@@ -17,6 +17,11 @@ void expect_strings(const Type& type) {
   expect(type.dtype == DType::kString, "expected strings, not {}", to_string(type));
 }
 
+// The bytes of strings are not in the memory budget, and a few nodes could double them again and again.
+void expect_within_text_limit(size_t bytes) {
+  if (bytes > 64 << 20) fail(ErrorCode::kResourceExhausted, "{} bytes of text are past the limit of 64 MiB", bytes);
+}
+
 // Gives this thread the C library's Unicode locale for a while, whatever the process has.
 class Utf8Locale {
  public:
@@ -66,6 +71,68 @@ std::vector<std::string_view> split(std::string_view text, const SplitText& how)
   }
 }
 
+std::shared_ptr<const RE2> compile_pattern(const std::string& pattern, bool takes_longest) {
+  RE2::Options options(RE2::Quiet);
+  options.set_longest_match(takes_longest);
+  auto compiled = std::make_shared<const RE2>(pattern, options);
+  expect(compiled->ok(), "the pattern is not valid: {}", compiled->error());
+  return compiled;
+}
+
+bool starts_character(char byte) { return (byte & 0xc0) != 0x80; }
+
+// The position of the character after the one at `at`. At the end of the text, that is past the end.
+size_t next_character(std::string_view text, size_t at) {
+  do ++at;
+  while (at < text.size() && !starts_character(text[at]));
+  return at;
+}
+
+// The bounds of the first match from `start` on, if there is one.
+std::optional<std::pair<size_t, size_t>> find_match(const RE2& pattern, std::string_view text, size_t start) {
+  re2::StringPiece match;
+  if (start > text.size() ||
+      !pattern.Match({text.data(), text.size()}, start, text.size(), RE2::UNANCHORED, &match, 1)) {
+    return {};
+  }
+  const size_t first = match.data() - text.data();
+  return {{first, first + match.size()}};
+}
+
+template <typename Take>
+void for_each_token(std::string_view text, const Tokenize& how, const Take& take) {
+  const auto is_long = [&](std::string_view piece) {
+    return std::ranges::count_if(piece, starts_character) >= how.shortest;
+  };
+  if (how.token) {
+    for (size_t start = 0; const auto match = find_match(*how.token, text, start);) {
+      const std::string_view piece = text.substr(match->first, match->second - match->first);
+      start = is_long(piece) ? match->second : next_character(text, match->first);
+      if (is_long(piece)) take(piece);
+    }
+    return;
+  }
+
+  // The pieces that are still to be split, the next one last, each with where to go on and at which separator.
+  std::vector<std::tuple<std::string_view, size_t, size_t>> pending{{text, 0, 0}};
+  while (!pending.empty()) {
+    const auto [whole, start, level] = pending.back();
+    pending.pop_back();
+    if (level == how.separators.size()) {
+      take(whole);
+      continue;
+    }
+    if (start > whole.size()) continue;
+    const auto match = find_match(*how.separators[level], whole, start);
+    // An empty match takes the next character with it.
+    if (match) {
+      pending.emplace_back(whole, std::max(match->second, next_character(whole, match->first)), level);
+    }
+    const std::string_view piece = whole.substr(start, (match ? match->first : whole.size()) - start);
+    if (is_long(piece)) pending.emplace_back(piece, 0, level + 1);
+  }
+}
+
 }  // namespace
 
 Types AppendText::infer(const Types& in, Symbols& symbols) const {
@@ -77,11 +144,9 @@ Types AppendText::infer(const Types& in, Symbols& symbols) const {
 
 void AppendText::evaluate(const Call& call) const {
   const std::string *front = call.in[0].as<std::string>(), *back = call.in[1].as<std::string>();
-  // The bytes of strings are not in the memory budget, and a few nodes could double them again and again.
   size_t bytes = 0;
   for (int64_t i = 0; i < call.in[0].size(); ++i) bytes += front[i].size() + back[i].size();
-  if (bytes > 64 << 20)
-    fail(ErrorCode::kResourceExhausted, "{} bytes of joined text are past the limit of 64 MiB", bytes);
+  expect_within_text_limit(bytes);
   std::transform(front, front + call.in[0].size(), back, call.out[0].as<std::string>(), std::plus());
 }
 
@@ -97,11 +162,7 @@ void ChangeCase::evaluate(const Call& call) const {
   }
 }
 
-MatchText MatchText::compile(const std::string& pattern) {
-  auto compiled = std::make_shared<const RE2>(pattern, RE2::Quiet);
-  expect(compiled->ok(), "the pattern is not valid: {}", compiled->error());
-  return {compiled};
-}
+MatchText MatchText::compile(const std::string& pattern) { return {compile_pattern(pattern, false)}; }
 
 Types MatchText::infer(const Types& in, Symbols&) const {
   expect_strings(in[0]);
@@ -136,6 +197,45 @@ Tensors SplitText::produce(const Tensors& in) const {
     std::copy(pieces.begin(), pieces.end(), table.values<std::string>().data() + i * most);
   }
   return {table, counts};
+}
+
+Tokenize::Pattern Tokenize::compile(const std::string& pattern) { return compile_pattern(pattern, true); }
+
+Types Tokenize::infer(const Types& in, Symbols& symbols) const {
+  expect_strings(in[0]);
+  Type tokens = in[0];
+  tokens.shape.push_back(symbols.late());
+  return {tokens};
+}
+
+Tensors Tokenize::produce(const Tensors& in) const {
+  static const RE2 kUtf8("(?s).*");
+  const std::span<const std::string> texts = in[0].values<std::string>();
+  // The tokens are counted first, so that all their memory is in the budget before it is used.
+  int64_t most = 0, total = 0;
+  for (size_t i = 0; i < texts.size(); ++i) {
+    if (!RE2::FullMatch(texts[i], kUtf8)) fail(ErrorCode::kInvalidInput, "string {} is not valid UTF-8", i);
+    int64_t count = 0;
+    for_each_token(texts[i], *this, [&](std::string_view) { ++count; });
+    most = std::max(most, count);
+    total += count;
+  }
+  const int64_t width = most > 0 && marks_ends ? most + 2 : most;
+  std::vector<int64_t> shape = in[0].shape();
+  shape.push_back(width);
+  Tensor table(DType::kString, shape);
+  if (padding.size() > std::string().capacity()) {
+    expect_within_text_limit((most * std::ssize(texts) - total) * padding.size());
+  }
+  for (size_t i = 0; width > 0 && i < texts.size(); ++i) {
+    const std::span<std::string> row = table.values<std::string>().subspan(i * width, width);
+    auto next = row.begin();
+    if (marks_ends) *next++ = "\x02";
+    for_each_token(texts[i], *this, [&](std::string_view piece) { *next++ = piece; });
+    if (marks_ends) *next++ = "\x03";
+    std::fill(next, row.end(), padding);
+  }
+  return {table};
 }
 
 void Vocabulary::add(std::span<const std::string> words, int64_t column) {

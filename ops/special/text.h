@@ -54,6 +54,25 @@ struct SplitText {
   Tensors produce(const Tensors& in) const;
 };
 
+// Gives the tokens of each string along a new last axis: the matches of one pattern, or else what is left between the
+// matches of each separator in turn. If no string has any, that axis is empty.
+struct Tokenize {
+  static constexpr OpInfo kInfo{"Tokenize", OpClass::kOpaque};
+  using Pattern = std::shared_ptr<const re2::RE2>;
+  Pattern token{};
+  std::vector<Pattern> separators{};
+  int64_t shortest = 1;     // in characters
+  bool marks_ends = false;  // with the characters 2 and 3, as tokens of their own
+  std::string padding;
+
+  // Of the matches that start first, the pattern takes the longest. Throws unless it is in RE2's syntax.
+  static Pattern compile(const std::string& pattern);
+
+  auto attributes() const { return std::tie(token, separators, shortest, marks_ends, padding); }
+  Types infer(const Types& in, Symbols& symbols) const;
+  Tensors produce(const Tensors& in) const;
+};
+
 // The sequences of words that are to be counted, as a trie.
 class Vocabulary {
  public:
