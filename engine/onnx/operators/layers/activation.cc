@@ -11,6 +11,7 @@ namespace cameo::onnx {
 namespace {
 
 Expr expm1(Expr x) { return unary(UnaryFn::kExpm1, x); }
+Expr elu(Expr x, double alpha) { return select(less(x, 0), expm1(x) * alpha, x); }
 Expr softplus(Expr x) { return maximum(x, 0) + unary(UnaryFn::kLog1p, exp(-abs(x))); }
 Expr hard_sigmoid(Expr x, double alpha, double beta) { return minimum(maximum(x * alpha + beta, 0), 1); }
 Expr swish(Expr x, double alpha) {
@@ -20,7 +21,7 @@ Expr swish(Expr x, double alpha) {
 constexpr NamedActivation kActivations[] = {
     {"Affine", [](Expr x, double a, double b) { return x * a + b; }, 2, 1, 0},
     {"Celu", [](Expr x, double a, double) { return select(less(x, 0), expm1(x / a) * a, x); }, 1, 1},
-    {"Elu", [](Expr x, double a, double) { return select(less(x, 0), expm1(x) * a, x); }, 1, 1},
+    {"Elu", [](Expr x, double a, double) { return elu(x, a); }, 1, 1},
     {"HardSigmoid", hard_sigmoid, 2, 0.2f, 0.5f},
     {"HardSwish", [](Expr x, double, double) { return x * hard_sigmoid(x, 1.0 / 6, 0.5); }},
     {"LeakyRelu", [](Expr x, double a, double) { return select(less(x, 0), x * a, x); }, 1, 0.01f},
@@ -28,6 +29,7 @@ constexpr NamedActivation kActivations[] = {
     {"ParametricSoftplus", [](Expr x, double a, double b) { return softplus(x * b) * a; }, 2, 1, 1},
     {"Relu", [](Expr x, double, double) { return maximum(x, 0); }},
     {"ScaledTanh", [](Expr x, double a, double b) { return tanh(x * b) * a; }, 2, 1, 1},
+    {"Selu", [](Expr x, double a, double gamma) { return elu(x, a) * gamma; }, 2, 1.67326319f, 1.05070102f},
     {"Sigmoid", [](Expr x, double, double) { return sigmoid(x); }},
     {"Softplus", [](Expr x, double, double) { return softplus(x); }},
     {"Softsign", [](Expr x, double, double) { return x / (abs(x) + 1); }},
@@ -43,10 +45,11 @@ Expr activation(const Operation& node) {
 }
 
 Expr selu(const Operation& node) {
+  const NamedActivation& function = find_activation("Selu");
   const bool first = node.opset() < 6;
-  const double alpha = node.real("alpha", first ? 1.6732f : 1.67326319f);
-  const double gamma = node.real("gamma", first ? 1.0507f : 1.05070102f);
-  return cast(find_activation("Elu").apply(widened(node[0]), alpha, 0) * gamma, node[0].dtype());
+  const double alpha = node.real("alpha", first ? 1.6732f : function.alpha);
+  const double gamma = node.real("gamma", first ? 1.0507f : function.beta);
+  return cast(function.apply(widened(node[0]), alpha, gamma), node[0].dtype());
 }
 
 Expr prelu(const Operation& node) {

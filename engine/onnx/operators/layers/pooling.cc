@@ -42,18 +42,10 @@ Expr power(Expr x, double exponent) {
 
 Expr lp_pool(const Operation& node) {
   const Expr x = widened(node[0]);
-  Window window = pool_window(node, x);
-  // With the overhang made into padding, every mean has the same divisor.
-  const Shape places = window.slide_over(channels_last(x).shape(), node.symbols());
   double taps = 1;
-  for (int axis = 0; axis < window.rank(); ++axis) {
-    const Dim reach = (places[1 + axis] - 1) * window.strides[axis] + span_of(window, axis);
-    window.pads_after[axis] = max(reach - window.pads_before[axis] - x.dim(2 + axis), 0);
-    taps *= static_cast<double>(window.kernel[axis]);
-  }
-  window.ceil_mode = false;
+  for (const int64_t size : node.integers("kernel_shape")) taps *= static_cast<double>(size);
   const double p = node.real("p", 2);
-  return cast(power(pool(PoolFn::kPaddedMean, window, power(abs(x), p)) * taps, 1 / p), node[0].dtype());
+  return cast(power(mean_of_whole_windows(node, power(abs(x), p)) * taps, 1 / p), node[0].dtype());
 }
 
 Expr global_lp_pool(const Operation& node) {
@@ -90,6 +82,18 @@ constexpr Operator kOperators[] = {
 
 Expr average_pool(const Operation& node, Expr x) {
   return pool(node.flag("count_include_pad") ? PoolFn::kPaddedMean : PoolFn::kMean, pool_window(node, x), x);
+}
+
+Expr mean_of_whole_windows(const Operation& node, Expr x) {
+  Window window = pool_window(node, x);
+  // With the overhang made into padding, every mean has the same divisor.
+  const Shape places = window.slide_over(channels_last(x).shape(), node.symbols());
+  for (int axis = 0; axis < window.rank(); ++axis) {
+    const Dim reach = (places[1 + axis] - 1) * window.strides[axis] + span_of(window, axis);
+    window.pads_after[axis] = max(reach - window.pads_before[axis] - x.dim(2 + axis), 0);
+  }
+  window.ceil_mode = false;
+  return pool(PoolFn::kPaddedMean, window, x);
 }
 
 Expr global_pool(ReduceFn fn, Expr x) {

@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "engine/onnx/operators/checks.h"
 #include "engine/onnx/operators/microsoft/blocks.h"
 #include "engine/onnx/operators/toolkit.h"
 #include "ops/composites/activation.h"
@@ -11,6 +12,8 @@
 
 namespace cameo::onnx {
 namespace {
+
+constexpr int kRouterWeights = 14;  // an input of QMoE
 
 // One of the three layers of all the experts. Each input has an entry for each expert, or is null.
 class Layer {
@@ -22,12 +25,23 @@ class Layer {
     const int first = 2 + role * (quantized ? 3 : 2);
     if (role == kGated && !node.optional(first)) return;
     weights_ = node.of_rank(first, 3);
+    const Shape per_row{node.of_rank(2, 3).dim(0), weights_.dim(1)};
+    with_shape(weights_, joined(per_row, {weights_.dim(2)}), "a layer's weights have the shape {} but must have {}");
     bias_ = node.optional(first + (quantized ? 2 : 1));
+    if (bias_) with_shape(bias_, per_row, "a layer's bias has the shape {} but must have {}");
     if (!quantized) return;
+
     scales_ = node.of_rank_at_least(first + 1, 2);
     zeros_ = node.optional(11 + role);
     bits_ = bit_width(node, fmt::format("fc{}_expert_weight_bits", role + 1), bit_width(node, "expert_weight_bits"));
-    if (zeros_ && zeros_.rank() != 3) fail(ErrorCode::kUnsupported, "zero points are supported only for blocks");
+    const int64_t block_size = node.integer("block_size", 0);
+    if (scales_.rank() == 2) {
+      with_shape(scales_, per_row, "a layer's scales have the shape {} but must have {}");
+    } else {
+      const Dim blocks = block_size > 0 ? floor_div(weights_.dim(2) * (8 / bits_), block_size) : 1;
+      with_shape(scales_, joined(per_row, {blocks}), "a layer's scales have the shape {} but must have {}");
+    }
+    expect(!zeros_ || zeros_.rank() == scales_.rank(), "a layer's zero points must have the rank of its scales");
   }
 
   explicit operator bool() const { return bool(weights_); }
@@ -38,7 +52,10 @@ class Layer {
     if (scales_) {
       const Expr scales = merge_axes(own(scales_), 1, scales_.rank() - 1);
       const Expr blocks = split_axis(own(weights_), 1, {scales.dim(1), floor_div(weights_.dim(2), scales.dim(1))});
-      y = block_matmul(x, blocks, cast(scales, x.dtype()), own(zeros_), bits_);
+      // Without blocks, the zero points of neighbouring rows share a byte.
+      const Expr zeros =
+          zeros_ && zeros_.rank() == 2 ? cast(unpack_rows(own(zeros_), bits_, scales.dim(0)), x.dtype()) : own(zeros_);
+      y = block_matmul(x, blocks, cast(scales, x.dtype()), zeros, bits_);
     } else {
       y = matmul(x, swap_axes(widened(own(weights_)), 0, 1));
     }
@@ -74,13 +91,37 @@ Expr activate(const Operation& node, Expr x, Expr linear) {
   return linear ? x * linear : x;
 }
 
+// Which experts each token goes to, and the share of each in its result: both [tokens, k].
+struct Routing {
+  Expr chosen;
+  Expr shares;
+};
+
+// This follows ONNX Runtime. Of experts that tie, the last wins; MoE compares their probabilities, and QMoE their
+// scores. QMoE always normalizes, unless the shares are given.
+Routing route(const Operation& node, Expr scores) {
+  const bool quantized = node.op() == "QMoE", normalizes = node.flag("normalize_routing_weights");
+  const Expr ranked = quantized ? scores : emit(Softmax{1}, {scores});
+  const Expr from_end = emit(TopK{node.positive("k", 1), true}, {flip(ranked, 1)});
+  const Expr chosen = scalar_size(from_end, scores.dim(1) - 1) - from_end;
+  const Expr given = node.optional(kRouterWeights);
+  if (quantized && !given) return {chosen, emit(Softmax{1}, {gather_elements(scores, chosen, 1)})};
+
+  if (given) with_shape(given, scores.shape(), "'router_weights' has the shape {} but must have {}");
+  const Expr shares = gather_elements(given ? widened(given) : ranked, chosen, 1);
+  if (!normalizes) return {chosen, shares};
+  const Expr sum = reduce(ReduceFn::kSum, shares, {1});
+  return {chosen, select(equal(sum, 0), 0, shares / sum)};
+}
+
 Expr mixture(const Operation& node) {
-  const bool quantized = node.op() == "QMoE";
   if (node.flag("use_sparse_mixer") || node.flag("swiglu_limit_after_activation") ||
-      node.integer("weights_prepacked", 0) > 0 || (quantized && node.input_count() > 14)) {
+      node.integer("weights_prepacked", 0) > 0) {
     fail(ErrorCode::kUnsupported,
-         "the sparse mixer, a limit after the activation, prepacked weights and separate "
-         "router weights are not supported");
+         "the sparse mixer, a limit after the activation and prepacked weights are not supported");
+  }
+  for (int i = node.op() == "QMoE" ? kRouterWeights + 1 : 8; i < node.input_count(); ++i) {
+    if (node.optional(i)) fail(ErrorCode::kUnsupported, "the optional input {} is not supported", i);
   }
   node.choice("quant_type", {"int"});
   const Expr tokens = merge_axes(widened(node.of_rank_at_least(0, 2)), 0, node[0].rank() - 1);
@@ -93,15 +134,12 @@ Expr mixture(const Operation& node) {
                          "the router's scores {} do not fit {} tokens and experts",
                          {router.shape(), {tokens.dim(0), experts}});
 
-  const Expr chosen = emit(TopK{node.positive("k", 1), true}, {router});
-  // ONNX Runtime's QMoE always normalizes.
-  const Expr shares = quantized || node.flag("normalize_routing_weights")
-                          ? emit(Softmax{1}, {gather_elements(router, chosen, 1)})
-                          : gather_elements(emit(Softmax{1}, {router}), chosen, 1);
-
+  const auto [chosen, shares] = route(node, router);
+  const Expr has_share = ~equal(shares, 0);
   Expr y = full(tokens, tokens.shape(), 0);
   for (int64_t expert = 0; expert < experts; ++expert) {
-    const Expr places = emit(NonZero{}, {equal(chosen, static_cast<double>(expert))}), rows = pick(places, 0, 0);
+    const Expr places = emit(NonZero{}, {equal(chosen, static_cast<double>(expert)) & has_share}),
+               rows = pick(places, 0, 0);
     const Expr share = gather(merge_axes(shares, 0, 2), locate(rows, shares.dim(1), pick(places, 0, 1)), 0);
     const Expr x = gather(tokens, rows, 0);
     const Expr hidden = activate(node, up(x, expert), gated ? gated(x, expert) : Expr());

@@ -1,5 +1,6 @@
 // The fused layers that ONNX Runtime's optimizers leave in a file. They are taken apart, and cameo fuses its own way.
 
+#include "engine/onnx/operators/checks.h"
 #include "engine/onnx/operators/layers/activation.h"
 #include "engine/onnx/operators/layers/convolution.h"
 #include "engine/onnx/operators/layers/normalization.h"
@@ -15,9 +16,16 @@ constexpr float kDefaultEpsilon = 1e-12f;
 
 Expr plus(Expr x, Expr optional) { return optional ? x + optional : x; }
 
+// An optional input with an entry for each column of x.
+Expr per_column(Expr values, Expr x) {
+  if (!values) return values;
+  expect(x.rank() > 0, "the input must have rank 1 or more");
+  return with_shape(values, {x.dim(-1)}, "a bias or scale has the shape {} but must have {}");
+}
+
 template <ActivationFn kFn>
 Expr biased_gelu(const Operation& node) {
-  return emit(Activation{kFn}, {plus(node[0], node.optional(1))});
+  return emit(Activation{kFn}, {plus(node[0], per_column(node.optional(1), node[0]))});
 }
 
 Expr quick_gelu(const Operation& node) {
@@ -27,9 +35,18 @@ Expr quick_gelu(const Operation& node) {
 // The last output is the sum before normalization, which the next layer takes as its skip.
 Exprs skip_layer_norm(const Operation& node) {
   const bool centered = node.op() == "SkipLayerNormalization";
-  const Expr sum = plus(node.of_rank_at_least(0, 1), node.optional(centered ? 4 : 3)) + node[1];
+  const Expr input = node.of_rank_at_least(0, 2), skip = node.of_rank_at_least(1, 2);
+  expect(skip.rank() <= input.rank(), "the skip cannot have a higher rank than the input");
+  // The skip may be the same for the whole batch.
+  Shape fitting = sub_shape(input.shape(), input.rank() - skip.rank());
+  if (skip.rank() > 2) fitting[0] = choose(is_equal(skip.dim(0), 1), 1, fitting[0]);
+  with_shape(skip, fitting, "the skip has the shape {} but must have {}");
+
+  const auto parameter = [&](int index) { return per_column(node.optional(index), input); };
+  const Expr sum = plus(input, parameter(centered ? 4 : 3)) + skip;
   const double epsilon = node.real("epsilon", kDefaultEpsilon);
-  const Expr y = normalize(sum, sum.rank() - 1, node[2], centered ? node.optional(3) : Expr(), centered, epsilon);
+  const Expr y =
+      normalize(sum, sum.rank() - 1, per_column(node[2], input), centered ? parameter(3) : Expr(), centered, epsilon);
   if (!node.wants(1) && !node.wants(2)) return {y, {}, {}, sum};
 
   const Expr x = cast(sum, DType::kFloat32);
@@ -49,19 +66,35 @@ Exprs embed_layer_norm(const Operation& node) {
   const auto real = [&](int input, Expr values) {
     return is_quantized ? dequantize({values, node.scalar(input + 6), node.scalar(input + 11)}) : values;
   };
-  const auto embed = [&](int table, Expr indices) {
-    return real(table, gather(node.of_rank(table, 2), as_indices(indices), 0));
-  };
   const Expr ids = node.of_rank(0, 2);
-  Expr sum = embed(2, ids) +
-             embed(3, node.optional(8) && !is_quantized ? node.of_rank(8, 2) : node.builder().iota(ids.dim(1)));
-  if (node.optional(1)) sum = sum + embed(4, node.of_rank(1, 2));
-  const Expr mask = node.optional(7) ? cast(equal(node.of_rank(7, 2), 1), ids.dtype()) : full(ids, ids.shape(), 0);
-  return {normalize(sum, 2, real(5, node[5]), real(6, node[6]), true, node.real("epsilon", kDefaultEpsilon)),
-          squeeze(reduce(ReduceFn::kSum, mask, {1}), 1), sum};
+  const auto embed = [&](int input, Expr indices, const char* name) {
+    const Expr table = node.of_rank(input, 2);
+    with_shape(table, {table.dim(0), node[2].dim(1)}, "a table has the shape {} but must have {}");
+    return real(input, look_up(table, indices, name));
+  };
+  const Expr words = embed(2, ids, "input_ids");
+  Expr places = node.builder().iota(ids.dim(1));
+  if (node.optional(8) && !is_quantized) {
+    const Dim rows = choose(is_equal(node.of_rank(8, 2).dim(0), 1), 1, ids.dim(0));
+    places = with_shape(node[8], {rows, ids.dim(1)}, "'position_ids' has the shape {} but must have {}");
+  }
+  Expr sum = words + embed(3, places, "position_ids");
+  expect(bool(node.optional(1)) == bool(node.optional(4)), "the segments and their table must be given together");
+  if (node.optional(1)) {
+    const Expr segments = with_shape(node[1], ids.shape(), "'segment_ids' has the shape {} but must have {}");
+    sum = sum + embed(4, segments, "segment_ids");
+  }
+  const Expr mask = node.optional(7) ? with_shape(node[7], ids.shape(), "the mask has the shape {} but must have {}")
+                                     : full(ids, ids.shape(), 0);
+  const auto parameter = [&](int input) { return real(input, per_column(node[input], sum)); };
+  return {normalize(sum, 2, parameter(5), parameter(6), true, node.real("epsilon", kDefaultEpsilon)),
+          squeeze(reduce(ReduceFn::kSum, cast(equal(mask, 1), ids.dtype()), {1}), 1), sum};
 }
 
 Expr fused_matmul(const Operation& node) {
+  expect(!(node.flag("transBatchA") || node.flag("transBatchB")) ||
+             (node[0].rank() >= 3 && node[0].rank() == node[1].rank()),
+         "to move a batch axis, both inputs must have one rank, of 3 or more");
   const auto operand = [&](int index, std::string_view batch_flag, std::string_view flag) {
     Expr x = node[index];
     if (x.rank() < 2) return x;
@@ -74,12 +107,13 @@ Expr fused_matmul(const Operation& node) {
 
 Expr fused_gemm(const Operation& node) {
   const NamedActivation& function = find_activation(node.text("activation"));
-  return function.apply(gemm(node), node.real("activation_alpha", function.alpha),
-                        node.real("activation_beta", function.beta));
+  const char* const second = function.name == "Selu" ? "activation_gamma" : "activation_beta";
+  return function.apply(gemm(node), node.real("activation_alpha", function.alpha), node.real(second, function.beta));
 }
 
 Expr fused_conv(const Operation& node) {
-  const Expr y = plus(convolve(node, node[0], node[1], node.optional(2)), node.optional(3));
+  Expr y = convolve(node, node[0], node[1], node.optional(2));
+  if (node.optional(3)) y = y + with_shape(node[3], y.shape(), "the term to add has the shape {} but must have {}");
   const std::string_view name = node.text("activation", "");
   const std::vector<float>& given = node.reals("activation_params");
   if (name.empty()) return y;
@@ -96,7 +130,7 @@ constexpr Operator kOperators[] = {
     {"EmbedLayerNormalization", embed_layer_norm, "epsilon mask_index_type"},
     {"FastGelu", biased_gelu<ActivationFn::kGeluTanh>},
     {"FusedConv", fused_conv, "activation activation_params auto_pad dilations group kernel_shape pads strides"},
-    {"FusedGemm", fused_gemm, "activation activation_alpha activation_beta alpha beta transA transB"},
+    {"FusedGemm", fused_gemm, "activation activation_alpha activation_beta activation_gamma alpha beta transA transB"},
     {"FusedMatMul", fused_matmul, "alpha transA transB transBatchA transBatchB"},
     {"Gelu", biased_gelu<ActivationFn::kGelu>},
     {"QEmbedLayerNormalization", embed_layer_norm, "epsilon mask_index_type"},
