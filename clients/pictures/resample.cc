@@ -38,8 +38,8 @@ Taps taps_for(int64_t position, int64_t source, int64_t scaled, Filter filter) {
   if (position < 0 || position >= scaled) return {};
   const double step = 1.0 * source / scaled, centre = (position + 0.5) * step;
   const double spread = filter == Filter::kOpenCv ? 1 : std::max(step, 1.0), reach = radius_of(filter) * spread;
-  const int64_t first = std::max<int64_t>(centre - reach + 0.5, 0),
-                end = std::min<int64_t>(centre + reach + 0.5, source);
+  const int64_t first = std::max<int64_t>(std::lround(centre - reach), 0),
+                end = std::min<int64_t>(std::lround(centre + reach), source);
 
   std::vector<double> weights;
   for (int64_t i = first; i < end; ++i) weights.push_back(weight_at(filter, (i + 0.5 - centre) / spread));
