@@ -190,6 +190,23 @@ def beside_nan(g):
     return g.choice([convolution, convolution, inverted_residual, linear, pool, reduce, resize, softmax])(g)
 
 
+@motif(1)
+@private
+def stale_cache(g):
+    """One step of a batch, whose shorter rows leave the end of the cache unused."""
+    batch, groups, width, past = g.randint(1, 3), g.randint(1, 2), g.choice([8, 16, 24]), g.choice([2, 5, 20, 70])
+    heads, unused = groups * g.choice([1, 2]), g.choice([np.nan, np.inf, -3e38])
+    lengths = g.sample([past, *(g.randint(0, past) for _ in range(batch - 1))], batch)
+    is_used = np.arange(past).reshape(-1, 1) < np.reshape(lengths, [-1, 1, 1, 1])
+    shape = [batch, groups, past, width]
+    tokens = [g.input([batch, 1, count * width]) for count in (heads, groups, groups)]
+    caches = [g.input(shape, fill=lambda numbers: np.where(is_used, eighths(numbers, shape), unused)) for _ in range(2)]
+    sizes = g.input([batch], TensorProto.INT32, lambda _: lengths), g.constant(past + 1, np.int32)
+    options = {"domain": "com.microsoft", "num_heads": heads, "kv_num_heads": groups}
+    shapes = [tokens[0].shape, *[[batch, groups, past + 1, width]] * 2]
+    return g.op("GroupQueryAttention", *tokens, *caches, *sizes, outputs=3, shapes=shapes, **options)[0]
+
+
 @motif(2)
 @private
 def half_floats(g):
