@@ -18,9 +18,7 @@ std::vector<ModelCheck> check_repository(Engine& engine, const std::string& path
   std::vector<ModelCheck> checks;
   for (const auto& [name, source] : find_models({path})) {
     ModelCheck& check = checks.emplace_back(ModelCheck{name});
-    const std::optional<Error> error = attempt([&] {
-      for (const std::string& field : repository.load(check.name)) check.warnings.push_back(field + " has no effect");
-    });
+    const std::optional<Error> error = attempt([&] { check.warnings = repository.load(check.name); });
     if (error) check.problem = error->what();
     for (const ServablePtr& model : repository.catalog().all()) repository.unload(model->name(), false);
   }

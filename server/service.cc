@@ -44,6 +44,9 @@ void Service::convert(size_t bytes, std::function<void()> task) {
 void Service::infer(const InferencePtr& inference, const std::function<void()>& decode, Done done) {
   const Done finish = [this, inference, done = std::move(done)] {
     if (!inference->error) inference->error = attempt([&] { write_shared_outputs(*inference); });
+    if (const auto& transaction = inference->transaction) {
+      inference->error ? transaction->rollback() : transaction->prepare();
+    }
     log_outcome(*inference);
     done();
   };
@@ -55,7 +58,12 @@ void Service::infer(const InferencePtr& inference, const std::function<void()>& 
     admission_.admit(*inference);
   });
   if (inference->error) return finish();
-  repository_.dispatch(inference, finish);
+  repository_.submit(inference, finish);
+}
+
+void Service::settle(const Inference& inference, bool was_sent) {
+  if (!inference.transaction) return;
+  was_sent && !inference.error ? inference.transaction->commit() : inference.transaction->rollback();
 }
 
 void Service::write_shared_outputs(const Inference& inference) const {

@@ -32,8 +32,13 @@ class Service {
   // Runs `task` at once if it has few bytes to convert, or else on a helper, so that no network thread is held up.
   void convert(size_t bytes, std::function<void()> task);
 
-  // Has `decode` fill the inference in, admits it, and sends it to its model. Any failure becomes its error.
+  // Has `decode` fill the inference in, admits it, and sends it to its model. Any failure becomes its error. After
+  // `done`, the front end must call settle().
   void infer(const InferencePtr& inference, const std::function<void()>& decode, Done done);
+
+  // Keeps what a step did to its sequence if the answer has gone out, and otherwise undoes it. The sequence's next step
+  // waits for this call. Only the first call counts.
+  static void settle(const Inference& inference, bool was_sent);
 
  private:
   void write_shared_outputs(const Inference& inference) const;

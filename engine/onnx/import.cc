@@ -14,10 +14,11 @@ ConstantPtr constant_for(const std::shared_ptr<const StoredTensor>& tensor) {
 
 }  // namespace
 
-ImportedModel import_model(const std::string& path) {
+ImportedModel import_model(const std::string& path, const BeforeReading& before_reading) {
+  if (before_reading) before_reading(path);
   const auto source = std::make_shared<Source>(Source{read_model(path)});
   require_support(source->model);
-  locate_external_data(source->model);
+  locate_external_data(source->model, before_reading);
 
   ImportedModel imported{describe(source->model)};
   for (const auto& tensor : source->model.tensors) {
@@ -34,6 +35,7 @@ ImportedModel import_model(const std::string& path) {
     }
     return scope.lower();
   };
+  imported.find_state_uses = [source](const auto& pairs) { return find_state_uses(source->model.graph, pairs); };
   return imported;
 }
 

@@ -2,8 +2,11 @@
 
 #include "cameo/model_info.h"
 #include "engine/graph/control.h"
+#include "engine/onnx/state_uses.h"
 
 namespace cameo::onnx {
+
+using FindStateUses = std::function<std::vector<StateUse>(const std::vector<StatePair>&)>;
 
 struct ImportedModel {
   ModelInfo info;
@@ -13,9 +16,11 @@ struct ImportedModel {
 
   // Every tensor of the file. The body hands out these same constants each time that it is built.
   std::vector<ConstantPtr> weights;
+
+  FindStateUses find_state_uses;
 };
 
 // Every error names the file. That for unsupported operators lists them all.
-ImportedModel import_model(const std::string& path);
+ImportedModel import_model(const std::string& path, const BeforeReading& before_reading = {});
 
 }  // namespace cameo::onnx

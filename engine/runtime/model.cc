@@ -32,14 +32,17 @@ Error to_error(const std::exception_ptr& thrown) {
 // An invocation, and what it points to.
 struct Passage {
   Invocation invocation;
-  Tensors first_state;
+  StateMap::Zeros first_state;
   std::vector<Room> input_rooms;
   std::vector<Room> output_rooms;
 };
 
 }  // namespace
 
-struct SequenceState::Slots : KeptState {};
+struct SequenceState::Slots {
+  KeptState now;
+  std::optional<KeptState> at_begin;  // A cache grows only past its old length, so the two may share its memory.
+};
 
 SequenceState::SequenceState() : slots_(std::make_unique<Slots>()) {}
 
@@ -47,12 +50,23 @@ SequenceState::~SequenceState() = default;
 
 size_t SequenceState::bytes() const {
   size_t total = 0;
-  for (size_t i = 0; i < slots_->tensors.size(); ++i) {
-    const Tensor& tensor = slots_->tensors[i];
-    const Room& room = slots_->rooms[i];
-    total += room.axis < 0 ? tensor.byte_size() : tensor.byte_size() / tensor.shape()[room.axis] * room.capacity;
+  for (size_t i = 0; i < slots_->now.tensors.size(); ++i) {
+    const Tensor& tensor = slots_->now.tensors[i];
+    const Room& room = slots_->now.rooms[i];
+    std::vector<int64_t> shape = tensor.shape();
+    if (room.axis >= 0) shape[room.axis] = room.capacity;
+    if (tensor) total += element_count(shape) * size_of(tensor.dtype());
   }
   return total;
+}
+
+void SequenceState::begin() { slots_->at_begin = slots_->now; }
+
+void SequenceState::commit() { slots_->at_begin.reset(); }
+
+void SequenceState::rollback() {
+  if (slots_->at_begin) slots_->now = std::move(*slots_->at_begin);
+  slots_->at_begin.reset();
 }
 
 class Model::Impl {
@@ -61,7 +75,7 @@ class Model::Impl {
       : pool_(pool),
         threads_(options.max_threads > 0 ? std::min(options.max_threads, pool.threads()) : pool.threads()),
         signature_(std::move(imported.info)),
-        state_(signature_, options.state),
+        state_(signature_, options, std::exchange(imported.find_state_uses, nullptr)),
         program_(
             std::make_shared<const Subgraph>(Subgraph{std::exchange(imported.body, nullptr), signature_.parameters()}),
             {choose_executors(pool, options, threads_, state_.indices()), options.optimize, options.precision}) {
@@ -106,7 +120,7 @@ class Model::Impl {
       requests[i]->outputs.clear();
       requests[i]->error.reset();
       try {
-        answer(passages[i].invocation, *requests[i]);
+        answer(passages[i], *requests[i]);
       } catch (...) {
         requests[i]->error = to_error(std::current_exception());
       }
@@ -131,7 +145,7 @@ class Model::Impl {
     signature_.match(request.inputs, slots);
     for (const std::string& name : request.wanted) signature_.output_index(name);
     if (request.state) {
-      passage.input_rooms = state_.supply(*request.state->slots_, slots, passage.first_state);
+      passage.input_rooms = state_.supply(request.state->slots_->now, slots, passage.first_state);
       passage.output_rooms.resize(info().outputs.size());
     }
     signature_.check(slots);
@@ -139,8 +153,12 @@ class Model::Impl {
     check_still_wanted(passage.invocation);
   }
 
-  void answer(Invocation& invocation, Request& request) const {
-    if (invocation.error) std::rethrow_exception(invocation.error);
+  void answer(Passage& passage, Request& request) const {
+    Invocation& invocation = passage.invocation;
+    if (invocation.error) {
+      const bool has_run = invocation.request != nullptr;
+      throw has_run ? state_.explain(to_error(invocation.error), passage.first_state) : to_error(invocation.error);
+    }
     if (!request.state && request.wanted.empty()) {
       request.outputs = std::move(invocation.outputs);
       return;
@@ -152,7 +170,7 @@ class Model::Impl {
     for (size_t i = 0; i < outputs.size(); ++i) {
       if (wanted[i]) outputs[i] = compacted(invocation.outputs[i], request.state ? invocation.output_rooms[i] : Room());
     }
-    if (request.state) state_.commit(invocation, *request.state->slots_);
+    if (request.state) request.state->slots_->now = state_.next(invocation, passage.first_state);
     request.outputs = std::move(outputs);
   }
 
@@ -164,7 +182,7 @@ class Model::Impl {
 };
 
 Model::Model(Engine& engine, const std::string& path, const ModelOptions& options) {
-  onnx::ImportedModel imported = onnx::import_model(path);
+  onnx::ImportedModel imported = onnx::import_model(path, options.before_reading);
   try {
     impl_ = std::make_unique<Impl>(*engine.pool_, std::move(imported), options);
   } catch (...) {

@@ -8,6 +8,9 @@
 namespace cameo {
 namespace {
 
+// The input that chooses between the two models in one of Optimum's merged decoders.
+constexpr std::string_view kCacheBranch = "use_cache_branch";
+
 // The names that exporters give to the output that continues an input.
 std::vector<std::string> next_names(const std::string& input) {
   std::vector<std::string> names{input + "N", input + "n", input + "_out", "new_" + input, "next_" + input};
@@ -17,80 +20,96 @@ std::vector<std::string> next_names(const std::string& input) {
   return names;
 }
 
-bool is_cache(const Port& input) { return input.name.starts_with("past"); }
+// An input that two outputs could continue is left to its caller, since choosing one would be a guess.
+std::vector<StatePair> find_pairs(const ModelInfo& info, const ModelOptions& options) {
+  std::vector<StatePair> pairs = options.state;
+  std::unordered_set<std::string> paired;
+  for (const StatePair& pair : pairs) paired.insert(pair.input);
+  std::unordered_map<std::string, DType> outputs;
+  for (const Port& output : info.outputs) outputs.emplace(output.name, output.dtype);
+
+  for (const Port& input : info.inputs) {
+    if (!input.shape || paired.contains(input.name)) continue;
+    std::vector<std::string> names = next_names(input.name);
+    std::erase_if(names,
+                  [&](const std::string& name) { return !outputs.contains(name) || outputs[name] != input.dtype; });
+    if (names.size() != 1 || (options.may_be_state && !options.may_be_state(input.name))) continue;
+    pairs.push_back({input.name, names.front()});
+  }
+  return pairs;
+}
 
 }  // namespace
 
-StateMap::StateMap(const Signature& signature, std::vector<StatePair> given)
-    : info_(signature.info()), pairs_(std::move(given)) {
-  std::unordered_map<std::string, const Port*> outputs;
-  for (const Port& output : info_.outputs) outputs.emplace(output.name, &output);
-  std::unordered_set<std::string> paired;
-  for (const StatePair& pair : pairs_) paired.insert(pair.input);
-  for (const Port& input : info_.inputs) {
-    for (const std::string& name : next_names(input.name)) {
-      const auto output = outputs.find(name);
-      if (output == outputs.end() || output->second->dtype != input.dtype || !input.shape) continue;
-      if (paired.insert(input.name).second) pairs_.push_back({input.name, name});
-    }
+StateMap::StateMap(const Signature& signature, const ModelOptions& options, const onnx::FindStateUses& find_uses)
+    : info_(signature.info()), pairs_(find_pairs(info_, options)) {
+  const std::vector<onnx::StateUse> uses = find_uses(pairs_);
+  for (StatePair& pair : pairs_) {
+    const int input = signature.input_index(pair.input);
+    first_.emplace_back(info_, input, pair, uses[indices_.size()]);
+    indices_.emplace_back(input, signature.output_index(pair.output));
+    // A config can write a scalar only as one element.
+    const auto& shape = info_.inputs[input].shape;
+    if (shape && shape->empty() && pair.initial.size() == 1) pair.initial = pair.initial.reshaped({});
   }
-  for (const StatePair& pair : pairs_) {
-    indices_.emplace_back(signature.input_index(pair.input), signature.output_index(pair.output));
-  }
+  const auto cache_branch = std::ranges::find(info_.inputs, kCacheBranch, &Port::name);
+  if (cache_branch != info_.inputs.end()) cache_branch_input_ = signature.input_index(cache_branch->name);
 }
 
-Tensor StateMap::first_value(size_t pair, std::span<const Tensor* const> slots) const {
-  if (pairs_[pair].initial) return pairs_[pair].initial;
-  const Port& port = info_.inputs[indices_[pair].first];
-  if (!port.shape)
-    fail(ErrorCode::kInvalidInput, "state '{}' has no declared shape, so give its first value", port.name);
-  const auto size_in_request = [&](const std::string& name) -> int64_t {
-    for (size_t i = 0; i < slots.size() && !name.empty(); ++i) {
-      const auto& shape = info_.inputs[i].shape;
-      for (size_t axis = 0; slots[i] && shape && axis < std::min<size_t>(shape->size(), slots[i]->rank()); ++axis) {
-        if ((*shape)[axis].name == name) return slots[i]->shape()[axis];
-      }
-    }
-    return 1;
-  };
-  std::vector<int64_t> shape;
-  for (const Extent& extent : *port.shape)
-    shape.push_back(extent.size >= 0 ? extent.size : size_in_request(extent.name));
-
-  // A cache grows along its last open axis. The first is the batch.
-  for (size_t axis = shape.size(); is_cache(port) && axis-- > 0;) {
-    if ((*port.shape)[axis].size >= 0) continue;
-    shape[axis] = 0;
-    break;
-  }
-  return Tensor::zeros(port.dtype, shape);
-}
-
-std::vector<Room> StateMap::supply(const KeptState& kept, std::span<const Tensor*> slots, Tensors& fresh) const {
+std::vector<Room> StateMap::supply(const KeptState& kept, std::span<const Tensor*> slots, Zeros& zeros) const {
   const std::vector<const Tensor*> given(slots.begin(), slots.end());
   std::vector<Room> rooms(slots.size());
-  fresh.resize(pairs_.size());
+  zeros.resize(pairs_.size());
   for (size_t pair = 0; pair < pairs_.size(); ++pair) {
     const int input = indices_[pair].first;
     if (slots[input]) continue;
     if (input < kept.tensors.size() && kept.tensors[input]) {
       slots[input] = &kept.tensors[input];
       rooms[input] = kept.rooms[input];
-    } else {
-      slots[input] = &(fresh[pair] = first_value(pair, given));
+    } else if (pairs_[pair].initial) {
+      slots[input] = &pairs_[pair].initial;
+    } else if (!info_.inputs[input].has_default) {
+      zeros[pair] = first_[pair].make(given);
+      slots[input] = &zeros[pair].tensor;
     }
   }
   return rooms;
 }
 
-void StateMap::commit(const Invocation& invocation, KeptState& kept) const {
-  kept.tensors.resize(info_.inputs.size());
-  kept.rooms.resize(info_.inputs.size());
-  for (const auto& [input, output] : indices_) {
-    if (invocation.outputs[output].size() == 0) continue;
-    kept.tensors[input] = invocation.outputs[output];
-    kept.rooms[input] = invocation.output_rooms[output];
+bool StateMap::takes_cache_branch(const Invocation& invocation) const {
+  const Tensor* flag = cache_branch_input_ < 0 ? nullptr : invocation.inputs[cache_branch_input_];
+  return flag && flag->size() == 1 && flag->cast(DType::kBool).values<bool>()[0];
+}
+
+KeptState StateMap::next(const Invocation& invocation, const Zeros& zeros) const {
+  // The cache branch only reads the caches of cross-attention, and gives empty placeholders in their place.
+  const bool has_placeholders = takes_cache_branch(invocation);
+  KeptState next{Tensors(info_.inputs.size()), std::vector<Room>(info_.inputs.size())};
+  for (size_t pair = 0; pair < pairs_.size(); ++pair) {
+    const auto [input, output] = indices_[pair];
+    if (!has_placeholders || invocation.outputs[output].size() > 0) {
+      if (zeros[pair].tensor) first_[pair].check(zeros[pair].tensor, invocation.outputs[output]);
+      next.tensors[input] = invocation.outputs[output];
+      next.rooms[input] = invocation.output_rooms[output];
+    } else if (zeros[pair].tensor) {
+      fail(ErrorCode::kInvalidInput, "{} is true, but no step has computed '{}' yet; set it to false in the first step",
+           kCacheBranch, pairs_[pair].input);
+    } else if (invocation.inputs[input]) {
+      next.tensors[input] = *invocation.inputs[input];
+      next.rooms[input] = invocation.input_rooms[input];
+    }
   }
+  return next;
+}
+
+Error StateMap::explain(const Error& error, const Zeros& zeros) const {
+  for (size_t pair = 0; pair < zeros.size() && error.code() == ErrorCode::kInvalidInput; ++pair) {
+    if (!zeros[pair].awaits_check) continue;
+    return {error.code(),
+            fmt::format("{}. State '{}' started as zeros of shape {}, in case that is the cause. {}", error.what(),
+                        pairs_[pair].input, to_string(Ints(zeros[pair].tensor.shape())), first_[pair].advice())};
+  }
+  return error;
 }
 
 }  // namespace cameo

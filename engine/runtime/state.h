@@ -1,5 +1,7 @@
 #pragma once
 
+#include "engine/onnx/import.h"
+#include "engine/runtime/first_state.h"
 #include "engine/runtime/program.h"
 #include "engine/runtime/signature.h"
 
@@ -14,25 +16,32 @@ struct KeptState {
 // Which of a model's outputs feed which of its inputs in the next step of a sequence.
 class StateMap {
  public:
-  // The given pairs, and the key-value caches and recurrent states that exporters' names give away.
-  StateMap(const Signature& signature, std::vector<StatePair> given);
+  // Has a place for each pair, which holds a tensor if the request starts that state from zeros.
+  using Zeros = std::vector<FirstState::Zeros>;
+
+  // Takes the pairs of the options, and adds those that have the names which exporters give to state.
+  StateMap(const Signature& signature, const ModelOptions& options, const onnx::FindStateUses& find_uses);
 
   const std::vector<StatePair>& pairs() const { return pairs_; }
   const std::vector<std::pair<int, int>>& indices() const { return indices_; }  // input and output
 
-  // Fills the slots of state inputs that the request left out, and returns the room of every input. First values are
-  // made in `fresh`.
-  std::vector<Room> supply(const KeptState& kept, std::span<const Tensor*> slots, Tensors& fresh) const;
+  // Fills the slots of state inputs that the request left out, and returns the room of every input.
+  std::vector<Room> supply(const KeptState& kept, std::span<const Tensor*> slots, Zeros& zeros) const;
 
-  // Takes the state outputs of a request that has succeeded.
-  void commit(const Invocation& invocation, KeptState& kept) const;
+  // The state after a request that has succeeded.
+  KeptState next(const Invocation& invocation, const Zeros& zeros) const;
+
+  // Adds to the error of a first step which zeros it started from, where their shape may be the cause.
+  Error explain(const Error& error, const Zeros& zeros) const;
 
  private:
-  Tensor first_value(size_t pair, std::span<const Tensor* const> slots) const;
+  bool takes_cache_branch(const Invocation& invocation) const;
 
   const ModelInfo& info_;
   std::vector<StatePair> pairs_;
   std::vector<std::pair<int, int>> indices_;
+  std::vector<FirstState> first_;
+  int cache_branch_input_ = -1;  // Only a merged decoder has one.
 };
 
 }  // namespace cameo

@@ -33,12 +33,16 @@ struct SharedRange {
   static std::optional<SharedRange> from(const Parameters& parameters);
 };
 
+using Labels = std::shared_ptr<const std::vector<std::string>>;
+
 struct RequestedOutput {
   std::string name;
   uint64_t classes = 0;  // above 0: this many of the best scores, as text
   std::optional<SharedRange> shared;
-  std::optional<bool> binary;  // over HTTP
-  Tensor tensor;               // the answer
+  std::optional<bool> binary;                           // over HTTP
+  Tensor tensor;                                        // the answer
+  std::optional<std::vector<int64_t>> scattered_shape;  // The config's batch_output gives the answer this shape.
+  Labels labels;                                        // The names of the answer's classes, if it has any.
 
   static RequestedOutput from(std::string name, const Parameters& parameters);
 };
@@ -54,6 +58,8 @@ struct SequenceStep {
   bool start = false;
   bool end = false;
 };
+
+class Transaction;
 
 // One inference, whichever protocol brought it: the engine's request, with what the server knows beside it.
 class Inference : public Request {
@@ -71,9 +77,13 @@ class Inference : public Request {
   Tensor bare_input;  // in place of `inputs`: the bytes of the only one, whose type and shape the model knows
   std::vector<RequestedOutput> requested;  // empty: all. Becomes the list that was served.
   bool binary_outputs = false;             // over HTTP, unless an output says otherwise
+  uint64_t priority = 0;                   // 1 is the most urgent, 0 the model's default
+  Seconds timeout{0};                      // in the queue, where the model's policy lets a request say
+  bool is_part = false;                    // An ensemble made it, for one of its steps.
+
   std::optional<SequenceStep> sequence;
-  uint64_t priority = 0;  // 1 is the most urgent, 0 the model's default
-  Seconds timeout{0};     // in the queue, where the model's policy lets a request say
+  std::shared_ptr<Transaction> transaction;  // Holds the step's changes to state. The parts share it with the whole.
+  uint64_t* last_batch = nullptr;            // The sequence keeps this number for the scheduler, between its steps.
 
   int64_t rows = 1;
   int64_t batch_rows = 0;  // of the whole batch, but only in its first member

@@ -92,9 +92,9 @@ class UnaryCall : public Call {
  protected:
   virtual void on_message() = 0;
 
-  void reply(const Rope& rope) {
+  void reply(const Rope& rope, Continuation on_sent = {}) {
     wait_for_client(rope.size());
-    stream.WriteAndFinish(buffer_of(rope), {}, grpc::Status::OK, then());
+    stream.WriteAndFinish(buffer_of(rope), {}, grpc::Status::OK, then(std::move(on_sent)));
   }
 
   void refuse(const Error& error) { stream.Finish(status_of(error), then()); }
@@ -164,7 +164,9 @@ class InferenceCall : public UnaryCall {
       infer(inference_, [this, self] {
         Rope rope;
         if (!inference_->error) inference_->error = attempt([&] { rope = grpc_codec::encode(*inference_); });
-        inference_->error ? refuse(*inference_->error) : reply(rope);
+        if (!inference_->error) return reply(rope, [this](bool ok) { Service::settle(*inference_, ok); });
+        Service::settle(*inference_, false);
+        refuse(*inference_->error);
       });
     });
   }
@@ -201,7 +203,7 @@ class StreamCall : public Call {
   void update(const Change& change) {
     const std::lock_guard lock(mutex_);
     change();
-    if (finished_) return;
+    if (finished_) return abandon_replies();
     if (!reading_ && !read_all_ && exchanges_.size() < kMaxInFlight) {
       reading_ = true;
       stream.Read(&message_, then([this](bool ok) { on_read(ok); }));
@@ -236,6 +238,7 @@ class StreamCall : public Call {
       rope = grpc_codec::encode_for_stream(inference);
     }
     if (inference.error) {
+      Service::settle(inference, false);
       // A refusal may wait long for its turn, and nothing counts it.
       inference.error = Error(inference.error->code(), printable(inference.error->what()));
       inference.inputs.clear();
@@ -248,9 +251,10 @@ class StreamCall : public Call {
     if (errors_end_it_ && exchange.inference->error) return finish(status_of(*exchange.inference->error));
     writing_ = true;
     wait_for_client(exchange.reply->size());
-    stream.Write(buffer_of(*exchange.reply), then([this](bool /*ok*/) {
+    stream.Write(buffer_of(*exchange.reply), then([this](bool ok) {
                    stop_waiting();
-                   update([this] {
+                   update([&] {
+                     Service::settle(*exchanges_.front().inference, ok);
                      writing_ = false;
                      exchanges_.pop_front();
                    });
@@ -260,7 +264,14 @@ class StreamCall : public Call {
   void finish(const grpc::Status& status) {
     finished_ = true;
     for (const Exchange& exchange : exchanges_) exchange.inference->cancel();
+    abandon_replies();
     stream.Finish(status, then());
+  }
+
+  void abandon_replies() {
+    for (const Exchange& exchange : exchanges_) {
+      if (exchange.reply) Service::settle(*exchange.inference, false);
+    }
   }
 
   bool errors_end_it_ = false;

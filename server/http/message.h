@@ -36,7 +36,7 @@ struct HttpResponse {
   int status = 200;
   HttpHeaders headers;
   Rope body;
-  std::shared_ptr<void> held;  // until the response has been sent
+  std::function<void(bool was_sent)> on_end;  // Called when the last byte has been written, or never will be.
 
   static HttpResponse json(std::string text, int status = 200);
   static HttpResponse error(int status, std::string_view message);

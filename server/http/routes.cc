@@ -149,7 +149,7 @@ void send_answer(const InferencePtr& inference, std::optional<Wrapper> encoding,
     });
   }
   if (inference->error) response = HttpResponse::error(*inference->error);
-  response.held = inference;
+  response.on_end = [inference](bool was_sent) { Service::settle(*inference, was_sent); };
   respond(std::move(response));
 }
 
@@ -230,7 +230,8 @@ std::unique_ptr<HttpHandler> inference_routes(Service& service) {
 
 std::unique_ptr<HttpHandler> metrics_routes(Service& service) {
   const auto scrape = [](const Exchange& exchange) {
-    std::string text = prometheus_text(exchange.service.repository().catalog().all(), exchange.service.threads());
+    const Repository& repository = exchange.service.repository();
+    std::string text = prometheus_text(repository.catalog().all(), repository.loads(), exchange.service.threads());
     exchange.respond({200, {{"Content-Type", "text/plain; version=0.0.4; charset=utf-8"}}, Rope(std::move(text))});
   };
   return std::make_unique<Router>(service, std::vector<Route>{{"GET", "/metrics", Permission::kInfer, scrape}});

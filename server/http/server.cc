@@ -152,17 +152,21 @@ class Connection : public std::enable_shared_from_this<Connection> {
 
   void respond(HttpResponse response) {
     cancel_ = nullptr;
-    if (state_ == State::kClosed) return;
+    on_end_ = std::move(response.on_end);
+    if (state_ == State::kClosed) return end_response(false);
     const bool keep_alive = reader_ && reader_->keeps_alive();
     Rope message(response_head(response, keep_alive));
     if (!reader_ || !reader_->is_head_request()) message.append(response.body);
-    held_ = std::move(response.held);
     write(std::move(message), [this, keep_alive] {
-      held_.reset();
+      end_response(true);
       if (!keep_alive) return linger();
       time_out_in(site_.limits.client_timeout * kIdleTimeouts);
       await_request();
     });
+  }
+
+  void end_response(bool was_sent) {
+    if (on_end_) std::exchange(on_end_, {})(was_sent);
   }
 
   void write(Rope message, std::function<void()> next) {
@@ -184,7 +188,11 @@ class Connection : public std::enable_shared_from_this<Connection> {
       skipped -= std::min(skipped, piece.bytes.size());
     }
     Completion done = [self = shared_from_this(), sent, next = std::move(next)](const error_code& error, size_t bytes) {
-      if (error || self->state_ == State::kClosed) return self->close();
+      if (error || self->state_ == State::kClosed) {
+        // A client may read the whole response and leave before this runs.
+        self->end_response(sent + bytes == self->outgoing_.size());
+        return self->close();
+      }
       self->count_progress(bytes);
       self->write_from(sent + bytes, next);
     };
@@ -235,7 +243,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   std::optional<RequestReader> reader_;
   HttpHandler::Cancel cancel_;
   Rope outgoing_;
-  std::shared_ptr<void> held_;
+  std::function<void(bool was_sent)> on_end_;
 };
 
 asio::ssl::context tls_context(const TlsFiles& files) {

@@ -18,21 +18,21 @@ namespace {
 
 using prometheus::ClientMetric;
 using prometheus::MetricType;
-using Labels = std::vector<ClientMetric::Label>;
+using MetricLabels = std::vector<ClientMetric::Label>;
 
 // The samples of one scrape. The totals are kept elsewhere, for the statistics call, so no registry keeps them twice.
 class Scrape {
  public:
-  void counter(const char* name, const char* help, const Labels& labels, double value) {
+  void counter(const char* name, const char* help, const MetricLabels& labels, double value) {
     sample(name, help, MetricType::Counter, labels).counter.value = value;
   }
 
-  void gauge(const char* name, const char* help, const Labels& labels, double value) {
+  void gauge(const char* name, const char* help, const MetricLabels& labels, double value) {
     sample(name, help, MetricType::Gauge, labels).gauge.value = value;
   }
 
   // `counts` ends with those above every bound.
-  void histogram(const char* name, const char* help, const Labels& labels, std::span<const double> bounds,
+  void histogram(const char* name, const char* help, const MetricLabels& labels, std::span<const double> bounds,
                  std::span<const uint64_t> counts, double sum) {
     auto& histogram = sample(name, help, MetricType::Histogram, labels).histogram;
     histogram.sample_sum = sum;
@@ -45,7 +45,7 @@ class Scrape {
   std::string text() const { return prometheus::TextSerializer().Serialize(families_); }
 
  private:
-  ClientMetric& sample(const char* name, const char* help, MetricType type, const Labels& labels) {
+  ClientMetric& sample(const char* name, const char* help, MetricType type, const MetricLabels& labels) {
     auto family = std::ranges::find(families_, name, &prometheus::MetricFamily::name);
     if (family == families_.end()) family = families_.insert(family, {name, help, type});
     ClientMetric& metric = family->metric.emplace_back();
@@ -60,7 +60,7 @@ double microseconds(const Tally& tally) {
   return std::chrono::duration_cast<std::chrono::microseconds>(tally.time).count();
 }
 
-void add_batch_sizes(Scrape& scrape, const Labels& labels, const Statistics::Totals& totals) {
+void add_batch_sizes(Scrape& scrape, const MetricLabels& labels, const Statistics::Totals& totals) {
   constexpr std::array kUpperRows = {1.0, 2.0, 4.0, 8.0, 16.0, 32.0, 64.0, 128.0, 256.0};
   std::array<uint64_t, kUpperRows.size() + 1> counts{};
   double sum = 0;
@@ -71,15 +71,14 @@ void add_batch_sizes(Scrape& scrape, const Labels& labels, const Statistics::Tot
   scrape.histogram("cameo_batch_size", "Rows in each batch", labels, kUpperRows, counts, sum);
 }
 
-void add_model(Scrape& scrape, Servable& model) {
-  const Labels labels = {{"model", model.name()}, {"version", std::to_string(model.version())}};
+void add_model(Scrape& scrape, const Servable& model) {
+  const MetricLabels labels = {{"model", model.name()}, {"version", std::to_string(model.version())}};
   const Statistics::Totals totals = model.statistics()->totals();
-  const Scheduler::Load load = model.load();
 
   scrape.counter("nv_inference_request_success", "Requests that succeeded", labels, totals.success.count);
   constexpr std::array kReasons = {"REJECTED", "CANCELED", "BACKEND", "OTHER"};
   for (size_t i = 0; i < kReasons.size(); ++i) {
-    const Labels with_reason = {labels[0], {"reason", kReasons[i]}, labels[1]};
+    const MetricLabels with_reason = {labels[0], {"reason", kReasons[i]}, labels[1]};
     scrape.counter("nv_inference_request_failure", "Requests that failed", with_reason, totals.failures[i]);
   }
   scrape.counter("nv_inference_count", "Rows inferred", labels, totals.rows);
@@ -92,11 +91,8 @@ void add_model(Scrape& scrape, Servable& model) {
                  microseconds(totals.stages.infer));
   scrape.counter("nv_inference_compute_output_duration_us", "Time preparing outputs", labels,
                  microseconds(totals.stages.output));
-  scrape.gauge("nv_inference_pending_request_count", "Requests in the queue", labels, load.queued);
   scrape.gauge("nv_model_load_duration_secs", "Time that the last load took", labels, totals.load_time.count());
 
-  scrape.gauge("cameo_running_batches", "Batches that are running", labels, load.running);
-  scrape.gauge("cameo_sequences", "Live sequences", labels, load.sequences);
   scrape.histogram("cameo_request_duration_seconds", "Time of each request that succeeded", labels,
                    LatencyHistogram::kUpperSeconds, totals.latency.counts, Seconds(totals.success.time).count());
   scrape.histogram("cameo_queue_duration_seconds", "Its time in the queue", labels, LatencyHistogram::kUpperSeconds,
@@ -104,8 +100,16 @@ void add_model(Scrape& scrape, Servable& model) {
   add_batch_sizes(scrape, labels, totals);
 }
 
+void add_load(Scrape& scrape, const ModelLoads::value_type& entry) {
+  const auto& [model, load] = entry;
+  const MetricLabels labels = {{"model", model.first}, {"version", std::to_string(model.second)}};
+  scrape.gauge("nv_inference_pending_request_count", "Requests in the queue", labels, load.queued);
+  scrape.gauge("cameo_running_batches", "Batches that are running", labels, load.running);
+  scrape.gauge("cameo_sequences", "Live sequences", labels, load.sequences);
+}
+
 void add_device(Scrape& scrape, const DeviceUsage& usage) {
-  const Labels labels = {{"device", usage.name}};
+  const MetricLabels labels = {{"device", usage.name}};
   scrape.gauge("cameo_device_memory_in_use_bytes", "Weights, arenas and state on the device", labels,
                usage.memory_in_use);
   scrape.gauge("cameo_device_memory_limit_bytes", "The most that those may take", labels, usage.memory_limit);
@@ -141,9 +145,10 @@ double cpu_utilization(int threads) {
 
 }  // namespace
 
-std::string prometheus_text(const std::vector<ServablePtr>& models, int threads) {
+std::string prometheus_text(const std::vector<ServablePtr>& models, const ModelLoads& loads, int threads) {
   Scrape scrape;
   for (const ServablePtr& model : models) add_model(scrape, *model);
+  for (const auto& load : loads) add_load(scrape, load);
   for (const DeviceUsage& usage : device_usage()) add_device(scrape, usage);
   scrape.gauge("nv_cpu_utilization", "Share of its CPUs that the server used since the last scrape", {},
                cpu_utilization(threads));

@@ -2,16 +2,30 @@
 
 #include <algorithm>
 #include <cmath>
+#include <functional>
 #include <numeric>
 #include <tuple>
+
+#include "server/core/fail.h"
 
 namespace cameo::server {
 namespace {
 
+// One line too many or too few shifts every label after it, so no label of such a list can be trusted.
+std::span<const std::string> labels_for(const Tensor& scores, int64_t width, const std::vector<std::string>* labels) {
+  if (!labels || width == 0) return {};
+  for (const int64_t classes : {width, scores.rank() > 0 ? scores.shape().back() : 1}) {
+    if (labels_fit(*labels, classes)) return std::span(*labels).first(classes);
+  }
+  fail(ErrorCode::kInvalidModel, "it has {} classes but {} labels; give the label file one line for each class", width,
+       labels->size());
+}
+
 template <typename T>
-Tensor classify_as(const Tensor& scores, uint64_t count, bool by_row, const std::vector<std::string>& labels) {
+Tensor classify_as(const Tensor& scores, uint64_t count, bool by_row, const std::vector<std::string>* all_labels) {
   const int64_t rows = by_row ? scores.shape()[0] : 1;
   const int64_t width = rows > 0 ? scores.size() / rows : 0;
+  const std::span labels = labels_for(scores, width, all_labels);
   const int64_t kept = std::min<uint64_t>(count, width);
   Tensor classes(DType::kString, by_row ? std::vector{rows, kept} : std::vector{kept});
   auto text = classes.values<std::string>().begin();
@@ -30,7 +44,7 @@ Tensor classify_as(const Tensor& scores, uint64_t count, bool by_row, const std:
     std::ranges::partial_sort(order, order.begin() + kept, std::greater(), rank);
     for (const int64_t i : order.first(kept)) {
       *text = std::to_string(values[i]) + ":" + std::to_string(i);
-      if (i < std::ssize(labels) && !labels[i].empty()) *text += ":" + labels[i];
+      if (!labels.empty() && !labels[i % labels.size()].empty()) *text += ":" + labels[i % labels.size()];
       ++text;
     }
   }
@@ -39,7 +53,12 @@ Tensor classify_as(const Tensor& scores, uint64_t count, bool by_row, const std:
 
 }  // namespace
 
-Tensor classify(const Tensor& scores, uint64_t count, bool by_row, const std::vector<std::string>& labels) {
+bool labels_fit(const std::vector<std::string>& labels, int64_t classes) {
+  return classes <= std::ssize(labels) &&
+         std::all_of(labels.begin() + classes, labels.end(), std::mem_fn(&std::string::empty));
+}
+
+Tensor classify(const Tensor& scores, uint64_t count, bool by_row, const std::vector<std::string>* labels) {
   if (is_float(scores.dtype())) return classify_as<double>(scores, count, by_row, labels);
   if (is_signed(scores.dtype())) return classify_as<int64_t>(scores, count, by_row, labels);
   return classify_as<uint64_t>(scores, count, by_row, labels);

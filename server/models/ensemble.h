@@ -16,14 +16,12 @@ class Ensemble : public Servable {
   // Throws unless the steps lead from the inputs to the outputs.
   Ensemble(ModelSpec spec, std::shared_ptr<Statistics> statistics, Dispatch dispatch);
 
-  // Throws unless `member` has the tensors that `step` maps.
-  static void check_member(const EnsembleStep& step, const Signature& member);
-
  private:
   class Run;
   void execute(const InferencePtr& inference, Done done) override;
 
   const Dispatch dispatch_;
+  const std::vector<const EnsembleStep*> steps_;  // Each comes after those that it reads from.
 };
 
 }  // namespace cameo::server

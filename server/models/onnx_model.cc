@@ -55,7 +55,7 @@ void OnnxModel::execute(const InferencePtr& inference, Done done) {
 
 void OnnxModel::prepare_step(Inference& inference) const {
   const std::vector<StatePair>& state = model_->state_pairs();
-  if (state.empty() && !spec().wants_sequences) inference.sequence.reset();
+  if (!spec().keeps_sequences) inference.sequence.reset();
 
   if (!inference.sequence) {
     const auto is_given = [&](const StatePair& pair) { return find_input(inference, pair.input) != nullptr; };

@@ -13,8 +13,6 @@ class OnnxModel : public Servable {
             Scheduler& scheduler);
 
   Scheduler::Load load() override { return scheduler_.load_of(lane_); }
-  bool has_sequence(const SequenceId& id) override { return scheduler_.has_sequence(lane_, id); }
-  void end_sequences() override { scheduler_.close(lane_); }
 
  private:
   void execute(const InferencePtr& inference, Done done) override;

@@ -5,13 +5,31 @@
 #include "server/core/fail.h"
 
 namespace cameo::server {
+namespace {
+
+using namespace std::chrono_literals;
+
+// A client that has given up will send its step again, so a step whose reply might come too late must not count. The
+// margin covers the way back, and gRPC's rounding of a timeout up to three digits.
+void check_client_still_waits(const Inference& inference) {
+  if (inference.cancelled) fail(ErrorCode::kCancelled, "the request was cancelled");
+  if (inference.deadline == kNever) return;
+  const Seconds timeout = inference.deadline - inference.received;
+  const Seconds margin = std::min(timeout / 10, Seconds(100ms)) + timeout / 100;
+  if (inference.deadline - Clock::now() <= margin) {
+    fail(ErrorCode::kDeadlineExceeded, "the step ended too close to its deadline, so it has been undone");
+  }
+}
+
+}  // namespace
 
 void Servable::infer(const InferencePtr& inference, Done done) {
   inference->version = std::to_string(version());
   run(inference, [self = shared_from_this(), inference, done = std::move(done)] {
     if (!inference->error) {
       inference->error = attempt([&] {
-        for (RequestedOutput& output : inference->requested) self->spec_.signature.present(output.tensor, output);
+        self->spec_.signature.present(*inference);
+        if (inference->transaction) check_client_still_waits(*inference);
       });
     }
     if (inference->error) inference->error = inference->error->within(fmt::format("model '{}'", self->name()));
@@ -24,7 +42,11 @@ void Servable::infer(const InferencePtr& inference, Done done) {
 void Servable::warm_up(std::vector<NamedTensor> inputs) {
   const auto inference = std::make_shared<Inference>();
   inference->inputs = std::move(inputs);
-  if (spec_.wants_sequences) inference->sequence = {uint64_t{1}, true, true};
+  SequenceState state;
+  if (spec_.wants_sequences) {
+    inference->sequence = {uint64_t{1}, true, true};
+    inference->state = &state;
+  }
 
   const auto finished = std::make_shared<std::promise<void>>();
   run(inference, [finished] { finished->set_value(); });
@@ -33,6 +55,7 @@ void Servable::warm_up(std::vector<NamedTensor> inputs) {
 }
 
 void Servable::run(const InferencePtr& inference, const Done& done) {
+  if (inference->error) return done();
   auto refusal = attempt([&] {
     spec_.signature.accept(*inference);
     execute(inference, done);

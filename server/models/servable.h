@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+#include <map>
 #include <memory>
 
 #include "server/metrics/statistics.h"
@@ -7,6 +9,16 @@
 #include "server/scheduler/scheduler.h"
 
 namespace cameo::server {
+
+// The work that one version of a model has at this moment.
+struct ModelLoad {
+  size_t queued = 0;
+  int running = 0;  // batches
+  size_t sequences = 0;
+};
+
+// By name and version.
+using ModelLoads = std::map<std::pair<std::string, int64_t>, ModelLoad>;
 
 // One version of a model, ready for requests. Each request keeps it alive, so it can be replaced at any moment.
 class Servable : public std::enable_shared_from_this<Servable> {
@@ -20,14 +32,17 @@ class Servable : public std::enable_shared_from_this<Servable> {
   int64_t version() const { return spec_.version; }
   const std::shared_ptr<Statistics>& statistics() const { return statistics_; }
 
+  // An inference that has an error already is only counted.
   void infer(const InferencePtr& inference, Done done);
 
   // Runs a sample and waits for it, leaving no trace in the statistics. Throws if it fails.
   void warm_up(std::vector<NamedTensor> inputs);
 
   virtual Scheduler::Load load() { return {}; }
-  virtual bool has_sequence(const SequenceId& /*id*/) { return false; }
-  virtual void end_sequences() {}
+
+  // A version that was replaced takes only the steps of its live sequences, and one that was unloaded takes nothing.
+  enum class Standing { kServed, kReplaced, kUnloaded };
+  std::atomic<Standing> standing = Standing::kServed;
 
  protected:
   // Gives an accepted inference a tensor for each requested output, or an error. Either throws or calls `done`.

@@ -6,12 +6,13 @@
 #include "server/core/fail.h"
 #include "server/core/text.h"
 #include "server/models/classification.h"
+#include "server/models/shapes.h"
 
 namespace cameo::server {
 namespace {
 
 using Origin = TensorSpec::Origin;
-using Shape = std::vector<int64_t>;
+using Form = TensorSpec::Form;
 
 const TensorSpec& find(const std::vector<TensorSpec>& specs, std::string_view kind, const std::string& name) {
   const auto found = std::ranges::find(specs, name, &TensorSpec::name);
@@ -24,20 +25,7 @@ const TensorSpec& find(const std::vector<TensorSpec>& specs, std::string_view ki
   reject("unexpected inference {} '{}'; the {}s are: {}", kind, name, kind, join(names));
 }
 
-bool matches(const Shape& shape, const Shape& pattern) {
-  return std::ranges::equal(shape, pattern, [](int64_t size, int64_t wanted) { return wanted < 0 || size == wanted; });
-}
-
-// The open axes of `to` take the sizes of the open axes of `from`, in order.
-Tensor reshaped(const Tensor& tensor, const Shape& from, Shape to) {
-  auto open = to.begin();
-  for (size_t axis = 0; axis < from.size(); ++axis) {
-    if (from[axis] < 0) *(open = std::find(open, to.end(), -1)) = tensor.shape()[axis];
-  }
-  return tensor.reshaped(std::move(to));
-}
-
-void conform(const TensorSpec& spec, Tensor& tensor) {
+void check_declared(const TensorSpec& spec, const Tensor& tensor) {
   if (tensor.dtype() != spec.dtype) {
     reject("input '{}' is {}, but the model takes {}", spec.name, proto::datatype_name(tensor.dtype()),
            proto::datatype_name(spec.dtype));
@@ -46,10 +34,18 @@ void conform(const TensorSpec& spec, Tensor& tensor) {
     reject("input '{}' has shape {}, but the model takes {}", spec.name, cameo::to_string(tensor.shape()),
            cameo::to_string(spec.shape));
   }
-  if (spec.model_shape) tensor = reshaped(tensor, spec.shape, *spec.model_shape);
+}
 
-  // Clients of Triton send a scalar as one element.
-  if (spec.origin == Origin::kFile && spec.shape.empty() && tensor.shape() == Shape{1}) tensor = tensor.reshaped({});
+// Clients of Triton send a scalar as one element, for each row if the model has rows.
+bool is_scalar_as_sent(const TensorSpec& spec, const Shape& shape, bool has_rows) {
+  return spec.form == Form::kScalar && (spec.origin == Origin::kConfig || shape == Shape{1} ||
+                                        (has_rows && (matches(shape, {-1}) || matches(shape, {-1, 1}))));
+}
+
+Tensor as_the_model_takes(const TensorSpec& spec, const Tensor& tensor, bool has_rows) {
+  if (spec.form == Form::kRagged) return tensor.reshaped({tensor.size()});
+  if (!is_scalar_as_sent(spec, tensor.shape(), has_rows)) return tensor;
+  return naming("input", spec.name, [&] { return common_value(tensor); });
 }
 
 NamedTensor dress(const Tensor& bytes, const std::vector<TensorSpec>& inputs, bool has_rows) {
@@ -79,23 +75,24 @@ bool is_sent_by_default(const TensorSpec& output, const Inference& inference) {
   return output.feeds.empty() || !inference.sequence || has_input(inference, output.feeds);
 }
 
-}  // namespace
-
-void Signature::accept(Inference& inference) const {
-  if (inference.bare_input) inference.inputs = {dress(inference.bare_input, inputs, max_batch_size > 0)};
-
+// Checks each input, applies the config's reshape, and counts the rows.
+void check_inputs(const Signature& signature, Inference& inference) {
   std::optional<int64_t> rows;
   for (auto input = inference.inputs.begin(); input != inference.inputs.end(); ++input) {
-    const TensorSpec& spec = find(inputs, "input", input->name);
+    const TensorSpec& spec = find(signature.inputs, "input", input->name);
     if (std::ranges::count(inference.inputs.begin(), input, spec.name, &NamedTensor::name) > 0) {
       reject("input '{}' is given twice", spec.name);
     }
-    conform(spec, input->tensor);
-    if (max_batch_size == 0 || spec.origin == Origin::kHidden) continue;
+    Tensor& tensor = input->tensor;
+    if (inference.is_part && spec.form != Form::kUnranked) tensor = with_batch_axis_as_in(tensor, spec.shape);
+    check_declared(spec, tensor);
+    if (spec.model_shape) tensor = reshaped(tensor, spec.shape, *spec.model_shape);
+    if (signature.max_batch_size == 0 || spec.origin == Origin::kHidden || spec.shape.empty()) continue;
 
-    const int64_t size = input->tensor.rank() > 0 ? input->tensor.shape()[0] : 0;
-    if (size < 1 || size > max_batch_size) {
-      reject("input '{}' has a batch size of {}, but it must be from 1 to {}", spec.name, size, max_batch_size);
+    const int64_t size = tensor.rank() > 0 ? tensor.shape()[0] : 0;
+    if (size < 1 || size > signature.max_batch_size) {
+      reject("input '{}' has a batch size of {}, but it must be from 1 to {}", spec.name, size,
+             signature.max_batch_size);
     }
     if (size != rows.value_or(size)) {
       reject("input '{}' has a batch size of {}, but the inputs before it have {}", spec.name, size, *rows);
@@ -104,41 +101,101 @@ void Signature::accept(Inference& inference) const {
   }
   inference.rows = rows.value_or(1);
 
-  for (const TensorSpec& spec : inputs) {
-    if (!spec.optional && !has_input(inference, spec.name)) reject("input '{}' is missing", spec.name);
+  for (const TensorSpec& spec : signature.inputs) {
+    if (spec.optional || has_input(inference, spec.name)) continue;
+    reject("input '{}' is missing{}", spec.name,
+           inference.sequence && !inference.state
+               ? "; this model keeps no state, so if it is state, declare it in the config's sequence_batching"
+               : "");
   }
+}
 
+const Shape& shape_of_input(const Inference& inference, const std::string& name) {
+  const auto input = std::ranges::find(inference.inputs, name, &NamedTensor::name);
+  if (input == inference.inputs.end()) reject("input '{}' is missing", name);
+  return input->tensor.shape();
+}
+
+Shape scattered_shape(const TensorSpec& spec, const Inference& inference) {
+  const Shape& source = shape_of_input(inference, spec.shaped_like);
+  Shape shape = spec.shape;
+  for (size_t axis = 0; axis < std::min(shape.size(), source.size()); ++axis) {
+    if (shape[axis] < 0) shape[axis] = source[axis];
+  }
+  return shape;
+}
+
+void choose_outputs(const std::vector<TensorSpec>& outputs, Inference& inference) {
   if (inference.requested.empty()) {
     for (const TensorSpec& spec : outputs) {
       if (is_sent_by_default(spec, inference)) inference.requested.push_back({spec.name});
     }
   }
-  for (const RequestedOutput& output : inference.requested) {
+  for (RequestedOutput& output : inference.requested) {
     const TensorSpec& spec = find(outputs, "output", output.name);
     if (std::ranges::count(inference.wanted, spec.name) > 0) reject("output '{}' is asked for twice", spec.name);
     if (output.classes > 0 && !is_float(spec.dtype) && !is_integer(spec.dtype)) {
       reject("output '{}' is {}, and classification needs numbers", spec.name, proto::datatype_name(spec.dtype));
     }
+    if (!spec.shaped_like.empty()) output.scattered_shape = scattered_shape(spec, inference);
     inference.wanted.push_back(spec.name);
   }
 }
 
-void Signature::present(Tensor tensor, RequestedOutput& output) const {
-  const TensorSpec& spec = find(outputs, "output", output.name);
-  if (spec.model_shape) {
-    if (!matches(tensor.shape(), *spec.model_shape)) {
-      fail(ErrorCode::kInvalidModel, "output '{}' has shape {}, but the config's reshape says {}", spec.name,
-           cameo::to_string(tensor.shape()), cameo::to_string(*spec.model_shape));
+Tensor as_declared(const TensorSpec& spec, const RequestedOutput& output, std::optional<int64_t> rows) {
+  const Tensor& tensor = output.tensor;
+  const auto mismatch = [&](std::string_view setting, const Shape& shape) {
+    return Error(ErrorCode::kInvalidModel,
+                 fmt::format("it has shape {}, but the config's {} says {}", cameo::to_string(tensor.shape()), setting,
+                             cameo::to_string(shape)));
+  };
+  if (const std::optional<Shape>& shape = output.scattered_shape) {
+    if (std::ranges::count(*shape, -1) > 0 || element_count(*shape) != tensor.size()) {
+      throw mismatch("batch_output", *shape);
     }
-    tensor = reshaped(tensor, *spec.model_shape, spec.shape);
+    return tensor.reshaped(*shape);
   }
-  if (output.classes > 0) {
-    // With no config there is no batch axis, yet an open first axis surely is one.
-    const bool has_rows =
-        max_batch_size > 0 || (spec.origin == Origin::kFile && spec.shape.size() > 1 && spec.shape[0] < 0);
-    tensor = classify(tensor, output.classes, has_rows && tensor.rank() > 0, spec.labels);
+  if (Shape ones(spec.shape.size(), 1);
+      tensor.rank() == 0 && spec.origin == Origin::kConfig && matches(ones, spec.shape)) {
+    if (rows) ones[0] = *rows;
+    return repeated(tensor, ones);
   }
-  output.tensor = std::move(tensor);
+  if (!spec.model_shape) return tensor;
+  if (!matches(tensor.shape(), *spec.model_shape)) throw mismatch("reshape", *spec.model_shape);
+  return reshaped(tensor, *spec.model_shape, spec.shape);
+}
+
+}  // namespace
+
+void Signature::accept(Inference& inference) const {
+  const bool has_rows = max_batch_size > 0;
+  if (inference.bare_input) inference.inputs = {dress(inference.bare_input, inputs, has_rows)};
+  check_inputs(*this, inference);
+  choose_outputs(outputs, inference);
+
+  for (const BatchInput& made : batch_inputs) {
+    if (has_input(inference, made.name)) reject("input '{}' is set by the server", made.name);
+    inference.inputs.push_back({made.name, made.value_for(shape_of_input(inference, made.source), has_rows)});
+  }
+  for (NamedTensor& input : inference.inputs) {
+    input.tensor = as_the_model_takes(find(inputs, "input", input.name), input.tensor, has_rows);
+  }
+}
+
+void Signature::present(Inference& inference) const {
+  for (RequestedOutput& output : inference.requested) {
+    const TensorSpec& spec = find(outputs, "output", output.name);
+    naming("output", spec.name, [&] {
+      output.tensor = as_declared(spec, output, max_batch_size > 0 ? std::optional(inference.rows) : std::nullopt);
+      if (spec.labels) output.labels = spec.labels;
+      if (output.classes == 0) return;
+      // With no config there is no batch axis, yet an open first axis surely is one.
+      const bool has_rows =
+          max_batch_size > 0 || (spec.origin == Origin::kFile && spec.shape.size() > 1 && spec.shape[0] < 0);
+      output.tensor =
+          classify(output.tensor, output.classes, has_rows && output.tensor.rank() > 0, output.labels.get());
+    });
+  }
 }
 
 }  // namespace cameo::server

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -36,6 +37,11 @@ struct EnsembleStep {
   // From the names of the step's own tensors to the ensemble's.
   std::map<std::string, std::string> inputs;
   std::map<std::string, std::string> outputs;
+
+  template <typename Names>
+  bool reads_only(const Names& known) const {
+    return std::ranges::all_of(inputs, [&](const auto& names) { return known.contains(names.second); });
+  }
 };
 
 // How one version of a model is served: its config, completed from its file and checked, in the server's own terms.
@@ -45,9 +51,12 @@ struct ModelSpec {
   ConfigPtr config;  // for clients to read
   Signature signature;
   QueuePolicy queue;
-  bool wants_sequences = false;  // the config has sequence_batching
+  bool wants_sequences = false;  // The config has sequence_batching.
+  bool keeps_sequences = false;  // It wants them, or has state.
+  Seconds sequence_idle{0};      // A sequence expires after this long without a step.
   std::vector<ControlInput> controls;
   std::vector<EnsembleStep> steps;
+  std::vector<std::string> warnings;
 };
 
 }  // namespace cameo::server

@@ -4,7 +4,6 @@
 
 #include "server/core/fail.h"
 #include "server/core/text.h"
-#include "server/repository/layout.h"
 
 namespace cameo::server {
 namespace {
@@ -18,12 +17,9 @@ constexpr const char* kUnavailable = "UNAVAILABLE";
 
 }  // namespace
 
-ServablePtr Catalog::find(const std::string& name, const std::string& version, const SequenceStep* step) const {
+ServablePtr Catalog::find(const std::string& name, const std::string& version) const {
   const std::optional<int64_t> number = parse_count(version);
   if (!version.empty() && !number) reject("'{}' is not a model's version: that is a number", version);
-  if (step && !step->start) {
-    if (ServablePtr holder = find_holder(name, version, step->id)) return holder;
-  }
 
   const std::lock_guard lock(mutex_);
   const auto found = entries_.find(name);
@@ -44,22 +40,6 @@ ServablePtr Catalog::find(const std::string& name, const std::string& version, c
   return entry.versions.at(*number).servable;
 }
 
-// Newest first, so that a sequence which starts again leaves its old self behind.
-ServablePtr Catalog::find_holder(const std::string& name, const std::string& version, const SequenceId& id) const {
-  std::vector<ServablePtr> candidates;
-  {
-    const std::lock_guard lock(mutex_);
-    const auto found = entries_.find(name);
-    if (found == entries_.end()) return nullptr;
-    for (const auto& weak : found->second.replaced) candidates.push_back(weak.lock());
-    for (const auto& [number, loaded] : found->second.versions) candidates.push_back(loaded.servable);
-  }
-  const auto holder = std::find_if(candidates.rbegin(), candidates.rend(), [&](const ServablePtr& model) {
-    return model && (version.empty() || model->version() == parse_count(version)) && model->has_sequence(id);
-  });
-  return holder == candidates.rend() ? nullptr : *holder;
-}
-
 Versions Catalog::versions_of(const std::string& name) const {
   const std::lock_guard lock(mutex_);
   const auto found = entries_.find(name);
@@ -71,6 +51,17 @@ std::vector<ServablePtr> Catalog::all() const {
   std::vector<ServablePtr> models;
   for (const auto& [name, entry] : entries_) {
     for (const auto& [number, loaded] : entry.versions) models.push_back(loaded.servable);
+  }
+  return models;
+}
+
+std::vector<ServablePtr> Catalog::replaced() const {
+  std::vector<ServablePtr> models;
+  const std::lock_guard lock(mutex_);
+  for (const auto& [name, entry] : entries_) {
+    for (const auto& weak : entry.replaced) {
+      if (ServablePtr model = weak.lock()) models.push_back(std::move(model));
+    }
   }
   return models;
 }
@@ -111,6 +102,7 @@ std::optional<std::string> Catalog::least_recently_used(const std::string& excep
   for (const auto& named : entries_) {
     const Entry& entry = named.second;
     if (named.first == except || entry.versions.empty() || std::ranges::any_of(entry.versions, is_in_use)) continue;
+    if (!std::ranges::all_of(entry.replaced, [](const auto& weak) { return weak.expired(); })) continue;
     if (!oldest || entry.last_used < oldest->second.last_used) oldest = &named;
   }
   return oldest ? std::optional(oldest->first) : std::nullopt;
@@ -135,7 +127,9 @@ void Catalog::publish(const std::string& name, Versions versions) {
   Entry& entry = entries_[name];
   std::erase_if(entry.replaced, [](const auto& weak) { return weak.expired(); });
   for (const auto& [number, old] : entry.versions) {
-    if (!versions.contains(number) || versions[number].servable != old.servable) entry.replaced.push_back(old.servable);
+    if (versions.contains(number) && versions[number].servable == old.servable) continue;
+    old.servable->standing = Servable::Standing::kReplaced;
+    entry.replaced.push_back(old.servable);
   }
   std::swap(entry.versions, versions);
   entry.unavailable.clear();
@@ -157,7 +151,7 @@ void Catalog::withdraw(const std::string& name, const std::string& reason) {
   }
   for (const auto& [number, loaded] : old.versions) old.replaced.push_back(loaded.servable);
   for (const auto& weak : old.replaced) {
-    if (const ServablePtr model = weak.lock()) model->end_sequences();
+    if (const ServablePtr model = weak.lock()) model->standing = Servable::Standing::kUnloaded;
   }
 }
 

@@ -9,12 +9,14 @@
 #include <vector>
 
 #include "server/models/servable.h"
+#include "server/repository/layout.h"
 
 namespace cameo::server {
 
 struct LoadedVersion {
   ServablePtr servable;
-  uint64_t fingerprint = 0;  // of what it was made from
+  uint64_t fingerprint = 0;  // This covers its folder, and a config that a client sent.
+  std::shared_ptr<const FileStamps> files;
 };
 
 using Versions = std::map<int64_t, LoadedVersion>;
@@ -29,13 +31,15 @@ struct IndexRow {
 // What is being served, and why the rest is not. No call waits for a disk or a load.
 class Catalog {
  public:
-  // An empty version is the highest. A step of a live sequence stays with the model that it started on, even one that
-  // has been replaced since. Throws with the reason if there is none.
-  ServablePtr find(const std::string& name, const std::string& version, const SequenceStep* step = nullptr) const;
+  // An empty version is the highest. Throws with the reason if there is none.
+  ServablePtr find(const std::string& name, const std::string& version) const;
 
   Versions versions_of(const std::string& name) const;
   std::vector<ServablePtr> all() const;
   std::vector<IndexRow> index() const;
+
+  // The versions that were replaced, and still have requests or sequences.
+  std::vector<ServablePtr> replaced() const;
 
   // Notes that the model has a use now.
   void touch(const std::string& name);
@@ -62,8 +66,6 @@ class Catalog {
     bool has_failed = false;
     Time last_used;
   };
-
-  ServablePtr find_holder(const std::string& name, const std::string& version, const SequenceId& id) const;
 
   mutable std::mutex mutex_;
   std::map<std::string, Entry> entries_;

@@ -65,8 +65,6 @@ void check_support(const ModelConfig& config) {
   };
   refuse_other("backend", config.backend(), "onnxruntime");
   refuse_other("platform", config.platform(), "onnxruntime_onnx");
-  refuse(config.batch_input_size() > 0, "batch_input");
-  refuse(config.batch_output_size() > 0, "batch_output");
   refuse(config.model_transaction_policy().decoupled(), "decoupled replies");
   refuse(config.sequence_batching().iterative_sequence(), "iterative_sequence");
   refuse(config.model_operations().op_library_filename_size() > 0, "libraries of custom operators");
@@ -122,6 +120,7 @@ Config::Config(ModelSource source, const std::string& json, const std::string& c
     parse_text(path, *config);
   }
 
+  is_empty_ = config->ByteSizeLong() == 0;
   check_support(*config);
   if (!config->name().empty() && config->name() != source_.name) {
     fail(ErrorCode::kInvalidModel, "its config names it '{}', but the name must be that of its folder", config->name());
@@ -177,6 +176,27 @@ std::vector<int64_t> Config::versions() const {
 
 std::string Config::onnx_file(int64_t version) const {
   return source_.onnx_file(version, message_->default_model_filename());
+}
+
+std::vector<std::string> Config::data_files() const {
+  std::vector<std::string> files;
+  const auto add = [&](const std::string& subfolder, const std::string& name) {
+    if (!name.empty()) files.push_back(source_.file(subfolder, name));
+  };
+  for (const auto& output : message_->output()) add("", output.label_filename());
+  for (const auto& state : message_->sequence_batching().state()) {
+    for (const auto& initial : state.initial_state()) add("initial_state", initial.data_file());
+  }
+  for (const auto& sample : message_->model_warmup()) {
+    for (const auto& input : sample.inputs()) add("warmup", input.second.input_data_file());
+  }
+  return files;
+}
+
+bool Config::may_be_state(const std::string& input) const {
+  const auto is_this = [&](const inference::ModelInput& declared) { return declared.name() == input; };
+  return is_empty_ || (message_->has_sequence_batching() &&
+                       std::none_of(message_->input().begin(), message_->input().end(), is_this));
 }
 
 std::vector<EnsembleStep> Config::steps() const {

@@ -26,6 +26,13 @@ class Config {
 
   std::string onnx_file(int64_t version) const;
 
+  // The files of labels, first states and warm-up data that it names.
+  std::vector<std::string> data_files() const;
+
+  // Whether its name alone may make this input state. A config allows that only for an input that it leaves out, and
+  // only if it has sequence_batching.
+  bool may_be_state(const std::string& input) const;
+
   // Empty unless the model is an ensemble.
   std::vector<EnsembleStep> steps() const;
 
@@ -35,6 +42,7 @@ class Config {
  private:
   ModelSource source_;
   ConfigPtr message_;
+  bool is_empty_ = false;
 };
 
 }  // namespace cameo::server

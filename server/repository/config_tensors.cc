@@ -21,17 +21,46 @@ Shape shape_of(const Config& config, const google::protobuf::RepeatedField<int64
   return shape;
 }
 
-Tensor initial_value(const Config& config, const Batching::State& state) {
-  if (state.initial_state().empty()) {
-    const bool is_open = state.dims().empty() || std::count(state.dims().begin(), state.dims().end(), -1) > 0;
-    return is_open ? Tensor() : Tensor::zeros(from_config_type(state.data_type()), shape_of(config, state.dims(), 1));
-  }
+// As in Triton, a file may go on past the end of a tensor of numbers.
+std::string read_tensor_file(const std::string& path, DType dtype, const Shape& shape) {
+  std::string raw = read_file(path);
+  if (dtype != DType::kString) raw.resize(std::min<size_t>(raw.size(), element_count(shape) * size_of(dtype)));
+  return raw;
+}
+
+StatePair state_pair(const Config& config, const Batching::State& state) {
+  StatePair pair{
+      .input = state.input_name(), .output = state.output_name(), .shape = shape_of(config, state.dims(), 1)};
+  if (state.initial_state().empty()) return pair;
+  if (state.initial_state_size() > 1) fail(ErrorCode::kInvalidModel, "it may have only one initial_state");
   const Batching::InitialState& initial = state.initial_state(0);
   const DType dtype = from_config_type(initial.data_type());
-  Shape shape = shape_of(config, initial.dims(), 1);
-  if (!initial.has_data_file()) return Tensor::zeros(dtype, std::move(shape));
-  return proto::from_raw(dtype, std::move(shape),
-                         read_file(config.source().file("initial_state", initial.data_file())));
+  const Shape shape = shape_of(config, initial.dims(), 1);
+  pair.initial =
+      initial.has_data_file()
+          ? proto::from_raw(dtype, shape,
+                            read_tensor_file(config.source().file("initial_state", initial.data_file()), dtype, shape))
+          : Tensor::zeros(dtype, shape);
+  return pair;
+}
+
+const Port& input_named(const ModelInfo& info, const std::string& name) {
+  const auto port = std::ranges::find(info.inputs, name, &Port::name);
+  if (port == info.inputs.end()) fail(ErrorCode::kInvalidModel, "the model has no such input");
+  return *port;
+}
+
+void check_type(DType dtype, const Port& port) {
+  if (dtype == port.dtype) return;
+  fail(ErrorCode::kInvalidModel, "it is {}, but the model takes {}", name_of(dtype), name_of(port.dtype));
+}
+
+BatchInput batch_input(const inference::BatchInput& declared, const Port& port, const ModelInfo& info) {
+  if (declared.source_input_size() != 1) fail(ErrorCode::kInvalidModel, "it needs exactly one source_input");
+  naming("source_input", declared.source_input(0), [&] { input_named(info, declared.source_input(0)); });
+  if (!inference::BatchInput::Kind_IsValid(declared.kind())) fail(ErrorCode::kInvalidModel, "its kind is unknown");
+  check_type(from_config_type(declared.data_type()), port);
+  return {port.name, declared.source_input(0), static_cast<BatchInput::Kind>(declared.kind()), port.dtype};
 }
 
 template <typename T>
@@ -43,12 +72,11 @@ void set_values(ControlInput& input, const google::protobuf::RepeatedField<T>& f
 }
 
 ControlInput control_input(const Batching::ControlInput& declared, const ModelInfo& info) {
-  const auto port = std::ranges::find(info.inputs, declared.name(), &Port::name);
-  if (port == info.inputs.end()) fail(ErrorCode::kInvalidModel, "the model has no such input");
+  const Port& port = input_named(info, declared.name());
   if (declared.control_size() != 1) fail(ErrorCode::kInvalidModel, "it needs exactly one control");
   const Batching::Control& control = declared.control(0);
 
-  ControlInput input{.name = declared.name(), .shape = Shape(port->shape ? port->shape->size() : 1, 1)};
+  ControlInput input{.name = declared.name(), .shape = Shape(port.shape ? port.shape->size() : 1, 1)};
   if (control.kind() == Batching::Control::CONTROL_SEQUENCE_READY) input.kind = ControlInput::Kind::kReady;
   if (control.kind() == Batching::Control::CONTROL_SEQUENCE_END) input.kind = ControlInput::Kind::kEnd;
   if (control.kind() == Batching::Control::CONTROL_SEQUENCE_CORRID) {
@@ -60,9 +88,7 @@ ControlInput control_input(const Batching::ControlInput& declared, const ModelIn
     set_values(input, control.bool_false_true());
     if (!input.if_true) fail(ErrorCode::kInvalidModel, "it needs two values, as in int32_false_true: [0, 1]");
   }
-  if (input.dtype != port->dtype) {
-    fail(ErrorCode::kInvalidModel, "it is {}, but the model takes {}", name_of(input.dtype), name_of(port->dtype));
-  }
+  check_type(input.dtype, port);
   return input;
 }
 
@@ -81,7 +107,8 @@ Tensor warmup_tensor(const Config& config, const inference::ModelWarmup::Input& 
   if (input.random_data()) return random_tensor(dtype, std::move(shape));
   if (!input.has_input_data_file()) return Tensor::zeros(dtype, std::move(shape));
 
-  const std::string row = read_file(config.source().file("warmup", input.input_data_file()));
+  const std::string row = read_tensor_file(config.source().file("warmup", input.input_data_file()), dtype,
+                                           shape_of(config, input.dims(), 1));
   const MemoryReservation memory(row.size() * rows);
   std::string raw;
   raw.reserve(memory.bytes());
@@ -108,10 +135,20 @@ int to_config_type(DType dtype) {
 std::vector<StatePair> state_pairs(const Config& config) {
   std::vector<StatePair> pairs;
   for (const Batching::State& state : config.message().sequence_batching().state()) {
-    pairs.push_back({state.input_name(), state.output_name(),
-                     naming("state", state.input_name(), [&] { return initial_value(config, state); })});
+    pairs.push_back(naming("state", state.input_name(), [&] { return state_pair(config, state); }));
   }
   return pairs;
+}
+
+std::vector<BatchInput> batch_inputs(const Config& config, const ModelInfo& info) {
+  std::vector<BatchInput> inputs;
+  for (const inference::BatchInput& declared : config.message().batch_input()) {
+    for (const std::string& name : declared.target_name()) {
+      inputs.push_back(
+          naming("batch_input", name, [&] { return batch_input(declared, input_named(info, name), info); }));
+    }
+  }
+  return inputs;
 }
 
 std::vector<ControlInput> control_inputs(const Config& config, const ModelInfo& info) {

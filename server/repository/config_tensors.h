@@ -15,6 +15,7 @@ DType from_config_type(int type);
 int to_config_type(DType dtype);
 
 std::vector<StatePair> state_pairs(const Config& config);
+std::vector<BatchInput> batch_inputs(const Config& config, const ModelInfo& info);
 std::vector<ControlInput> control_inputs(const Config& config, const ModelInfo& info);
 
 struct WarmupSample {

@@ -7,6 +7,8 @@
 #include "proto/tensors.h"
 #include "server/core/fail.h"
 #include "server/core/text.h"
+#include "server/models/classification.h"
+#include "server/models/shapes.h"
 #include "server/repository/config_tensors.h"
 
 namespace cameo::server {
@@ -16,7 +18,7 @@ using inference::ModelConfig;
 using inference::ModelInput;
 using inference::ModelOutput;
 using Origin = TensorSpec::Origin;
-using Shape = std::vector<int64_t>;
+using Form = TensorSpec::Form;
 
 Shape shape_of(const Port& port) {
   if (!port.shape) return {-1};
@@ -29,6 +31,12 @@ Shape shape_of(const Port& port) {
 std::pair<int64_t, int64_t> capacity_of(Shape shape) {
   const int64_t open = std::erase(shape, -1);
   return {open, element_count(shape)};
+}
+
+Form form_of(const ModelInput& declared, const Port& port, Origin origin) {
+  if (!port.shape) return origin == Origin::kConfig ? Form::kPlain : Form::kUnranked;
+  if (port.shape->empty()) return Form::kScalar;
+  return declared.allow_ragged_batch() && port.shape->size() == 1 ? Form::kRagged : Form::kPlain;
 }
 
 // What the config says of a tensor, taking what it leaves out from `port`, which an ensemble lacks.
@@ -52,16 +60,16 @@ TensorSpec describe_tensor(const Config& config, const Declared& declared, const
   } else if (port && declared.dims().empty()) {
     spec.origin = Origin::kFile;
     spec.shape = shape_of(*port);
-  } else if (port && port->shape && port->shape->empty() && spec.shape == Shape{1}) {
-    spec.model_shape = Shape();  // dims may not be empty, so this is how a scalar is written
   }
 
   if constexpr (std::is_same_v<Declared, ModelInput>) {
     spec.optional = declared.optional();
+    if (port) spec.form = form_of(declared, *port, spec.origin);
   } else if (!declared.label_filename().empty()) {
-    spec.labels = read_lines(config.source().file("", declared.label_filename()));
-  } else if (port) {
-    spec.labels = port->labels;
+    spec.labels =
+        std::make_shared<std::vector<std::string>>(read_lines(config.source().file("", declared.label_filename())));
+  } else if (port && !port->labels.empty()) {
+    spec.labels = std::make_shared<std::vector<std::string>>(port->labels);
   }
   return spec;
 }
@@ -73,12 +81,13 @@ void check_against_file(const TensorSpec& spec, const Port& port, bool is_input,
          name_of(port.dtype));
   }
   proto::datatype_name(spec.dtype);
-  if (!is_input || !port.shape) return;
+  if (!is_input || !port.shape || spec.form == Form::kRagged) return;
 
   const Shape wanted = shape_of(port);
   const Shape given = spec.model_shape.value_or(spec.shape);
-  const auto agree = [](int64_t a, int64_t b) { return a < 0 || b < 0 || a == b; };
-  if (!std::ranges::equal(given, wanted, agree) || (has_rows && wanted.empty())) {
+  // A config's dims may not be empty, so it writes a scalar as axes of size 1.
+  const bool is_scalar = wanted.empty() && std::ranges::count(given, 1) + has_rows == std::ssize(given);
+  if (!is_scalar && !overlap(given, wanted)) {
     fail(ErrorCode::kInvalidModel, "the config gives it shape {}{}, but the model takes {}", cameo::to_string(given),
          has_rows ? " (max_batch_size adds the first axis)" : "", cameo::to_string(wanted));
   }
@@ -115,15 +124,16 @@ bool lists(const List& list, const std::string& name) {
 }
 
 // Adds by name the tensors that clients must know of, and returns the other inputs that the config leaves out.
-std::vector<const Port*> complete(ModelConfig& config, const ModelInfo& info, const std::vector<StatePair>& state) {
+std::vector<const Port*> complete(ModelConfig& config, const ModelInfo& info, const std::vector<StatePair>& state,
+                                  const std::vector<BatchInput>& batch_inputs) {
   const auto& batching = config.sequence_batching();
-  const bool lists_inputs = !config.input().empty();
   std::vector<const Port*> hidden;
   for (const Port& port : info.inputs) {
     if (lists(config.input(), port.name)) continue;
     const bool is_state = std::ranges::count(state, port.name, &StatePair::input) > 0;
     if (port.has_default || lists(batching.control_input(), port.name) ||
-        (is_state && (lists_inputs || config.has_sequence_batching()))) {
+        std::ranges::count(batch_inputs, port.name, &BatchInput::name) > 0 ||
+        (is_state && config.has_sequence_batching())) {
       hidden.push_back(&port);
     } else {
       config.add_input()->set_name(port.name);
@@ -169,17 +179,46 @@ QueuePolicy queue_policy(const ModelConfig& config, const ModelDefaults& default
   QueuePolicy policy{.max_size = defaults.max_queue_size,
                      .levels = batching.priority_levels(),
                      .default_level = batching.default_priority_level(),
-                     .usual = level_policy(batching.default_queue_policy()),
-                     .sequence_idle = defaults.sequence_idle};
+                     .usual = level_policy(batching.default_queue_policy())};
   if (policy.default_level > policy.levels || (policy.levels > 0 && policy.default_level == 0)) {
     fail(ErrorCode::kInvalidModel, "default_priority_level must be from 1 to priority_levels");
   }
   for (const auto& [level, special] : batching.priority_queue_policy()) policy.special[level] = level_policy(special);
-  if (config.has_sequence_batching()) {
-    const uint64_t idle = config.sequence_batching().max_sequence_idle_microseconds();
-    policy.sequence_idle = Seconds(idle > 0 ? 1e-6 * static_cast<double>(idle) : 1);  // as in Triton
-  }
   return policy;
+}
+
+Seconds sequence_idle(const ModelConfig& config, const ModelDefaults& defaults) {
+  if (!config.has_sequence_batching()) return defaults.sequence_idle;
+  const uint64_t idle = config.sequence_batching().max_sequence_idle_microseconds();
+  return Seconds(idle > 0 ? 1e-6 * static_cast<double>(idle) : 1);  // as in Triton
+}
+
+void link_batch_outputs(const ModelConfig& config, Signature& signature) {
+  for (const inference::BatchOutput& declared : config.batch_output()) {
+    if (declared.source_input_size() != 1 || !lists(config.input(), declared.source_input(0))) {
+      fail(ErrorCode::kInvalidModel, "a batch_output needs one source_input, which the config lists as an input");
+    }
+    for (const std::string& name : declared.target_name()) {
+      const auto spec = std::ranges::find(signature.outputs, name, &TensorSpec::name);
+      if (spec == signature.outputs.end() || spec->origin != Origin::kConfig) {
+        fail(ErrorCode::kInvalidModel, "batch_output '{}' must be listed as an output too, with its dims", name);
+      }
+      spec->shaped_like = declared.source_input(0);
+    }
+  }
+}
+
+// Such a model still serves its scores, as in Triton. Only requests for classification are refused.
+std::vector<std::string> label_warnings(const Signature& signature) {
+  std::vector<std::string> warnings;
+  for (const TensorSpec& spec : signature.outputs) {
+    if (!spec.labels || spec.shape.empty() || spec.shape.back() < 0) continue;
+    const int64_t classes = capacity_of(spec.shape).second;
+    if (labels_fit(*spec.labels, classes) || labels_fit(*spec.labels, spec.shape.back())) continue;
+    warnings.push_back(fmt::format("output '{}' has {} classes but {} labels, so classification will be refused",
+                                   spec.name, classes, spec.labels->size()));
+  }
+  return warnings;
 }
 
 }  // namespace
@@ -187,32 +226,44 @@ QueuePolicy queue_policy(const ModelConfig& config, const ModelDefaults& default
 ModelSpec describe_model(const Config& config, int64_t version, const ModelInfo& info,
                          const std::vector<StatePair>& state, const ModelDefaults& defaults) {
   const auto message = std::make_shared<ModelConfig>(config.message());
-  const std::vector<const Port*> hidden = complete(*message, info, state);
+  const std::vector<BatchInput> made = batch_inputs(config, info);
+  const std::vector<const Port*> hidden = complete(*message, info, state, made);
   Signature signature{message->max_batch_size(), describe_tensors(config, *message->mutable_input(), &info.inputs),
-                      describe_tensors(config, *message->mutable_output(), &info.outputs)};
+                      describe_tensors(config, *message->mutable_output(), &info.outputs), made};
   for (const Port* port : hidden) {
-    signature.inputs.push_back({.name = port->name, .dtype = port->dtype, .origin = Origin::kHidden, .optional = true});
+    signature.inputs.push_back({.name = port->name,
+                                .dtype = port->dtype,
+                                .origin = Origin::kHidden,
+                                .form = port->shape && port->shape->empty() ? Form::kScalar : Form::kUnranked,
+                                .optional = true});
   }
   link_state(config.message(), signature.outputs, info, state);
+  link_batch_outputs(*message, signature);
+  std::vector<std::string> warnings = label_warnings(signature);
   return {.name = message->name(),
           .version = version,
           .config = message,
           .signature = std::move(signature),
           .queue = queue_policy(*message, defaults),
           .wants_sequences = message->has_sequence_batching(),
-          .controls = control_inputs(config, info)};
+          .keeps_sequences = message->has_sequence_batching() || !state.empty(),
+          .sequence_idle = sequence_idle(*message, defaults),
+          .controls = control_inputs(config, info),
+          .warnings = std::move(warnings)};
 }
 
 ModelSpec describe_ensemble(const Config& config, int64_t version) {
   const auto message = std::make_shared<ModelConfig>(config.message());
   if (message->output().empty())
     fail(ErrorCode::kInvalidModel, "an ensemble's config must list its inputs and outputs");
-  return {.name = message->name(),
-          .version = version,
-          .config = message,
-          .signature = {message->max_batch_size(), describe_tensors(config, *message->mutable_input(), nullptr),
-                        describe_tensors(config, *message->mutable_output(), nullptr)},
-          .steps = config.steps()};
+  ModelSpec spec{.name = message->name(),
+                 .version = version,
+                 .config = message,
+                 .signature = {message->max_batch_size(), describe_tensors(config, *message->mutable_input(), nullptr),
+                               describe_tensors(config, *message->mutable_output(), nullptr)},
+                 .steps = config.steps()};
+  spec.warnings = label_warnings(spec.signature);
+  return spec;
 }
 
 }  // namespace cameo::server

@@ -82,7 +82,20 @@ uint64_t fingerprint_of(const fs::path& path, int depth = 0) {
   return sum;
 }
 
+// A link on the way may be turned to another folder that has the same model file but other weights beside it.
+uint64_t stamp_of(const fs::path& path) {
+  std::error_code missing;
+  return fingerprint_of(path) + hash_value(fs::canonical(path, missing)) +
+         hash_value(fs::canonical(path.parent_path(), missing));
+}
+
 }  // namespace
+
+void FileStamps::add(const std::string& path) { stamps_.try_emplace(path, stamp_of(path)); }
+
+bool FileStamps::are_current() const {
+  return std::ranges::all_of(stamps_, [](const auto& file) { return stamp_of(file.first) == file.second; });
+}
 
 std::map<int64_t, std::string> ModelSource::versions() const {
   if (is_bare) return {{1, path}};
@@ -95,11 +108,7 @@ std::map<int64_t, std::string> ModelSource::versions() const {
 
 uint64_t ModelSource::fingerprint(std::optional<int64_t> version) const {
   uint64_t sum = std::hash<std::string>()(rival);
-  if (is_bare) {
-    // Exporters name the weights after the file: model.onnx_data, model.onnx.data.
-    for (const char* suffix : {"", "_data", ".data"}) sum += fingerprint_of(path + suffix);
-    return sum;
-  }
+  if (is_bare) return sum + fingerprint_of(path);
   for (const fs::path& child : children(path)) {
     const std::optional<int64_t> own = version_of(child);
     if (!version || !own || own == version) sum += fingerprint_of(child);

@@ -19,7 +19,8 @@ struct ModelSource {
   // The folder of each version, or the bare file.
   std::map<int64_t, std::string> versions() const;
 
-  // Changes whenever a file does, even one that keeps its size and date: over the whole model, or for one version.
+  // Changes whenever a file in the model's folder does, even one that keeps its size and date. With a version, it
+  // leaves out the folders of the others.
   uint64_t fingerprint(std::optional<int64_t> version = {}) const;
 
   // A path that a config gives, below the model's folder. Throws if it would lead out.
@@ -30,6 +31,19 @@ struct ModelSource {
 
   // `filename` is a file in the version's folder, or a folder there that holds a model.onnx and its weights.
   std::string onnx_file(int64_t version, const std::string& filename) const;
+};
+
+// The files that a load looked for, each as it was just before. They may lie anywhere, under any name, or be missing.
+class FileStamps {
+ public:
+  void add(const std::string& path);
+  void add(const FileStamps& others) { stamps_.insert(others.stamps_.begin(), others.stamps_.end()); }
+
+  // Whether every file is still as it was.
+  bool are_current() const;
+
+ private:
+  std::map<std::string, uint64_t> stamps_;
 };
 
 using ModelSources = std::map<std::string, ModelSource>;

@@ -18,13 +18,17 @@ void destroy_and_trim(const Model* model) {
 
 }  // namespace
 
-ServablePtr Loader::load(const Config& config, int64_t version, const std::shared_ptr<Statistics>& statistics) const {
+ServablePtr Loader::load(const Config& config, int64_t version, const std::shared_ptr<Statistics>& statistics,
+                         FileStamps& files) const {
+  for (const std::string& path : config.data_files()) files.add(path);
   if (!config.steps().empty()) {
     return std::make_shared<Ensemble>(describe_ensemble(config, version), statistics, dispatch);
   }
   const Time start = Clock::now();
   ModelOptions options = config.engine_options(defaults.engine);
   options.state = state_pairs(config);
+  options.may_be_state = [&](const std::string& input) { return config.may_be_state(input); };
+  options.before_reading = [&](const std::string& path) { files.add(path); };
   const std::shared_ptr<const Model> model(new Model(engine, config.onnx_file(version), options), destroy_and_trim);
   auto servable = std::make_shared<OnnxModel>(
       describe_model(config, version, model->info(), model->state_pairs(), defaults), statistics, model, scheduler);

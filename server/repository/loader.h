@@ -16,7 +16,9 @@ struct Loader {
   const ModelDefaults& defaults;
   Dispatch dispatch;  // for ensembles
 
-  ServablePtr load(const Config& config, int64_t version, const std::shared_ptr<Statistics>& statistics) const;
+  // Adds to `files` each one that it looks for, even if it then throws.
+  ServablePtr load(const Config& config, int64_t version, const std::shared_ptr<Statistics>& statistics,
+                   FileStamps& files) const;
 };
 
 }  // namespace cameo::server

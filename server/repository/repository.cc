@@ -5,6 +5,7 @@
 #include "server/core/fail.h"
 #include "server/core/log.h"
 #include "server/core/text.h"
+#include "server/models/ensemble_wiring.h"
 
 namespace cameo::server {
 namespace {
@@ -18,11 +19,17 @@ Repository::Repository(RepositoryOptions options, Engine& engine, Scheduler& sch
     : options_(std::move(options)),
       loader_{engine, scheduler, options_.defaults, std::bind_front(&Repository::dispatch, this)},
       sources_(find_models(options_.paths)),
+      sequences_(options_.defaults.max_queue_size),
       loaders_(options_.load_threads) {}
 
 Repository::Record& Repository::record_of(const std::string& name) {
   const std::lock_guard lock(mutex_);
   return records_[name];
+}
+
+LoadAttempt Repository::last_attempt(const std::string& name) {
+  const std::lock_guard lock(mutex_);
+  return records_[name].last;
 }
 
 // A name is only ever looked up among those that a scan found, so no request can build a path.
@@ -86,10 +93,20 @@ std::vector<std::string> Repository::load(const std::string& name, const LoadOve
   return load_source(Upload(name, overrides.files).source(), overrides.config, {});
 }
 
+// As in Triton, a client's load of an ensemble also reloads each member whose files have changed.
+bool Repository::needs_load_as_member(const std::string& name) {
+  if (catalog_.versions_of(name).empty()) return true;
+  ModelSource source;
+  if (options_.mode != ControlMode::kExplicit || attempt([&] { source = source_of(name); })) return false;
+  const LoadAttempt last = last_attempt(name);
+  return last.was_of(source) && last.is_outdated(source);
+}
+
 std::vector<std::string> Repository::load_source(const ModelSource& source, const std::string& json,
                                                  const Ancestors& ancestors) {
   const std::string& name = source.name;
-  const uint64_t fingerprint = source.fingerprint();
+  LoadAttempt tried(source, json);
+  std::vector<std::string> warnings;
   Record& record = record_of(name);
   std::unique_lock lock(record.loading, std::defer_lock);
   std::string version;
@@ -98,25 +115,35 @@ std::vector<std::string> Repository::load_source(const ModelSource& source, cons
     if (stopping_) fail(ErrorCode::kUnavailable, "the server is stopping");
     const Config config(source, json, options_.config_name);
     std::unique_lock wiring(wiring_, std::defer_lock);
-    if (!config.steps().empty()) wiring.lock();
+    tried.is_ensemble = !config.steps().empty();
+    if (tried.is_ensemble) wiring.lock();
     // Before taking the lock, so that no thread ever holds those of two models.
-    load_members(name, config.steps(), ancestors);
+    const std::vector<ServablePtr> members = load_members(name, config.steps(), ancestors);
 
     lock.lock();
     catalog_.mark_loading(name);
     const bool is_new = catalog_.versions_of(name).empty();
-    const auto load = [&] { catalog_.publish(name, load_versions(config, std::hash<std::string>()(json), version)); };
+    Versions versions;
+    const auto load = [&] { versions = load_versions(config, std::hash<std::string>()(json), tried.files, version); };
     for (int retries = options_.load_retries; const std::optional<Error> failure = attempt(load); --retries) {
       if (retries == 0 || stopping_) throw Error(*failure);
       log(Level::kWarning, "retrying the load", {{"model", name}, {"version", version}, {"error", failure->what()}});
     }
+    const ModelSpec& highest = versions.rbegin()->second.servable->spec();
+    if (tried.is_ensemble) check_members(highest, members);
+    warnings = highest.warnings;
+    catalog_.publish(name, std::move(versions));
     record.is_only_a_member = !ancestors.empty() && (is_new || record.is_only_a_member);
     if (std::vector ignored = config.ignored(); ignored != std::exchange(record.ignored, ignored) && !ignored.empty()) {
       log(Level::kWarning, "parts of the config have no effect", {{"model", name}, {"ignored", join(ignored)}});
     }
   });
   if (!lock) lock.lock();
-  record.tried = fingerprint;
+  {
+    const std::lock_guard records_lock(mutex_);
+    if (error) tried.note_failure(*error, record.last, polls_);
+    record.last = std::move(tried);
+  }
   if (error) {
     catalog_.mark_failed(name, version, error->what());
     log(Level::kError, "load failed", {{"model", name}, {"version", version}, {"error", error->what()}});
@@ -125,25 +152,28 @@ std::vector<std::string> Repository::load_source(const ModelSource& source, cons
   const Versions pinned = catalog_.versions_of(name);  // against other loads, which evict too
   while (options_.load_on_demand && memory_in_use() > kFullShare * memory_limit() && evict_one(name)) continue;
   stop_missing(name);
-  return record.ignored;
+  for (const std::string& field : record.ignored) warnings.push_back(field + " has no effect");
+  return warnings;
 }
 
-// Members that are loaded are left as they are, but walked all the same, to find a cycle.
-void Repository::load_members(const std::string& name, const std::vector<EnsembleStep>& steps, Ancestors ancestors) {
+// Returns the model of each step. Members that need no load are walked all the same, to find a cycle.
+std::vector<ServablePtr> Repository::load_members(const std::string& name, const std::vector<EnsembleStep>& steps,
+                                                  Ancestors ancestors) {
   ancestors.push_back(name);
+  std::vector<ServablePtr> members;
   for (const EnsembleStep& step : steps) {
     if (std::ranges::count(ancestors, step.model) > 0) {
       fail(ErrorCode::kInvalidModel, "the ensembles form a cycle: {} -> {}", join(ancestors, " -> "), step.model);
     }
-    if (catalog_.versions_of(step.model).empty()) load_source(source_of(step.model), "", ancestors);
-    const ServablePtr member = catalog_.find(step.model, step.version);
-    load_members(step.model, member->spec().steps, ancestors);
-    Ensemble::check_member(step, member->spec().signature);
+    if (needs_load_as_member(step.model)) load_source(source_of(step.model), "", ancestors);
+    members.push_back(catalog_.find(step.model, step.version));
+    load_members(step.model, members.back()->spec().steps, ancestors);
   }
+  return members;
 }
 
 // Keeps the versions whose files have not changed. After a failure, `current` is the one at fault.
-Versions Repository::load_versions(const Config& config, uint64_t salt, std::string& current) {
+Versions Repository::load_versions(const Config& config, uint64_t salt, FileStamps& files, std::string& current) {
   const ModelSource& source = config.source();
   Versions served = catalog_.versions_of(source.name);
   Versions versions;
@@ -151,17 +181,28 @@ Versions Repository::load_versions(const Config& config, uint64_t salt, std::str
     current = std::to_string(version);
     const uint64_t fingerprint = source.fingerprint(version);
     LoadedVersion& loaded = versions[version] = served[version];
-    if (loaded.servable && loaded.fingerprint == fingerprint + salt) continue;
+    if (loaded.servable && loaded.fingerprint == fingerprint + salt && loaded.files->are_current()) {
+      files.add(*loaded.files);
+      continue;
+    }
 
     const auto statistics = loaded.servable ? loaded.servable->statistics() : std::make_shared<Statistics>();
-    while (auto error = attempt([&] { loaded = {loader_.load(config, version, statistics), fingerprint + salt}; })) {
+    const auto own_files = std::make_shared<FileStamps>();
+    while (auto error = attempt([&] {
+             loaded = {loader_.load(config, version, statistics, *own_files), fingerprint + salt, own_files};
+           })) {
+      files.add(*own_files);
       const bool may_evict = options_.load_on_demand && error->code() == ErrorCode::kResourceExhausted;
       if (!may_evict || !evict_one(source.name)) throw Error(*error);
     }
-    if (source.fingerprint(version) != fingerprint) {
+    files.add(*own_files);
+    if (source.fingerprint(version) != fingerprint || !own_files->are_current()) {
       fail(ErrorCode::kUnavailable, "its files changed while they were being read");
     }
     log(Level::kInfo, "loaded", {{"model", source.name}, {"version", current}});
+    for (const std::string& warning : loaded.servable->spec().warnings) {
+      log(Level::kWarning, warning, {{"model", source.name}, {"version", current}});
+    }
   }
   return versions;
 }
@@ -174,6 +215,7 @@ bool Repository::evict_one(const std::string& except) {
 
 void Repository::withdraw(const std::string& name, const std::string& reason) {
   catalog_.withdraw(name, reason);
+  sequences_.end_unloaded(name);
   log(Level::kInfo, reason, {{"model", name}});
   stop_missing(name);
 }
@@ -210,23 +252,29 @@ void Repository::poll() {
     if (now.contains(name)) continue;
     Record& record = record_of(name);
     const std::lock_guard lock(record.loading);
-    record.tried = 0;
     withdraw(name, "removed");
+    const std::lock_guard records_lock(mutex_);
+    record.last = {};
   }
 
+  const uint64_t poll = ++polls_;
   bool loaded_any = false;
-  std::vector<const ModelSource*> still_failing;
+  std::vector<const ModelSource*> failed_ensembles;
   for (const auto& [name, source] : now) {
     if (is_cold(name)) continue;
-    if (record_of(name).tried != source.fingerprint()) {
+    if (const LoadAttempt last = last_attempt(name); last.is_outdated(source) || last.is_worth_repeating(poll)) {
       loaded_any |= !attempt([&, &source = source] { load_source(source, "", {}); });
-    } else if (catalog_.versions_of(name).empty()) {
-      still_failing.push_back(&source);
+    }
+    if (const LoadAttempt last = last_attempt(name); last.is_ensemble && last.has_failed()) {
+      failed_ensembles.push_back(&source);
     }
   }
-  // One of them may be an ensemble that was waiting for a member.
-  if (!loaded_any) return;
-  for (const ModelSource* source : still_failing) attempt([&] { load_source(*source, "", {}); });
+  // An ensemble may have been waiting for a member that has loaded now.
+  while (std::exchange(loaded_any, false)) {
+    loaded_any = 0 < std::erase_if(failed_ensembles, [&](const ModelSource* source) {
+                   return !attempt([&] { load_source(*source, "", {}); });
+                 });
+  }
 }
 
 std::vector<IndexRow> Repository::index() const {
@@ -253,6 +301,42 @@ ServablePtr Repository::find(const std::string& name, const std::string& version
 bool Repository::is_ready(const std::string& name, const std::string& version) const {
   const std::optional<Error> error = attempt([&] { catalog_.find(name, version); });
   return !error || (is_cold(name) && error->code() == ErrorCode::kNotFound);
+}
+
+ModelLoads Repository::loads() const {
+  ModelLoads loads;
+  for (const std::vector<ServablePtr>& models : {catalog_.all(), catalog_.replaced()}) {
+    for (const ServablePtr& model : models) {
+      const Scheduler::Load own = model->load();
+      ModelLoad& total = loads[{model->name(), model->version()}];
+      total.queued += own.queued;
+      total.running += own.running;
+    }
+  }
+  sequences_.add_to(loads);
+  return loads;
+}
+
+void Repository::submit(const InferencePtr& inference, const Done& done) {
+  if (!inference->sequence) return dispatch(inference, done);
+  std::vector<SequenceTable::Member> members;
+  add_members(inference->model, inference->version, members);
+  const auto run = [this, inference, done] { dispatch(inference, done); };
+  if (auto refusal = attempt([&] { sequences_.begin(*inference, std::move(members), run); })) {
+    route(inference, done, std::move(refusal));
+  }
+}
+
+// Adds the model, and for an ensemble every model that it may reach.
+void Repository::add_members(const std::string& name, const std::string& version,
+                             std::vector<SequenceTable::Member>& members) const {
+  const auto is_this = [&](const auto& member) { return member.name == name && member.version == version; };
+  if (std::ranges::any_of(members, is_this)) return;
+  ServablePtr model;
+  attempt([&] { model = catalog_.find(name, version); });
+  members.push_back({name, version, !model || model->spec().keeps_sequences});
+  if (!model) return;
+  for (const EnsembleStep& step : model->spec().steps) add_members(step.model, step.version, members);
 }
 
 void Repository::dispatch(const InferencePtr& inference, const Done& done) {
@@ -289,12 +373,30 @@ void Repository::load_for_waiting(const std::string& name) {
 }
 
 void Repository::route(const InferencePtr& inference, const Done& done, std::optional<Error> error) {
+  // A refusal still looks for its model, whose statistics count it.
   ServablePtr model;
-  const SequenceStep* step = inference->sequence ? &*inference->sequence : nullptr;
-  if (!error) error = attempt([&] { model = catalog_.find(inference->model, inference->version, step); });
-  if (model) return model->infer(inference, done);
-  inference->error = std::move(error);
-  done();
+  const std::optional<Error> failure = attempt([&] {
+    error ? void(model = catalog_.find(inference->model, inference->version)) : find_model(*inference, model);
+  });
+  inference->error = error ? std::move(error) : failure;
+  model ? model->infer(inference, done) : done();
+}
+
+// A step of a live sequence stays with the version that it started on, even one that has been replaced since.
+void Repository::find_model(Inference& inference, ServablePtr& model) const {
+  Transaction* const transaction = inference.transaction.get();
+  if (transaction && !inference.sequence->start && (model = transaction->resume(inference))) return;
+  model = catalog_.find(inference.model, inference.version);
+  if (!inference.sequence || !model->spec().keeps_sequences) return;
+
+  if (!inference.sequence->start) {
+    reject(
+        "sequence {} never started, has ended, or was idle for over {:g} s; its first request must specify the START "
+        "flag (sequence_start)",
+        to_string(inference.sequence->id), model->spec().sequence_idle.count());
+  }
+  if (!transaction) fail(ErrorCode::kUnavailable, "the model was replaced as the step arrived; send the step again");
+  transaction->start(inference, model, inference.version.empty() || model == catalog_.find(inference.model, ""));
 }
 
 }  // namespace cameo::server

@@ -12,7 +12,9 @@
 
 #include "server/core/workers.h"
 #include "server/repository/catalog.h"
+#include "server/repository/load_attempt.h"
 #include "server/repository/loader.h"
+#include "server/sequences/transaction.h"
 
 namespace cameo::server {
 
@@ -46,8 +48,12 @@ class Repository {
   // Loads that have not begun will fail.
   void stop() { stopping_ = true; }
 
-  // Sends an inference to its model. Never blocks: those that wait for a load on demand keep their order.
-  void dispatch(const InferencePtr& inference, const Done& done);
+  // Sends a client's inference to its model, and never blocks. One that waits for a load on demand keeps its order. A
+  // step of a sequence waits for its turn, and gets a transaction that the caller must settle.
+  void submit(const InferencePtr& inference, const Done& done);
+
+  // The present work of every version that is served, or was replaced and is still in use.
+  ModelLoads loads() const;
 
   // As the catalog's, but waits for a load on demand.
   ServablePtr find(const std::string& name, const std::string& version);
@@ -55,7 +61,7 @@ class Repository {
   // Whether a request would be served, if need be after a load on demand.
   bool is_ready(const std::string& name, const std::string& version) const;
 
-  // The rest block. If a load fails, what was being served stays. It returns the fields of the config that it ignored.
+  // The rest block. If a load fails, what was being served stays. It returns its warnings.
   std::vector<std::string> load(const std::string& name, const LoadOverrides& overrides = {});
   void unload(const std::string& name, bool with_dependents);
   void poll();
@@ -66,7 +72,7 @@ class Repository {
   struct Record {
     std::mutex loading;  // held for a whole load or unload; it guards `ignored`
     std::vector<std::string> ignored;
-    std::atomic<uint64_t> tried = 0;             // the fingerprint at the last load, good or bad
+    LoadAttempt last;                            // The repository's own lock guards this.
     std::atomic<bool> is_only_a_member = false;  // loaded for an ensemble, and not for itself
   };
   using Ancestors = std::vector<std::string>;  // the ensembles that are waiting for a load
@@ -75,15 +81,22 @@ class Repository {
   ModelSource source_of(const std::string& name) const;
   ModelSources replace_sources(ModelSources scan);
   bool is_cold(const std::string& name) const;
+  LoadAttempt last_attempt(const std::string& name);
 
+  bool needs_load_as_member(const std::string& name);
   std::vector<std::string> load_source(const ModelSource& source, const std::string& json, const Ancestors& ancestors);
-  void load_members(const std::string& name, const std::vector<EnsembleStep>& steps, Ancestors ancestors);
-  Versions load_versions(const Config& config, uint64_t salt, std::string& current);
+  std::vector<ServablePtr> load_members(const std::string& name, const std::vector<EnsembleStep>& steps,
+                                        Ancestors ancestors);
+  Versions load_versions(const Config& config, uint64_t salt, FileStamps& files, std::string& current);
   bool evict_one(const std::string& except);
   void withdraw(const std::string& name, const std::string& reason);
   void stop_missing(const std::string& name);
 
+  void add_members(const std::string& name, const std::string& version,
+                   std::vector<SequenceTable::Member>& members) const;
+  void dispatch(const InferencePtr& inference, const Done& done);
   void route(const InferencePtr& inference, const Done& done, std::optional<Error> error);
+  void find_model(Inference& inference, ServablePtr& model) const;
   void load_for_waiting(const std::string& name);
 
   const RepositoryOptions options_;
@@ -98,6 +111,9 @@ class Repository {
   std::set<std::string> missing_;  // asked for at the start, and not being served
   std::map<std::string, std::deque<std::pair<InferencePtr, Done>>> waiting_;
 
+  std::atomic<uint64_t> polls_ = 0;
+
+  SequenceTable sequences_;
   Workers loaders_;              // last, so that its tasks end first
   std::recursive_mutex wiring_;  // one ensemble loads at a time, or two could close a cycle that neither sees
 };

@@ -26,17 +26,12 @@ constexpr Seconds kTrial = 10ms;
 
 }  // namespace
 
-// The steps of a sequence keep their order, so they have no say in it.
-uint64_t Lane::level_of(const Inference& inference) const {
-  return policy_.level_for(inference.sequence ? 0 : inference.priority);
-}
-
 std::optional<Error> Lane::lack_of_room(const Inference& inference) const {
   const auto full = [](std::string_view limit, size_t size) {
     return Error(ErrorCode::kUnavailable, fmt::format("Exceeds maximum queue size: {} is {}", limit, size));
   };
   if (queue_.size() >= policy_.max_size) return full("--max-queue-size", policy_.max_size);
-  const uint64_t level = level_of(inference);
+  const uint64_t level = policy_.level_for(inference.priority);
   const size_t most = policy_.at(level).max_size;
   if (most > 0 && std::ranges::count(queue_, level, &Job::level) >= most)
     return full("the config's max_queue_size", most);
@@ -46,15 +41,14 @@ std::optional<Error> Lane::lack_of_room(const Inference& inference) const {
 Time Lane::push(Job& job, Time now) {
   const Inference& inference = *job.inference;
   if (const std::optional<Error> refusal = lack_of_room(inference)) throw Error(*refusal);
-  job.level = level_of(inference);
+  job.level = policy_.level_for(inference.priority);
   const LevelPolicy& rules = policy_.at(job.level);
-  if (rules.timeout > 0s && !(inference.sequence && rules.delay_when_late)) {
+  if (rules.timeout > 0s) {
     const bool shortened = rules.request_may_shorten && inference.timeout > 0s;
     job.expires = after(now, shortened ? std::min(rules.timeout, inference.timeout) : rules.timeout);
   }
-  if (inference.sequence) {
-    sequences_.enqueue(job);
-    const bool awaited = awaited_ > 0 && std::exchange(job.sequence->last_batch, 0) == batches_finished_;
+  if (inference.last_batch) {
+    const bool awaited = awaited_ > 0 && std::exchange(*inference.last_batch, 0) == batches_finished_;
     if (awaited && --awaited_ == 0 && running_ == 0) gather_until_ = now;
   }
   const auto place = place_for(job);
@@ -81,7 +75,6 @@ Time Lane::sweep(Time now, Jobs& dropped) {
   Jobs delayed;
   for (auto cursor = queue_.begin(); cursor != queue_.end();) {
     const auto job = cursor++;
-    if (!Sequences::has_turn(*job)) continue;
     if (now >= job->expires && policy_.at(job->level).delay_when_late) {
       job->late = true;
       job->expires = kNever;
@@ -89,16 +82,14 @@ Time Lane::sweep(Time now, Jobs& dropped) {
       continue;
     }
     job->inference->error = reason_to_drop(*job, now);
-    if (job->sequence && !job->inference->error) sequences_.bind(*job);
     if (job->inference->error) {
-      if (job->sequence) sequences_.finish(*job, now);
       dropped.splice(dropped.end(), queue_, job);
     } else {
       next = std::min(next, job->expires);
     }
   }
   while (!delayed.empty()) queue_.splice(place_for(delayed.front()), delayed, delayed.begin());
-  return std::min(next, sequences_.expire(now));
+  return next;
 }
 
 // Where the cost follows the data, a job that may be short is worth one short trial.
@@ -108,9 +99,7 @@ Seconds Lane::hoped_cost(const Job& job) const {
   return std::min(usual, std::max(cost_.at_best(job.work), kTrial));
 }
 
-bool Lane::can_start(const Job& job, Seconds limit) const {
-  return Sequences::has_turn(job) && hoped_cost(job) <= limit;
-}
+bool Lane::can_start(const Job& job, Seconds limit) const { return hoped_cost(job) <= limit; }
 
 Time Lane::ready_at(Time now, Seconds limit) const {
   const Seconds enough = cost_.pass() * (awaited_ > 0 ? kPassesWithoutLinger : 1);
@@ -170,11 +159,11 @@ void Lane::finish(Batch& batch, Time now, Seconds cost, Seconds duration) {
 
   ++batches_finished_;
   awaited_ = 0;
-  for (Job& job : batch.jobs) {
-    if (Sequence* live = job.sequence ? sequences_.finish(job, now) : nullptr) {
-      live->last_batch = batches_finished_;
-      ++awaited_;
-    }
+  for (const Job& job : batch.jobs) {
+    const Inference& step = *job.inference;
+    if (!step.last_batch || step.error || step.sequence->end) continue;
+    *step.last_batch = batches_finished_;
+    ++awaited_;
   }
   const bool has_company = batch.jobs.size() > 1 || !queue_.empty() || running_ > 0;
   gather_until_ = awaited_ > 0 && has_company ? after(now, std::min(duration * kLingerShare, kMaxLinger)) : now;

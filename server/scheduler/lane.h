@@ -6,7 +6,6 @@
 #include "server/scheduler/cost_model.h"
 #include "server/scheduler/job.h"
 #include "server/scheduler/queue_policy.h"
-#include "server/scheduler/sequences.h"
 
 namespace cameo::server {
 
@@ -26,16 +25,12 @@ class Lane {
   static constexpr Seconds kAnyCost = Seconds::max();
 
   Lane(Runner runner, QueuePolicy policy, int64_t weight_bytes)
-      : runner_(std::move(runner)),
-        policy_(std::move(policy)),
-        cost_(weight_bytes),
-        sequences_(policy_.sequence_idle) {}
+      : runner_(std::move(runner)), policy_(std::move(policy)), cost_(weight_bytes) {}
 
   const Runner& runner() const { return runner_; }
-  Sequences& sequences() { return sequences_; }
   size_t size() const { return queue_.size(); }
   int running() const { return running_; }
-  bool is_idle() const { return queue_.empty() && running_ == 0 && sequences_.empty(); }
+  bool is_idle() const { return queue_.empty() && running_ == 0; }
 
   // The refusal of one more job like this, if the queue is full.
   std::optional<Error> lack_of_room(const Inference& inference) const;
@@ -43,7 +38,7 @@ class Lane {
   // Takes the job and returns when it will expire, or throws and leaves it.
   Time push(Job& job, Time now);
 
-  // Moves the jobs that were cancelled or have expired to `dropped`, each with its error, and forgets idle sequences.
+  // Moves the jobs that were cancelled or have expired to `dropped`, each with its error.
   // Returns when there will be more to do.
   Time sweep(Time now, Jobs& dropped);
 
@@ -63,7 +58,6 @@ class Lane {
   Seconds used{0};
 
  private:
-  uint64_t level_of(const Inference& inference) const;
   Seconds hoped_cost(const Job& job) const;
   bool can_start(const Job& job, Seconds limit) const;
   std::optional<Error> reason_to_drop(const Job& job, Time now) const;
@@ -72,7 +66,6 @@ class Lane {
   const Runner runner_;
   const QueuePolicy policy_;
   CostModel cost_;
-  Sequences sequences_;
   Jobs queue_;
   int running_ = 0;
 

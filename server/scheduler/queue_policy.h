@@ -21,7 +21,6 @@ struct QueuePolicy {
   uint64_t default_level = 0;
   LevelPolicy usual;
   std::map<uint64_t, LevelPolicy> special;
-  Seconds sequence_idle{60};
 
   uint64_t level_for(uint64_t priority) const { return priority == 0 || priority > levels ? default_level : priority; }
 

@@ -31,10 +31,7 @@ class Scheduler::Turn {
     scheduler_.has_waiting_ = std::ranges::any_of(lanes, [](const auto& lane) { return lane->size() > 0; });
     lock_.unlock();
 
-    for (Job& job : over) {
-      job.state.reset();
-      job.done();
-    }
+    for (const Job& job : over) job.done();
   }
 
   void sweep(Lane& lane) { scheduler_.set_alarm(lane.sweep(now, over)); }
@@ -70,7 +67,7 @@ Scheduler::~Scheduler() {
 void Scheduler::submit(const std::shared_ptr<Lane>& lane, Job job) {
   Turn turn(*this);
   Inference& inference = *job.inference;
-  inference.queued = turn.now;
+  if (inference.queued == Time()) inference.queued = turn.now;
   if (lane->is_idle()) lanes_.push_back(lane);
   if (lane->size() == 0) lane->used = std::max(lane->used, least_used_);
   if (lane->lack_of_room(inference)) turn.sweep(*lane);
@@ -82,20 +79,9 @@ void Scheduler::submit(const std::shared_ptr<Lane>& lane, Job job) {
   call_worker(turn.now);
 }
 
-bool Scheduler::has_sequence(Lane& lane, const SequenceId& id) {
-  const std::lock_guard lock(mutex_);
-  return lane.sequences().contains(id);
-}
-
 Scheduler::Load Scheduler::load_of(Lane& lane) {
   const std::lock_guard lock(mutex_);
-  return {lane.size(), lane.running(), lane.sequences().size()};
-}
-
-void Scheduler::close(Lane& lane) {
-  Turn turn(*this);
-  lane.sequences().close();
-  turn.sweep(lane);
+  return {lane.size(), lane.running()};
 }
 
 std::shared_ptr<Lane> Scheduler::neediest_lane(Time now, Seconds limit) {

@@ -21,7 +21,6 @@ class Scheduler {
   struct Load {
     size_t queued = 0;
     int running = 0;  // batches
-    size_t sequences = 0;
   };
 
   explicit Scheduler(Engine& engine);
@@ -29,14 +28,10 @@ class Scheduler {
   // Waits for the jobs that were submitted.
   ~Scheduler();
 
-  // Keeps `lane` alive while it has jobs or sequences. A job that is refused is done at once, with its error.
+  // Keeps `lane` alive while it has jobs. A job that is refused is done at once, with its error.
   void submit(const std::shared_ptr<Lane>& lane, Job job);
 
-  bool has_sequence(Lane& lane, const SequenceId& id);
   Load load_of(Lane& lane);
-
-  // Ends each sequence of the lane once it has no steps left to run.
-  void close(Lane& lane);
 
  private:
   class Turn;

@@ -19,12 +19,6 @@ Job job_named(const std::string& name, int64_t work = 1, uint64_t priority = 0) 
   return job;
 }
 
-Job step_of(uint64_t sequence, bool start = false) {
-  Job job = job_named(std::to_string(sequence));
-  job.inference->sequence = SequenceStep{sequence, start};
-  return job;
-}
-
 Names names_of(const Jobs& jobs) {
   Names names;
   for (const Job& job : jobs) names.push_back(job.inference->id);
@@ -40,6 +34,13 @@ class DrivenLane {
   }
 
   void push(Job job) { lane.push(job, now); }
+
+  void push_step(uint64_t sequence) {
+    Job job = job_named(std::to_string(sequence));
+    job.inference->sequence = SequenceStep{sequence};
+    job.inference->last_batch = &last_batches[sequence];
+    push(std::move(job));
+  }
 
   Batch take(Seconds limit = Lane::kAnyCost) {
     lane.sweep(now, dropped);
@@ -59,12 +60,13 @@ class DrivenLane {
   Lane lane;
   Time now = Clock::now();
   Jobs dropped;
+  std::map<uint64_t, uint64_t> last_batches;
 };
 
 TEST(Lane, ALoneClientNeverWaits) {
   DrivenLane driven;
   for (int step = 0; step < 3; ++step) {
-    driven.push(step_of(1, step == 0));
+    driven.push_step(1);
     EXPECT_EQ(driven.ready_at(), driven.now);
     driven.run();
   }
@@ -100,24 +102,15 @@ TEST(Lane, ALateJobIsRefusedOrDelayedAsItsLevelSays) {
   EXPECT_EQ(driven.dropped.front().inference->error->code(), ErrorCode::kUnavailable);
 }
 
-TEST(Lane, ABatchHasOneStepOfEachSequence) {
-  DrivenLane driven;
-  driven.push(step_of(1, true));
-  driven.push(step_of(1));
-  driven.push(step_of(2, true));
-  EXPECT_EQ(driven.run(), (Names{"1", "2"}));
-  EXPECT_EQ(driven.run(), (Names{"1"}));
-}
-
 TEST(Lane, TheSequencesOfABatchAreAwaitedButNotForLong) {
   DrivenLane driven;
-  for (const uint64_t sequence : {1, 2, 3}) driven.push(step_of(sequence, true));
+  for (const uint64_t sequence : {1, 2, 3}) driven.push_step(sequence);
   driven.run();
-  driven.push(step_of(1));
-  driven.push(step_of(2));
+  driven.push_step(1);
+  driven.push_step(2);
   EXPECT_GT(driven.ready_at(), driven.now);
   EXPECT_LE(driven.ready_at(), driven.now + 2ms);
-  driven.push(step_of(3));
+  driven.push_step(3);
   EXPECT_EQ(driven.ready_at(), driven.now);
 }
 

@@ -24,7 +24,13 @@ enum class Precision { kF32, kBf16, kInt8, kTf32 };
 struct StatePair {
   std::string input;
   std::string output;
-  Tensor initial;  // if none: zeros, with no entries yet in an input named past...
+
+  // The value in a first step. Without one, the input's initializer serves, or else zeros. docs/serving.md says how
+  // those get their shape.
+  Tensor initial;
+
+  // The shape of those zeros. An axis of -1 whose size the model does not show has size 1.
+  std::optional<std::vector<int64_t>> shape;
 };
 
 struct ModelOptions {
@@ -33,6 +39,12 @@ struct ModelOptions {
   bool optimize = true;
   int max_threads = 0;           // for one run; 0: all of the engine's
   std::vector<StatePair> state;  // beside those that are found from the usual names
+
+  // If set, a usual name makes an input state only where this returns true.
+  std::function<bool(const std::string& input)> may_be_state;
+
+  // If set, the load calls this before it looks for a file, whether or not the file exists.
+  std::function<void(const std::string& path)> before_reading;
 };
 
 struct NamedTensor {
@@ -41,13 +53,18 @@ struct NamedTensor {
 };
 
 // What a model carries from one step of a sequence to the next. It serves one model and one request at a time, and
-// changes only when that request succeeds. An empty output keeps the earlier value.
+// changes only when that request succeeds.
 class SequenceState {
  public:
   SequenceState();
   ~SequenceState();
 
   size_t bytes() const;
+
+  // Between begin() and commit(), rollback() returns to the state at begin(). No tensor is copied for that.
+  void begin();
+  void commit();
+  void rollback();
 
  private:
   friend class Model;

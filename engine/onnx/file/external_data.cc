@@ -19,7 +19,8 @@ bool lies_in(const fs::path& file, const fs::path& folder) {
 
 // A model may itself be a link, as in Hugging Face's cache. Its data is sought beside the link, then beside the real
 // file, and may lie in the folder of either; a model must not be able to read any other file.
-std::shared_ptr<const File> find_data(const fs::path& model, const std::string& location) {
+std::shared_ptr<const File> find_data(const fs::path& model, const std::string& location,
+                                      const BeforeReading& before_reading) {
   std::error_code failed;
   const fs::path named = fs::canonical(fs::absolute(model, failed).parent_path(), failed);
   const fs::path real = fs::canonical(model, failed).parent_path();
@@ -31,6 +32,7 @@ std::shared_ptr<const File> find_data(const fs::path& model, const std::string& 
   };
   refuse_outside((named / location).lexically_normal());
   for (const fs::path& folder : {named, real}) {
+    if (before_reading) before_reading(folder / location);
     const fs::path path = fs::canonical(folder / location, failed);
     if (failed) continue;
     refuse_outside(path);
@@ -44,13 +46,13 @@ std::shared_ptr<const File> find_data(const fs::path& model, const std::string& 
 
 using Files = std::map<std::string, std::shared_ptr<const File>>;
 
-void locate(StoredTensor& tensor, const std::string& model, Files& files) {
-  if (tensor.sparse_values) locate(*tensor.sparse_values, model, files);
-  if (tensor.sparse_indices) locate(*tensor.sparse_indices, model, files);
+void locate(StoredTensor& tensor, const std::string& model, Files& files, const BeforeReading& before_reading) {
+  if (tensor.sparse_values) locate(*tensor.sparse_values, model, files, before_reading);
+  if (tensor.sparse_indices) locate(*tensor.sparse_indices, model, files, before_reading);
   if (tensor.location.empty()) return;
   try {
     auto& file = files[tensor.location];
-    if (!file) file = find_data(model, tensor.location);
+    if (!file) file = find_data(model, tensor.location, before_reading);
     FileRange& range = tensor.range;
     if (range.offset > file->size() || range.size > file->size() - range.offset) {
       throw Error(ErrorCode::kInvalidModel,
@@ -66,9 +68,9 @@ void locate(StoredTensor& tensor, const std::string& model, Files& files) {
 
 }  // namespace
 
-void locate_external_data(ModelDef& model) {
+void locate_external_data(ModelDef& model, const BeforeReading& before_reading) {
   Files files;
-  for (const auto& tensor : model.tensors) locate(*tensor, model.path, files);
+  for (const auto& tensor : model.tensors) locate(*tensor, model.path, files, before_reading);
 }
 
 }  // namespace cameo::onnx

@@ -15,7 +15,10 @@ namespace cameo::onnx {
 namespace {
 
 Error system_error() {
-  return {errno == ENOENT ? ErrorCode::kNotFound : ErrorCode::kInvalidModel, std::generic_category().message(errno)};
+  const std::string message = std::generic_category().message(errno);
+  if (errno == ENOENT) return {ErrorCode::kNotFound, message};
+  const bool may_pass = errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == EIO || errno == ESTALE;
+  return {may_pass ? ErrorCode::kUnavailable : ErrorCode::kInvalidModel, message};
 }
 
 int64_t modified_ns(const struct stat& status) {
@@ -35,6 +38,7 @@ File::File(const std::string& path) : path_(path) {
   struct stat status {};
   if (stat(path.c_str(), &status) != 0 || access(path.c_str(), R_OK) != 0) throw system_error();
   if (!S_ISREG(status.st_mode)) throw Error(ErrorCode::kInvalidModel, "it is not a regular file");
+  inode_ = status.st_ino;
   size_ = status.st_size;
   modified_ns_ = modified_ns(status);
 }
@@ -50,7 +54,7 @@ void File::read(int64_t offset, int64_t size, void* target) const {
     done += std::max<ssize_t>(count, 0);
   }
   struct stat status {};
-  if (done < size || fstat(descriptor.number, &status) != 0 || status.st_size != size_ ||
+  if (done < size || fstat(descriptor.number, &status) != 0 || status.st_ino != inode_ || status.st_size != size_ ||
       modified_ns(status) != modified_ns_) {
     throw Error(ErrorCode::kUnavailable,
                 fmt::format("{} changed while it was being loaded; load it again once it is complete", path_));

@@ -23,6 +23,7 @@ class File {
 
  private:
   std::string path_;
+  uint64_t inode_ = 0;
   int64_t size_ = 0;
   int64_t modified_ns_ = 0;
 };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -85,7 +86,10 @@ struct ModelDef {
 // Reads all but the large tensors. Every error names the file.
 ModelDef read_model(const std::string& path);
 
+// If set, this is told each path before a file is sought there.
+using BeforeReading = std::function<void(const std::string& path)>;
+
 // Finds the files that hold external data, and checks that they are long enough. Until then such tensors cannot load.
-void locate_external_data(ModelDef& model);
+void locate_external_data(ModelDef& model, const BeforeReading& before_reading);
 
 }  // namespace cameo::onnx

@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 
 from serving import floats, message_for, outputs_of, refused, wait_until
-from toy_models import DECODER, DECODER_WEIGHTS, TOTAL
+from toy_models import DECODER, DECODER_WEIGHTS, TOTAL, heavy
 
 CACHES = {f"past_key_values.0.{part}": f"present.0.{part}" for part in ["key", "value"]}
+PATIENT = "max_sequence_idle_microseconds: 60000000"
+EXPLICIT = ["--model-control-mode=explicit", "--load-model=*"]
 
 
 def add(server, index, sequence, model="total", **options):
@@ -78,13 +80,55 @@ def test_steps_sent_without_waiting_run_in_order(server):
     assert totals == np.cumsum([1, 10, 100] * 10 + [1]).tolist()
 
 
-def test_an_empty_output_keeps_the_earlier_state(serve, repository):
-    graph = """g (float[n] x, float[m] past_memory) => (float[m] y, float[n] present_memory) {
-        y = Identity(past_memory)  present_memory = Identity(x) }"""
+def test_state_may_become_empty(serve, repository):
+    graph = """g (float[n] x, float[m] rest) => (float[f] frames, float[k] left)
+        <int64[1] zero = {0}, int64[1] four = {4}, int64[1] end = {1000}> {
+        all = Concat<axis = 0>(rest, x)  count = Shape(all)  odd = Mod(count, four)  whole = Sub(count, odd)
+        frames = Slice(all, zero, whole)  left = Slice(all, whole, end) }"""
+    state = 'sequence_batching { %s state { input_name: "rest" output_name: "left" data_type: TYPE_FP32 dims: -1 %s } }'
+    repository.add("declared", graph, config=state % (PATIENT, "initial_state { data_type: TYPE_FP32 dims: 0 }"))
+    server = serve(repository.add("implied", graph, config=state % (PATIENT, "")))
+    for model in ["declared", "implied"]:
+        steps = [floats(1, 2, 3, 4, 5, 6), floats(7, 8), floats(9, 10, 11, 12)]
+        seen = [server.infer(model, {"x": x}, sequence_id=1, sequence_start=x is steps[0])["frames"] for x in steps]
+        assert [frames.tolist() for frames in seen] == [[1, 2, 3, 4], [5, 6, 7, 8], [9, 10, 11, 12]]
+
+
+def test_a_merged_decoder_keeps_the_cache_that_its_second_branch_only_reads(serve, repository):
+    graph = """
+    g (float[1, 1, n, 1] x, float[b, 1, m, 1] "past_key_values.0.encoder.key", bool[1] use_cache_branch)
+      => (float[1, 1, k, 1] y, float[b, 1, k, 1] "present.0.encoder.key") {
+        y, "present.0.encoder.key" = If(use_cache_branch) <
+          then_branch = cached () => (read, nothing) {
+            read = Identity("past_key_values.0.encoder.key")  nothing = Constant<value = float[0, 1, 1, 1] {}>() },
+          else_branch = first () => (same, kept) { same = Identity(x)  kept = Identity(x) }> }"""
     server = serve(repository.add("m", graph))
-    steps = [floats(1, 2), floats(), floats(3), floats()]
-    seen = [server.infer("m", {"x": x}, sequence_id=1, sequence_start=x is steps[0])["y"].tolist() for x in steps]
-    assert seen == [[], [1, 2], [1, 2], [3]]
+
+    def step(x, is_cached, **flags):
+        feeds = {"x": floats(*x).reshape(1, 1, -1, 1), "use_cache_branch": np.array([is_cached])}
+        return server.infer("m", feeds, sequence_id=1, **flags)["y"].ravel().tolist()
+
+    with refused("INVALID_ARGUMENT", "set it to false in the first step"):
+        step([1, 2], True, sequence_start=True)
+    assert [step([1, 2], False, sequence_start=True), step([3], True), step([4], True)] == [[1, 2]] * 3
+
+
+@pytest.mark.parametrize(
+    "config", ["max_batch_size: 0 dynamic_batching {}", 'input { name: "image" } sequence_batching {}']
+)
+def test_under_a_config_a_name_alone_is_not_state(serve, repository, config):
+    graph = "g (float[1] image) => (float[1] image_out) { image_out = Neg(image) }"
+    server = serve(repository.add("m", graph, config=config))
+    assert not server.http.get_model_config("m")["input"][0]["optional"]
+    flags = {"sequence_id": 1, "sequence_start": "sequence_batching" in config}
+    assert server.infer("m", {"image": floats(2)}, **flags)["image_out"] == -2
+    with refused("INVALID_ARGUMENT", "'image' is missing"):
+        server.infer("m", {}, **flags)
+
+
+def test_sequence_batching_keeps_the_state_that_a_config_leaves_out(serve, repository):
+    server = serve(repository.add("total", TOTAL, config=f"sequence_batching {{ {PATIENT} }}"))
+    assert [add(server, 0, 1, sequence_start=True), add(server, 1, 1)] == [1, 11]
 
 
 def test_state_and_controls_from_a_config(serve, repository):
@@ -128,6 +172,50 @@ def test_a_sequence_stays_on_its_version_when_that_is_replaced(serve, repository
     repository.add("total", TOTAL.replace("{1, 10, 100}", "{2, 20, 200}"), version=2)
     server.grpc.load_model("total")
     assert (add(server, 0, 1), add(server, 0, 2, sequence_start=True)) == (2, 2)
+    assert [server.metric("cameo_sequences", version=version) for version in [1, 2]] == [1, 1]
+
+    repository.add("total", TOTAL, version=2)
+    server.grpc.load_model("total")
+    assert server.metric("cameo_sequences") == 2
+    server.grpc.unload_model("total")
+    server.grpc.load_model("total")
+    assert server.metric("cameo_sequences") == 0
+
+
+@pytest.mark.parametrize("policy", ["latest { num_versions: 1 }", "all {}"])
+@pytest.mark.parametrize("named", ["", "2"])
+def test_an_id_that_starts_again_leaves_its_old_sequence_behind(serve, repository, policy, named):
+    config = f"version_policy {{ {policy} }} sequence_batching {{ {PATIENT} }}"
+    server = serve(repository.add("total", TOTAL, config=config), *EXPLICIT)
+    add(server, 0, 1, sequence_start=True)
+    repository.add("total", TOTAL, version=2)
+    server.grpc.load_model("total")
+    with refused("INVALID_ARGUMENT"):
+        add(server, 3, 1, sequence_start=True, model_version=named)
+    assert add(server, 0, 1) == 2
+    assert add(server, 1, 1, sequence_start=True, sequence_end=True, model_version=named) == 10
+    with refused("INVALID_ARGUMENT", "START"):
+        add(server, 0, 1)
+
+
+def test_one_id_may_live_on_two_versions_that_are_served(serve, repository):
+    config = f"version_policy {{ all {{}} }} sequence_batching {{ {PATIENT} }}"
+    server = serve(repository.add("total", TOTAL, config=config).add("total", TOTAL, version=2))
+    for version, index in [("1", 0), ("2", 1)]:
+        add(server, index, 1, sequence_start=True, model_version=version)
+    assert [add(server, 2, 1, model_version=version) for version in ["1", "2", ""]] == [101, 110, 210]
+
+
+def test_a_model_is_not_evicted_while_a_replaced_version_has_sequences(serve, repository):
+    repository.add("total", TOTAL).add("first", *heavy(6000)).add("second", *heavy(6000))
+    server = serve(repository, "--model-control-mode=explicit", "--load-on-demand", "--memory-limit=64MiB")
+    add(server, 0, 1, sequence_start=True)
+    repository.add("total", TOTAL, version=2)
+    server.grpc.load_model("total")
+    for model in ["first", "second"]:
+        server.infer(model, {"x": np.ones((1, 1024), np.float32)})
+    assert "evicted" in server.log
+    assert add(server, 0, 1) == 2
 
 
 def test_state_counts_against_the_memory_limit(serve, repository):

@@ -55,6 +55,26 @@ g (int64[1] x, float[1] state) => (float[1] y, float[1] stateN) <float[3] table 
     y = Identity(stateN)
 }"""
 
+# Appends x to the digits of its total, so a step that is repeated, lost or out of order shows.
+DIGITS = """
+g (int64[1] x, int64[1] s) => (int64[1] total, int64[1] s_out) <int64 ten = {10}> {
+    shifted = Mul(s, ten)
+    s_out = Add(shifted, x)
+    total = Identity(s_out)
+}"""
+
+# Passes x on, after a loop of `trips` trips. It fails unless `index` is 0.
+GATE = """
+g (int64[1] x, int64[1] trips, int64[1] index) => (int64[1] y) <int64[1] table = {0}, bool yes = {1}> {
+    limit = Squeeze(trips)
+    same = Loop<body = b (int64 i, bool go, int64[1] before) => (bool again, int64[1] after) {
+        again = Identity(go)
+        after = Identity(before)
+    }>(limit, yes, x)
+    zero = Gather(table, index)
+    y = Add(same, zero)
+}"""
+
 # One layer of attention, with a cache as exporters write it.
 DECODER = """
 g (int64[batch, new] input_ids, float[batch, 2, past, 16] "past_key_values.0.key",
@@ -84,8 +104,42 @@ def heavy(columns):
     return f"g (float[n, 1024] x) => (float[n, {columns}] y) {{ y = MatMul(x, w) }}", {"w": (1024, columns)}
 
 
+def ensemble(inputs, outputs, steps, more="", kind="TYPE_INT64", dims="1"):
+    """A config. `inputs` and `outputs` list names, and each step is a model with its input map and its output map."""
+
+    def entries(field, names):
+        return " ".join(f'{field} {{ key: "{own}" value: "{name}" }}' for own, name in names.items())
+
+    lines = ['platform: "ensemble"', more]
+    for field, names in [("input", inputs), ("output", outputs)]:
+        lines += [f'{field} {{ name: "{name}" data_type: {kind} dims: [{dims}] }}' for name in names.split()]
+    lines.append("ensemble_scheduling {")
+    for model, taken, given in steps:
+        maps = f"{entries('input_map', taken)} {entries('output_map', given)}"
+        lines.append(f'step {{ model_name: "{model}" model_version: -1 {maps} }}')
+    return "\n".join([*lines, "}"])
+
+
+def gated(member):
+    """An ensemble with a gate before a member that is like DIGITS, and another after it."""
+    steps = [
+        ("gate", {"x": "x", "trips": "early_trips", "index": "early_index"}, {"y": "digit"}),
+        (member, {"x": "digit"}, {"total": "sum"}),
+        ("gate", {"x": "sum", "trips": "late_trips", "index": "late_index"}, {"y": "total"}),
+    ]
+    return ensemble("x early_trips early_index late_trips late_index", "total", steps)
+
+
+def through_gates(x, **settings):
+    """The inputs of a gated ensemble."""
+    feeds = {"x": x, "early_trips": 0, "early_index": 0, "late_trips": 0, "late_index": 0} | settings
+    return {name: np.array([value]) for name, value in feeds.items()}
+
+
 def serialized(graph, weights=None):
-    model = onnx.parser.parse_model('<ir_version: 10, opset_import: ["": 21, "ai.onnx.ml": 3]>' + graph)
+    model = onnx.parser.parse_model(
+        '<ir_version: 10, opset_import: ["": 21, "ai.onnx.ml": 3, "com.microsoft": 1]>' + graph
+    )
     random = np.random.default_rng(0)
     for name, shape in (weights or {}).items():
         model.graph.initializer.append(numpy_helper.from_array(random.random(shape, np.float32) - 0.5, name))

@@ -1,0 +1,101 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <list>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "server/models/servable.h"
+
+namespace cameo::server {
+
+// One live sequence on one version of a model. It keeps that version alive.
+struct Sequence {
+  explicit Sequence(ServablePtr its_model) : model(std::move(its_model)) {}
+
+  static constexpr size_t kOverheadBytes = 1024;  // Even sequences with no state must not grow without limit.
+
+  const ServablePtr model;
+  const MemoryReservation overhead{kOverheadBytes};
+  SequenceState state;
+  uint64_t last_batch = 0;
+};
+
+// Every live sequence of the server, and the steps that wait for their turn.
+//
+// A turn is for one sequence id on one model, whatever the version. A step queues for all the turns that it may need at
+// once, on arrival, and runs when it is first in each queue. So steps run in the order of their arrival, through
+// ensembles too, and no two can wait for each other.
+class SequenceTable {
+ public:
+  // A model that a step may reach.
+  struct Member {
+    std::string name;
+    std::string version;          // If this is empty, it is the highest.
+    bool may_keep_state = false;  // It does keep state, or it is not loaded and so nobody knows.
+  };
+
+  // Each model may have `max_waiting` steps that wait for their turn.
+  explicit SequenceTable(size_t max_waiting);
+  ~SequenceTable();
+
+  // Gives a step its transaction, and calls `run` when it has its turns, perhaps at once. A step that can reach no
+  // state gets no transaction. Throws if too many steps are waiting.
+  void begin(Inference& step, std::vector<Member> members, std::function<void()> run);
+
+  // Ends the sequences of this model's unloaded versions.
+  void end_unloaded(const std::string& name);
+
+  // Adds the live sequences. The waiting steps are added to the queue of their model's highest version.
+  void add_to(ModelLoads& loads) const;
+
+ private:
+  friend class Transaction;
+
+  struct Live {
+    std::shared_ptr<Sequence> sequence;
+    bool is_default = false;  // Steps that name no version go here. At most one sequence of a slot has this.
+  };
+  using Lives = std::vector<Live>;
+
+  struct Slot;
+  using Key = std::pair<std::string, SequenceId>;
+  using Slots = std::map<Key, Slot>;
+  using Expiries = std::multimap<Time, const Key*>;
+
+  // One sequence id on one model.
+  struct Slot {
+    Lives lives;                    // At most one for each version.
+    std::list<Transaction*> queue;  // The first has the turn.
+    Time idle_since;
+    std::optional<Expiries::iterator> expiry;  // Only a slot with an empty queue has one.
+  };
+
+  // All of these need the lock. Freeing a sequence may free a model, so the caller frees `dropped` after the lock.
+  Slots::iterator occupy(const Key& key);
+  Lives replace(Slots::iterator slot, Lives lives);
+  void pass_turn(Slots::iterator slot, Transaction& from, Lives& dropped);
+  void rest(Slots::iterator slot, Time now, Lives& dropped);
+
+  void work();
+
+  const size_t max_waiting_;
+  mutable std::mutex mutex_;
+  Slots slots_;
+  Expiries expiries_;
+  std::map<std::pair<std::string, int64_t>, size_t> live_counts_;
+  std::map<std::string, size_t> waiting_counts_;
+
+  // One thread expires sequences and starts the steps that had to wait.
+  std::deque<std::function<void()>> ready_;
+  std::condition_variable changed_;
+  Time alarm_ = kNever;
+  bool stopping_ = false;
+  std::thread thread_;
+};
+
+}  // namespace cameo::server
