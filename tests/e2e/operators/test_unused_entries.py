@@ -93,6 +93,18 @@ def test_the_padding_of_fused_attention(ignores, node, floats, mask):
     ignores(*model, {"x1": in_heads(BEYOND_LENGTHS), "x2": in_heads(BEYOND_LENGTHS)})
 
 
+@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
+def test_the_edge_of_an_image_that_is_sampled_outside(ignores, node, floats, mode):
+    edge = np.pad(np.zeros((6, 6), bool), 1, constant_values=True)
+    grid = np.float32([[[[-3, -3], [3, 3], [-1.2, 3], [0.1, -0.1]]]])
+    ignores(*node("GridSample", floats(1, 2, 8, 8), grid, fed=2, mode=mode), {"x0": edge})
+
+
+def test_the_edge_of_an_image_that_offsets_leave(run, node, floats):
+    image, offsets = np.full((1, 1, 4, 4), np.nan, np.float32), np.full((1, 2, 4, 4), 9, np.float32)
+    assert not run(*node("DeformConv", image, floats(1, 1, 1, 1), offsets))["y"].any()
+
+
 def test_a_key_that_is_used_still_gives_nan(run, node, floats):
     q, k, v = floats(3, 1, 1, 3, WIDTH)
     v[0, 0, 1] = np.nan
