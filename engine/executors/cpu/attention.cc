@@ -117,7 +117,7 @@ class AttentionKernel final : public Kernel {
                 layout, packs_keys,          packs_values,        rounds};
       PackedHead& packed = packed_head(worker);
       const bool is_new = packed.number != number;
-      if (is_new) packed = {number, keys_in_use(head)};
+      if (is_new) packed = {number, shares_mask(call, packed.number, number) ? packed.keys : keys_in_use(head)};
       head.keys = packed.keys;
       head.packs_values |= head.keys.has_gaps;
       if (is_new) pack(head);
@@ -126,6 +126,12 @@ class AttentionKernel final : public Kernel {
         attend(head, first, static_cast<int>(std::min<int64_t>(kBlockQueries, last - first)));
       }
     });
+  }
+
+  // Whether two heads, numbered through the whole batch, see one mask. The first may be -1, for none.
+  static bool shares_mask(const Call& call, int64_t a, int64_t b) {
+    const int64_t heads = call.in[1].shape[1];
+    return a >= 0 && a / heads == b / heads && call.in.size() > 3 && call.in[3].shape[1] == 1;
   }
 
   KeyRange keys_in_use(const Head& head) const {
