@@ -19,7 +19,9 @@ Types Blend::infer(const Types& in, Symbols& symbols) const {
 Exprs Blend::expand(const Exprs& in) const {
   Shape along = in[1].shape();
   along.resize(in[0].rank() + 1 - axis, 1);
-  return {squeeze(reduce(ReduceFn::kSum, gather(in[0], in[1], axis) * reshape(in[2], along), {axis}), axis)};
+  const Expr weights = reshape(in[2], along),
+             terms = select(equal(weights, 0), 0, gather(in[0], in[1], axis) * weights);
+  return {squeeze(reduce(ReduceFn::kSum, terms, {axis}), axis)};
 }
 
 }  // namespace cameo

@@ -5,7 +5,7 @@
 namespace cameo {
 
 // (x, int64 places [taps, count], weights [taps, count]): `count` weighted sums of entries along one axis of x, which
-// is what all interpolation comes down to.
+// is what all interpolation comes down to. An entry whose weight is zero adds nothing, even if it is NaN.
 struct Blend {
   static constexpr OpInfo kInfo{"Blend", OpClass::kOpaque};
   int axis;

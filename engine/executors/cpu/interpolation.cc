@@ -30,14 +30,19 @@ class BlendKernel final : public Kernel {
       const float* from = x.as<float>() + first / count * length * inner;
       for (int64_t item = first, i = first % count; item < last; ++item) {
         float* to = call.out[0].as<float>() + item * inner;
+        bool is_begun = false;
         for (int64_t done = 0; done < taps; done += kTapsAtOnce) {
           PixelShare shares[kTapsAtOnce];
-          const size_t some = std::min(kTapsAtOnce, taps - done);
-          for (int64_t tap = 0, at = done * count + i; tap < some; ++tap, at += count) {
-            shares[tap] = {places[at] < 0 ? places[at] + length : places[at], weights[at]};
+          size_t some = 0;
+          for (int64_t tap = done, at = done * count + i; tap < std::min(done + kTapsAtOnce, taps);
+               ++tap, at += count) {
+            shares[some] = {places[at] < 0 ? places[at] + length : places[at], weights[at]};
+            some += weights[at] != 0;
           }
-          blend_(from, {shares, some}, 1, done > 0, to, inner);
+          blend_(from, {shares, some}, 1, is_begun, to, inner);
+          is_begun |= some > 0;
         }
+        if (!is_begun) std::fill_n(to, inner, 0.0f);
         if (++i < count) continue;
         i = 0;
         from += length * inner;

@@ -9,7 +9,6 @@ namespace {
 struct Tap {
   Expr place;   // int64
   Expr weight;  // null for 1
-  Expr exists;  // false where it lies in a padding of zeros; null if there is no such padding
 };
 
 Expr times(Expr a, Expr b) { return a && b ? a * b : a ? a : b; }
@@ -20,10 +19,9 @@ std::vector<Tap> taps_along(Expr coordinate, const Dim& length, Interpolation mo
   std::vector<Tap> taps;
   for (int offset = 1 - reach_of(mode); offset <= (nearest ? 0 : reach_of(mode)); ++offset) {
     const Expr index = base + offset, inside = fold_inside(select(is_nan(index), 0, index), length, outside);
-    const Expr exists = outside == Outside::kZeros ? equal(index, inside) : Expr();
     Expr weight = nearest ? Expr() : weight_at(index - coordinate, mode);
-    if (weight && exists) weight = select(exists, weight, 0);
-    taps.push_back({cast(inside, DType::kInt64), weight, exists});
+    if (outside == Outside::kZeros) weight = select(equal(index, inside), weight ? weight : index.scalar(1), 0);
+    taps.push_back({cast(inside, DType::kInt64), weight});
   }
   return taps;
 }
@@ -56,20 +54,13 @@ Expr sample(Expr image, const Exprs& coordinates, Interpolation mode, Outside ou
     std::vector<Tap> extended;
     for (const Tap& tap : taps_along(coordinates[axis], length, mode, outside)) {
       for (const Tap& corner : corners) {
-        extended.push_back({locate(corner.place, length, tap.place), times(corner.weight, tap.weight),
-                            corner.exists ? corner.exists & tap.exists : tap.exists});
+        extended.push_back({locate(corner.place, length, tap.place), times(corner.weight, tap.weight)});
       }
     }
     corners = std::move(extended);
     if (corners.size() > kMaxTaps) fail(ErrorCode::kUnsupported, "a sample may mix at most {} entries", kMaxTaps);
   }
-  Expr pixels = merge_axes(channels_last(image), 0, image.rank() - 1);
-  if (outside == Outside::kZeros) {
-    // The padding is one more pixel, since a weight of zero would not silence a NaN at the edge.
-    for (Tap& corner : corners)
-      corner.place = select(corner.exists, corner.place, scalar_size(corner.place, pixels.dim(0)));
-    pixels = pad(pixels, 0, 0, 1, pixels.scalar(0));
-  }
+  const Expr pixels = merge_axes(channels_last(image), 0, image.rank() - 1);
   if (!corners[0].weight) return gather(pixels, corners[0].place, 0);
 
   const Shape shape = corners[0].place.shape(), row{1, product(shape)};
