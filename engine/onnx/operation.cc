@@ -203,6 +203,9 @@ Exprs Operation::captured() const {
   return values;
 }
 
+Expr Operation::trip() const { return scope_.find(kTrip); }
+bool Operation::captures_trip() const { return !node_.captures.empty() && node_.captures.back() == kTrip; }
+
 Body Operation::subgraph(std::string_view name) const {
   const GraphDef* graph = attribute(name).graph.get();
   expect(graph != nullptr, "the attribute '{}' must be a graph", name);

@@ -81,6 +81,10 @@ class Operation {
   Body subgraph(std::string_view name) const;
   Exprs captured() const;
 
+  // The value of kTrip here; and whether the subgraphs read it, in which case it is the last of captured().
+  Expr trip() const;
+  bool captures_trip() const;
+
  private:
   const Attribute* find(std::string_view name) const;
 

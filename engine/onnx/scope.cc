@@ -29,6 +29,7 @@ void Scope::define_initializers() {
 
 Expr Scope::find(std::string_view name) const {
   const auto found = values_.find(name);
+  if (found == values_.end() && name == kTrip) return builder_.size_values({0}, {});
   return name.empty() || found == values_.end() ? Expr() : found->second;
 }
 
@@ -91,6 +92,7 @@ Exprs Scope::call_function(const NodeDef& node) {
          function.body.inputs.size());
   Scope body(builder_, std::move(frame), function.body);
   for (size_t i = 0; i < node.inputs.size(); ++i) body.define(function.body.inputs[i].name, find(node.inputs[i]));
+  if (values_.contains(kTrip)) body.define(kTrip, find(kTrip));
   return body.lower();
 }
 
@@ -105,7 +107,7 @@ Exprs Scope::defer_from(size_t first, Value* pinned, bool pin_shapes) {
   std::vector<std::string_view> names;
   std::unordered_set<std::string_view> seen;
   Exprs captured;
-  const auto capture = [&](const std::string& name) {
+  const auto capture = [&](std::string_view name) {
     if (!find(name) || !seen.insert(name).second) return;
     names.push_back(name);
     captured.push_back(find(name));
@@ -117,6 +119,7 @@ Exprs Scope::defer_from(size_t first, Value* pinned, bool pin_shapes) {
     for (const std::string& name : graph_.nodes[i].captures) capture(name);
   }
   for (const Port& output : graph_.outputs) capture(output.name);
+  if (values_.contains(kTrip)) capture(kTrip);
 
   Values pins;
   if (pinned) pins.push_back(pinned);

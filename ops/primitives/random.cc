@@ -26,6 +26,10 @@ std::pair<double, double> two_normals(std::mt19937& generator) {
 
 void Random::evaluate(const Call& call) const {
   std::mt19937 generator(seed ? *seed : std::random_device()());
+  if (const uint64_t stream = seed && !call.in.empty() ? *call.in[0].as<int64_t>() : 0; stream != 0) {
+    std::seed_seq words{*seed, static_cast<uint32_t>(stream), static_cast<uint32_t>(stream >> 32)};
+    generator.seed(words);
+  }
   const std::span out(call.out[0].as<double>(), call.out[0].size());
   if (distribution == Distribution::kUniform) {
     for (double& value : out) value = uniform(generator);

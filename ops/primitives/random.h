@@ -6,8 +6,8 @@ namespace cameo {
 
 enum class Distribution { kUniform, kNormal };
 
-// float64 numbers, uniform in [0, 1) or standard normal. With a seed, they are those of numpy.random.RandomState(seed),
-// and the same each time that the op runs; without one, they are new each time.
+// float64 numbers, uniform in [0, 1) or standard normal. Without a seed, they are new each time. With one, they depend
+// only on it and on an optional input, an int64 that chooses a stream. Stream 0 is numpy.random.RandomState(seed).
 struct Random {
   static constexpr OpInfo kInfo{"Random", OpClass::kOpaque, kImpure};
   Distribution distribution;

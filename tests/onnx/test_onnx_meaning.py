@@ -312,6 +312,30 @@ class TestRandom:
         uniform, gauss = np.random.RandomState(7).uniform(1, 3, 9), np.random.RandomState(7).normal(0, 2, 9)
         check(graph, uniform.astype(f32), gauss.astype(f32), x=normal(9))
 
+    @pytest.mark.parametrize(
+        "loop",
+        [
+            'all = Loop<body = b (int64 i, bool c) => (c, r) { r = DRAW }>(n, "")',
+            'all = Loop<body = b (int64 i, bool c) => (c, r) { r = local.Draw() }>(n, "")',
+            "all = Loop<body = b (int64 i, bool c) => (c, r) {"
+            '  r = If<then_branch = t () => (p) { p = DRAW }, else_branch = e () => (q) { q = DRAW }>(c) }>(n, "")',
+            "all = Loop<body = b (int64 i, bool c) => (c, rs) {"
+            '  rs = Loop<body = d (int64 j, bool k) => (k, r) { r = DRAW }>(two, "") }>(two, "")',
+            "all = Scan<num_scan_inputs = 1, body = b (v) => (r) { r = DRAW }>(x)",
+            "s = SplitToSequence(x) m = SequenceMap<body = b (v) => (r) { r = DRAW }>(s)"
+            "  all = ConcatFromSequence<axis = 0>(m)",
+        ],
+        ids=["loop", "function", "branch", "nested", "scan", "map"],
+    )
+    def test_each_trip_of_a_loop_draws_other_numbers(self, check, loop):
+        draw = "RandomUniform<seed=7.0, shape=[1]>()"
+        graph = f"""
+            two = Constant<value_int = 2>() {loop.replace("DRAW", draw)}
+            distinct = Unique<sorted = 0>(all) y = Size(distinct)
+            first = Constant<value_int = 0>() y1 = Gather(distinct, first)"""
+        functions = f'<domain: "local", opset_import: ["": 21]> Draw () => (r) {{ r = {draw} }}'
+        check(graph, np.int64(4), f32(np.random.RandomState(7).uniform()), functions=functions, n=4, x=normal(4))
+
     def test_draws_without_a_seed_are_not_merged(self, check):
         graph = "a = RandomNormalLike(x) b = RandomNormalLike(x) same = Equal(a, b) y = ReduceMin<keepdims=0>(same)"
         check(graph, False, x=normal(8))

@@ -68,7 +68,8 @@ class Linker {
   }
 
   void link_outermost(GraphDef& graph, const Opsets& opsets) {
-    const Names unknown = link(graph, opsets);
+    Names unknown = link(graph, opsets);
+    std::erase(unknown, kTrip);
     if (!unknown.empty()) {
       throw Error(ErrorCode::kInvalidModel,
                   fmt::format("the value '{}' is used, but no input, initializer or node provides it", unknown[0]));
@@ -129,8 +130,10 @@ class Linker {
         if (seen.insert(name).second) node.captures.emplace_back(name);
       }
     }
+    std::ranges::stable_partition(node.captures, [](const std::string& name) { return name != kTrip; });
     Names reads(node.inputs.begin(), node.inputs.end());
     reads.insert(reads.end(), node.captures.begin(), node.captures.end());
+    if (node.find("seed") || node.function) reads.push_back(kTrip);
     return reads;
   }
 

@@ -16,6 +16,10 @@ namespace cameo::onnx {
 // The newest version of the default domain whose meaning is known.
 inline constexpr int kNewestOpset = 29;
 
+// The name of a value that no file has: an int64 that differs on each trip of the loops around a node, and is 0 on the
+// first. A random operator with a seed reads it, so that the trips do not all draw the same numbers.
+inline constexpr std::string_view kTrip = "\377trip";
+
 struct GraphDef;
 
 // A single value is kept as a list of one.

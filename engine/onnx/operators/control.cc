@@ -19,7 +19,7 @@ int stacked_outputs(const Operation& node, size_t carried) {
 
 Exprs while_loop(const Operation& node) {
   Builder& builder = node.builder();
-  const Body body = node.subgraph("body");
+  const Body body = body_of_loop(node);
   const Exprs carried = node.inputs(2);
   const int stacked = stacked_outputs(node, 1 + carried.size());
 
@@ -31,7 +31,8 @@ Exprs while_loop(const Operation& node) {
   const bool only_counts = node.optional(0) && !node.optional(1);
   const Body trip = [body, only_counts, number = declared(0), condition = declared(1)](Builder& inner,
                                                                                        const Exprs& in) {
-    Exprs out = body(inner, joined({reshape(in[0], number), reshape(in[1], condition)}, {in.begin() + 2, in.end()}));
+    Exprs out =
+        body(inner, joined({in[0], reshape(in[0], number), reshape(in[1], condition)}, {in.begin() + 2, in.end()}));
     out[0] = only_counts ? in[1] : out[0].type().ranked ? reshape(out[0], {}) : out[0];
     return out;
   };
@@ -56,8 +57,10 @@ Exprs scan_axes(const Operation& node) {
   const Exprs inputs = node.inputs(batched);
   const int64_t count = node.positive("num_scan_inputs"), carried = std::ssize(inputs) - count;
   expect(carried >= 0, "there are fewer than {} inputs to scan", count);
-  const Step step = [body = node.subgraph("body")](const Exprs& state, const Exprs& entries, const Exprs& captured) {
-    return body(builder_of(entries[0]), joined(joined(state, entries), captured));
+  // The last entry is the number of the trip, if the body needs it.
+  const Step step = [body = body_of_loop(node)](const Exprs& state, const Exprs& entries, const Exprs& captured) {
+    const Exprs scanned(entries.begin(), entries.end() - 1);
+    return body(builder_of(entries[0]), joined(joined(joined({entries.back()}, state), scanned), captured));
   };
   const int stacked = stacked_outputs(node, carried);
 
@@ -69,6 +72,8 @@ Exprs scan_axes(const Operation& node) {
     sequences[i] = move_axis(sequences[i], checked_axis(axes[i], sequences[i].rank() - batched) + batched, batched);
     if (backward[i]) sequences[i] = flip(sequences[i], batched);
   }
+  const Shape trips = sub_shape(sequences[0].shape(), 0, 1 + batched);
+  sequences.push_back(node.captures_trip() ? reshape(node.builder().iota(product(trips)), trips) : Expr());
   if (batched) {
     const Step item = [=](const Exprs&, const Exprs& entries, const Exprs& captured) {
       return scan({entries.begin(), entries.begin() + carried}, {entries.begin() + carried, entries.end()}, captured,

@@ -18,7 +18,8 @@ std::optional<uint32_t> seed_of(const Operation& node) {
 }
 
 Expr draw(const Operation& node, Distribution distribution, const Shape& shape) {
-  return node.builder().emit(Random{distribution, shape, seed_of(node)}, {})[0];
+  const std::optional<uint32_t> seed = seed_of(node);
+  return node.builder().emit(Random{distribution, shape, seed}, seed ? Exprs{node.trip()} : Exprs{})[0];
 }
 
 template <Distribution kDistribution>

@@ -6,6 +6,16 @@
 
 namespace cameo::onnx {
 
+Body body_of_loop(const Operation& node) {
+  return [body = node.subgraph("body"), has_trip = node.captures_trip()](Builder& builder, const Exprs& in) {
+    // With a large odd factor, the trips of nested loops do not meet.
+    constexpr int64_t kSpread = 0x1e3779b97f4a7c15;
+    Exprs arguments(in.begin() + 1, in.end());
+    if (has_trip) arguments.back() = arguments.back() * builder.constant(Tensor::of<int64_t>({}, {kSpread})) + in[0];
+    return body(builder, arguments);
+  };
+}
+
 Exprs once_ranked(Builder& builder, const Body& body, const Exprs& in, int results) {
   const bool ranked = std::all_of(in.begin(), in.end(), [](Expr x) { return x.type().ranked; });
   return ranked ? body(builder, in) : defer(builder, body, in, {}, results);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "engine/graph/control.h"
+#include "engine/onnx/operation.h"
 
 namespace cameo::onnx {
 
@@ -8,6 +9,9 @@ using cameo::joined;
 
 // Applies `body` to `in`, now if their ranks are known and otherwise in the run.
 Exprs once_ranked(Builder& builder, const Body& body, const Exprs& in, int results);
+
+// The node's "body", for a loop: it takes the number of the trip before all else.
+Body body_of_loop(const Operation& node);
 
 // One trip of a scan. Any of `entries` and `captured` is null where the scan was given null.
 using Step = std::function<Exprs(const Exprs& state, const Exprs& entries, const Exprs& captured)>;

@@ -100,7 +100,7 @@ Expr concat_from_sequence(const Operation& node) {
 
 Exprs sequence_map(const Operation& node) {
   Builder& builder = node.builder();
-  const Body body = node.subgraph("body");
+  const Body body = body_of_loop(node);
   const int mapped = node.input_count(), count = static_cast<int>(node.attribute("body").graph->outputs.size());
   std::vector<bool> is_sequence;
   for (const Expr input : node.inputs()) {
@@ -114,7 +114,7 @@ Exprs sequence_map(const Operation& node) {
   const Body trip = [=](Builder& inner, const Exprs& in) {
     Exprs arguments(in.begin() + 2 + count, in.end());
     for (int i = 0; i < mapped; ++i) arguments[i] = is_sequence[i] ? element_at(arguments[i], in[0]) : arguments[i];
-    const Exprs results = body(inner, arguments);
+    const Exprs results = body(inner, joined({in[0]}, arguments));
     Exprs out{in[1]};
     for (int i = 0; i < count; ++i) out.push_back(once_ranked(inner, append, {in[2 + i], results[i]}, 1)[0]);
     return out;
