@@ -16,12 +16,12 @@ target_link_libraries(cameo_client PUBLIC cameo_ops PRIVATE cameo_proto gRPC::gr
 cameo_layer(EXCLUDE "^client\\.cc" "cli/main\\.cc")
 target_link_libraries(
   cameo_clients
-  PUBLIC cameo_engine fmt::fmt CLI11::CLI11
-  PRIVATE cameo_client cameo_ops_internals cameo_server absl::strings PkgConfig::file_formats)
+  PUBLIC cameo_server cameo_engine fmt::fmt CLI11::CLI11
+  PRIVATE cameo_client absl::strings PkgConfig::file_formats)
 
 add_executable(cameo cli/main.cc)
 target_link_libraries(cameo PRIVATE cameo_clients cameo_clients_internals)
 
 # These only parse flags or make calls, and their libraries take long to optimize.
-set_source_files_properties(cli/main.cc cli/picture_flags.cc cli/serve.cc cli/triton_flags.cc client.cc
-                            PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(cli/main.cc cli/flags/picture_flags.cc cli/serve/serve.cc cli/serve/triton_flags.cc
+                            client.cc PROPERTIES COMPILE_OPTIONS -O0)

@@ -220,13 +220,13 @@ std::future<Outputs> Client::infer_async(const RemoteRequest& request) const {
   return connection_->call(kInferMethod, message_for(request), outputs_of);
 }
 
-struct ClientStream::Call {
+struct ClientStream::Rpc {
   grpc::ClientContext context;
   std::unique_ptr<grpc::ClientReaderWriter<Message, Message>> stream;
   std::optional<grpc::Status> end;
 };
 
-ClientStream::ClientStream(const Client& client) : call_(std::make_unique<Call>()) {
+ClientStream::ClientStream(const Client& client) : call_(std::make_unique<Rpc>()) {
   // As protoc's stub would do it.
   using grpc::internal::RpcMethod;
   client.connection_->authorize(call_->context);

@@ -10,7 +10,7 @@ find_package(ZLIB REQUIRED)
 cameo_layer()
 target_link_libraries(
   cameo_server
-  PUBLIC cameo_server_internals cameo_engine fmt::fmt
+  PUBLIC cameo_server_internals cameo_ops_internals cameo_engine fmt::fmt
   PRIVATE cameo_proto absl::strings absl::synchronization Boost::headers gRPC::grpc++ gRPC::grpc++_reflection OpenSSL::SSL
           prometheus-cpp::core spdlog::spdlog ZLIB::ZLIB)
 

@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "server/core/fail.h"
+#include "server/diagnostics/errors.h"
 #include "server/repository/repository.h"
 
 namespace cameo::server {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "cameo/error.h"
-#include "server/core/access.h"
+#include "server/admission/access.h"
 
 namespace google::protobuf {
 class Message;

@@ -12,8 +12,8 @@
 #include <thread>
 #include <vector>
 
-#include "server/core/fail.h"
-#include "server/core/log.h"
+#include "server/diagnostics/errors.h"
+#include "server/diagnostics/log.h"
 #include "server/grpc/server.h"
 #include "server/http/routes.h"
 #include "server/http/server.h"
@@ -95,7 +95,7 @@ ServedModel summary_of(const Servable& model) {
 // The service and its ports, from the first load to the last reply.
 class Server {
  public:
-  Server(const ServerOptions& options, const std::function<void(const Offer&)>& on_started)
+  Server(const ServerOptions& options, const std::function<void(const StartupReport&)>& on_started)
       : options_(options), on_started_(on_started), service_(options) {}
 
   ~Server() {
@@ -167,9 +167,9 @@ class Server {
     service_.mark_started();
     show_readiness();
     log(Level::kInfo, "started");
-    Offer offer{options_};
-    for (const ServablePtr& model : service_.repository().catalog().all()) offer.models.push_back(summary_of(*model));
-    attempt([&] { on_started_(offer); });  // a closed pipe is no reason to stop serving
+    StartupReport report{options_};
+    for (const ServablePtr& model : service_.repository().catalog().all()) report.models.push_back(summary_of(*model));
+    attempt([&] { on_started_(report); });  // a closed pipe is no reason to stop serving
   }
 
   void show_readiness() {
@@ -179,7 +179,7 @@ class Server {
   }
 
   ServerOptions options_;
-  const std::function<void(const Offer&)>& on_started_;
+  const std::function<void(const StartupReport&)>& on_started_;
   std::atomic<bool> polling_ = false;
   std::mutex mutex_;
   bool stopping_ = false;
@@ -190,7 +190,7 @@ class Server {
 
 }  // namespace
 
-void serve(const ServerOptions& options, const std::function<void(const Offer&)>& on_started) {
+void serve(const ServerOptions& options, const std::function<void(const StartupReport&)>& on_started) {
   const StopSignal stop;
   start_logging(options.log);
   allow_many_files();

@@ -1,7 +1,7 @@
 #include "server/service.h"
 
-#include "server/core/fail.h"
-#include "server/core/log.h"
+#include "server/diagnostics/errors.h"
+#include "server/diagnostics/log.h"
 
 namespace cameo::server {
 namespace {

@@ -4,11 +4,11 @@
 #include <string>
 
 #include "cameo/engine.h"
-#include "server/core/access.h"
-#include "server/core/admission.h"
-#include "server/core/shared_memory.h"
-#include "server/core/workers.h"
+#include "server/admission/access.h"
+#include "server/admission/admission.h"
 #include "server/repository/repository.h"
+#include "server/request/shared_memory.h"
+#include "server/threads/worker_pool.h"
 
 namespace cameo::server {
 
@@ -23,7 +23,7 @@ class Service {
   Admission& admission() { return admission_; }
   SharedMemory& shared_memory() { return shared_memory_; }
   Repository& repository() { return repository_; }
-  Workers& helpers() { return helpers_; }
+  WorkerPool& helpers() { return helpers_; }
 
   void mark_started() { started_ = true; }
   bool has_started() const { return started_; }
@@ -51,7 +51,7 @@ class Service {
   // Each may use those above it until it is destroyed.
   Engine engine_;
   Admission admission_;
-  Workers helpers_;
+  WorkerPool helpers_;
   Scheduler scheduler_;
   Repository repository_;
 };

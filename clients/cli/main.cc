@@ -11,11 +11,11 @@
 #include <system_error>
 
 #include "cameo/engine.h"
-#include "clients/cli/commands.h"
-#include "clients/cli/engine_flags.h"
-#include "clients/cli/picture_flags.h"
-#include "clients/cli/serve.h"
-#include "clients/cli/terminal.h"
+#include "clients/cli/commands/commands.h"
+#include "clients/cli/flags/engine_flags.h"
+#include "clients/cli/flags/picture_flags.h"
+#include "clients/cli/serve/serve.h"
+#include "clients/cli/terminal/terminal.h"
 
 namespace cameo::cli {
 namespace {

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "cameo/error.h"
+#include "server/diagnostics/errors.h"
 
 namespace cameo {
 
@@ -14,14 +15,6 @@ Error bad_input(fmt::format_string<Args...> message, Args&&... args) {
   return {ErrorCode::kInvalidInput, fmt::format(message, std::forward<Args>(args)...)};
 }
 
-// Calls `action`, and puts `place` before the message of any Error that it throws.
-template <typename Action>
-auto within(const std::string& place, const Action& action) {
-  try {
-    return action();
-  } catch (const Error& error) {
-    throw error.within(place);
-  }
-}
+using server::within;
 
 }  // namespace cameo

@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
@@ -12,7 +11,6 @@
 #include <memory>
 #include <random>
 
-#include "cameo/memory.h"
 #include "clients/formats/bad_input.h"
 
 namespace cameo {
@@ -33,26 +31,6 @@ void write_and_close(File file, std::string_view bytes) {
 }
 
 }  // namespace
-
-std::string read_file(const std::string& path) {
-  const File file(std::fopen(path.c_str(), "rb"));
-  if (!file) throw cannot("open");
-
-  std::string bytes;
-  std::error_code is_a_pipe;
-  if (const size_t size = std::filesystem::file_size(path, is_a_pipe); !is_a_pipe) {
-    const MemoryReservation refuses_past_the_limit(size);
-    bytes.reserve(size);
-  }
-  std::array<char, 1 << 16> block;
-  while (const size_t count = std::fread(block.data(), 1, block.size(), file.get())) bytes.append(block.data(), count);
-  if (std::ferror(file.get())) throw cannot("read");
-
-  if (bytes.starts_with("version https://git-lfs")) {
-    throw bad_input("this is a Git LFS pointer, not the data; run `git lfs pull`");
-  }
-  return bytes;
-}
 
 void write_file(const std::string& path, std::string_view bytes) {
   namespace fs = std::filesystem;

@@ -3,10 +3,11 @@
 #include <string>
 #include <string_view>
 
+#include "server/text/files.h"
+
 namespace cameo {
 
-// Errors give the cause alone: the caller knows best how to name the file.
-std::string read_file(const std::string& path);
+using server::read_file;
 
 // If this fails, a file that was there is left whole.
 void write_file(const std::string& path, std::string_view bytes);

@@ -6,8 +6,8 @@
 #include <algorithm>
 
 #include "clients/formats/bad_input.h"
-#include "server/core/json_number.h"
-#include "server/core/text.h"
+#include "server/text/json_number.h"
+#include "server/text/text.h"
 
 namespace cameo {
 namespace {

@@ -23,7 +23,7 @@ const Port* sole_input(const std::vector<Port>& ports) {
 
 Error unnamed_input(const std::vector<Port>& ports) {
   return bad_input("it does not say which input it is for; write -i NAME=FILE, where the model's inputs are {}",
-                   list_names(ports));
+                   list_required(ports));
 }
 
 Port element_of(const Port& container) {
@@ -52,7 +52,7 @@ std::string describe_shape(const Port& port) {
   return "[" + text + "]";
 }
 
-std::string list_names(const std::vector<Port>& ports) {
+std::string list_required(const std::vector<Port>& ports) {
   std::string text;
   for (const Port& port : ports) {
     if (!port.has_default) text += fmt::format("{}'{}'", text.empty() ? "" : ", ", port.name);

@@ -29,6 +29,6 @@ std::string describe_type(const Port& port);
 std::string describe_shape(const Port& port);
 
 // "'input_ids', 'attention_mask'", without those that have a default
-std::string list_names(const std::vector<Port>& ports);
+std::string list_required(const std::vector<Port>& ports);
 
 }  // namespace cameo

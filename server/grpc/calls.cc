@@ -6,11 +6,11 @@
 #include <deque>
 #include <mutex>
 
-#include "server/core/deflate.h"
-#include "server/core/fail.h"
-#include "server/core/log.h"
-#include "server/core/text.h"
+#include "server/diagnostics/errors.h"
+#include "server/diagnostics/log.h"
 #include "server/grpc/infer_codec.h"
+#include "server/text/text.h"
+#include "server/transport/deflate.h"
 
 namespace cameo::server {
 namespace {
@@ -85,9 +85,9 @@ void inflate_message(grpc::ByteBuffer& message, size_t max_bytes) {
   message = buffer_of(*plain);
 }
 
-class UnaryCall : public Call {
+class UnaryCall : public GrpcCall {
  public:
-  using Call::Call;
+  using GrpcCall::GrpcCall;
 
  protected:
   virtual void on_message() = 0;
@@ -177,9 +177,9 @@ class InferenceCall : public UnaryCall {
 };
 
 // Runs its requests as they come, and answers them in that order.
-class StreamCall : public Call {
+class StreamCall : public GrpcCall {
  public:
-  explicit StreamCall(Service& service) : Call(service, Permission::kInfer) {}
+  explicit StreamCall(Service& service) : GrpcCall(service, Permission::kInfer) {}
 
   void cancel() override {
     const std::lock_guard lock(mutex_);
@@ -287,43 +287,43 @@ class StreamCall : public Call {
 
 }  // namespace
 
-std::shared_ptr<Call> Call::for_operation(Service& service, const Operation& operation) {
+std::shared_ptr<GrpcCall> GrpcCall::for_operation(Service& service, const Operation& operation) {
   return std::make_shared<OperationCall>(service, operation);
 }
 
-std::shared_ptr<Call> Call::for_inference(Service& service) { return std::make_shared<InferenceCall>(service); }
-std::shared_ptr<Call> Call::for_stream(Service& service) { return std::make_shared<StreamCall>(service); }
+std::shared_ptr<GrpcCall> GrpcCall::for_inference(Service& service) { return std::make_shared<InferenceCall>(service); }
+std::shared_ptr<GrpcCall> GrpcCall::for_stream(Service& service) { return std::make_shared<StreamCall>(service); }
 
-void Call::start() {
+void GrpcCall::start() {
   const std::optional<Denial> denial = service_.access().check(permission_, header("authorization"));
   if (!denial) return serve();
   log(Level::kWarning, "access denied", {{"peer", context.peer()}, {"error", denial->reason}});
   stream.Finish({denial->key_is_known ? grpc::PERMISSION_DENIED : grpc::UNAUTHENTICATED, denial->reason}, then());
 }
 
-void* Call::then(Continuation next) {
+void* GrpcCall::then(Continuation next) {
   return new Continuation([self = shared_from_this(), next = std::move(next)](bool ok) {
     if (next) next(ok);
   });
 }
 
-void Call::wait_for_client(size_t bytes) {
+void GrpcCall::wait_for_client(size_t bytes) {
   stalls_at_ = after(Clock::now(), service_.options().limits.client_timeout + Seconds(bytes / kSlowestBytesPerSecond));
 }
 
-std::string_view Call::header(std::string_view name) const {
+std::string_view GrpcCall::header(std::string_view name) const {
   const auto found = context.client_metadata().find({name.data(), name.size()});
   return found == context.client_metadata().end() ? "" : std::string_view(found->second.data(), found->second.size());
 }
 
-InferencePtr Call::new_inference() const {
+InferencePtr GrpcCall::new_inference() const {
   auto inference = std::make_shared<Inference>();
   inference->traceparent = header("traceparent");
   inference->deadline = after(inference->received, context.deadline() - std::chrono::system_clock::now());
   return inference;
 }
 
-void Call::digest(std::function<void()> task) {
+void GrpcCall::digest(std::function<void()> task) {
   const size_t bytes = message_.Length();
   // A message that has no room to wait has none for its tensors either, and is soon refused.
   if (bytes > kUncountedBytes && attempt([&] { message_memory_ = MemoryReservation(bytes); })) return task();
@@ -331,7 +331,7 @@ void Call::digest(std::function<void()> task) {
   service_.convert(wrapper_of(message_) ? SIZE_MAX : bytes / kCopySpeedup, std::move(task));
 }
 
-void Call::infer(const InferencePtr& inference, Done done) {
+void GrpcCall::infer(const InferencePtr& inference, Done done) {
   const auto decode = [&] {
     const MemoryReservation memory = std::move(message_memory_);
     grpc::ByteBuffer taken;

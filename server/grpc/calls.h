@@ -18,14 +18,14 @@ using Continuation = std::function<void(bool ok)>;
 
 // One RPC. Even a unary one is served as a stream of raw messages, so that its key is checked before its message is
 // read, and so that tensors are not copied on their way through protobuf.
-class Call : public std::enable_shared_from_this<Call> {
+class GrpcCall : public std::enable_shared_from_this<GrpcCall> {
  public:
-  static std::shared_ptr<Call> for_operation(Service& service, const Operation& operation);
-  static std::shared_ptr<Call> for_inference(Service& service);
-  static std::shared_ptr<Call> for_stream(Service& service);
+  static std::shared_ptr<GrpcCall> for_operation(Service& service, const Operation& operation);
+  static std::shared_ptr<GrpcCall> for_inference(Service& service);
+  static std::shared_ptr<GrpcCall> for_stream(Service& service);
 
-  Call(Service& service, Permission permission) : service_(service), permission_(permission) {}
-  virtual ~Call() = default;
+  GrpcCall(Service& service, Permission permission) : service_(service), permission_(permission) {}
+  virtual ~GrpcCall() = default;
 
   // Once gRPC has filled in the context.
   void start();

@@ -10,8 +10,8 @@
 
 #include "proto/infer.pb.h"
 #include "proto/tensors.h"
-#include "server/core/fail.h"
-#include "server/core/text.h"
+#include "server/diagnostics/errors.h"
+#include "server/text/text.h"
 
 namespace cameo::server::grpc_codec {
 namespace {

@@ -2,9 +2,9 @@
 
 #include <cstddef>
 
-#include "server/core/inference.h"
-#include "server/core/rope.h"
-#include "server/core/shared_memory.h"
+#include "server/request/inference.h"
+#include "server/request/shared_memory.h"
+#include "server/transport/rope.h"
 
 namespace google::protobuf::io {
 class ZeroCopyInputStream;

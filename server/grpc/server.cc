@@ -19,10 +19,11 @@
 #include <utility>
 
 #include "proto/service.pb.h"
-#include "server/core/fail.h"
-#include "server/core/log.h"
-#include "server/core/text.h"
+#include "server/diagnostics/errors.h"
+#include "server/diagnostics/log.h"
 #include "server/grpc/calls.h"
+#include "server/text/files.h"
+#include "server/text/text.h"
 
 namespace cameo::server {
 namespace {
@@ -39,22 +40,22 @@ constexpr auto kFarewell = 250ms;  // for clients to acknowledge the end of thei
 class Methods : public grpc::Service {
  public:
   explicit Methods(server::Service& service) {
-    add("ModelInfer", [&] { return Call::for_inference(service); });
-    add("ModelStreamInfer", [&] { return Call::for_stream(service); });
+    add("ModelInfer", [&] { return GrpcCall::for_inference(service); });
+    add("ModelStreamInfer", [&] { return GrpcCall::for_stream(service); });
     for (const Operation& operation : operations()) {
-      add(operation.name, [&] { return Call::for_operation(service, operation); });
+      add(operation.name, [&] { return GrpcCall::for_operation(service, operation); });
     }
   }
 
   int size() const { return factories_.size(); }
-  std::shared_ptr<Call> new_call(int method) const { return factories_[method](); }
+  std::shared_ptr<GrpcCall> new_call(int method) const { return factories_[method](); }
 
-  void await(int method, Call& call, grpc::ServerCompletionQueue* queue, Continuation* tag) {
+  void await(int method, GrpcCall& call, grpc::ServerCompletionQueue* queue, Continuation* tag) {
     RequestAsyncBidiStreaming(method, &call.context, &call.stream, queue, queue, tag);
   }
 
  private:
-  void add(const std::string& name, std::function<std::shared_ptr<Call>()> factory) {
+  void add(const std::string& name, std::function<std::shared_ptr<GrpcCall>()> factory) {
     paths_.push_back(fmt::format("/{}/{}", kServiceName, name));
     AddMethod(new grpc::internal::RpcServiceMethod(paths_.back().c_str(), grpc::internal::RpcMethod::BIDI_STREAMING,
                                                    nullptr));
@@ -63,17 +64,17 @@ class Methods : public grpc::Service {
   }
 
   std::list<std::string> paths_;  // gRPC keeps pointers to them
-  std::vector<std::function<std::shared_ptr<Call>()>> factories_;
+  std::vector<std::function<std::shared_ptr<GrpcCall>()>> factories_;
 };
 
 // A completion queue and its thread. The callback API would bring its own, but in gRPC 1.51 those take a nap of 100 ms
 // after each idle second, during which nobody is answered.
-class Loop {
+class CompletionThread {
  public:
-  Loop(Methods& methods, std::unique_ptr<grpc::ServerCompletionQueue> queue)
+  CompletionThread(Methods& methods, std::unique_ptr<grpc::ServerCompletionQueue> queue)
       : methods_(methods), queue_(std::move(queue)) {}
 
-  ~Loop() { stop(); }
+  ~CompletionThread() { stop(); }
 
   // Once the server has shut down. gRPC aborts if a call uses a queue that has too, so this waits for the last call.
   void stop() {
@@ -88,7 +89,7 @@ class Loop {
 
  private:
   void await(int method) {
-    const std::shared_ptr<Call> call = methods_.new_call(method);
+    const std::shared_ptr<GrpcCall> call = methods_.new_call(method);
     call->hold_on_queue = hold_.lock();
     auto* on_end = new Continuation([this, call](bool /*ok*/) {
       if (call->context.IsCancelled()) call->cancel();
@@ -121,7 +122,7 @@ class Loop {
 
   void cut_off_stalled() {
     const Time now = Clock::now();
-    for (Call* call : open_) {
+    for (GrpcCall* call : open_) {
       if (!call->has_stalled(now)) continue;
       log(Level::kWarning, "a client stalled for longer than --client-timeout-secs", {{"peer", call->context.peer()}});
       call->context.TryCancel();
@@ -132,7 +133,7 @@ class Loop {
   const std::unique_ptr<grpc::ServerCompletionQueue> queue_;
   std::shared_ptr<void> own_hold_{queue_.get(), [](grpc::ServerCompletionQueue* queue) { queue->Shutdown(); }};
   const std::weak_ptr<void> hold_ = own_hold_;
-  std::unordered_set<Call*> open_;
+  std::unordered_set<GrpcCall*> open_;
   std::thread thread_;
 };
 
@@ -141,8 +142,9 @@ std::shared_ptr<grpc::ServerCredentials> credentials_for(const TlsFiles& tls) {
   const bool is_mutual = !tls.client_authority.empty();
   grpc::SslServerCredentialsOptions options(is_mutual ? GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY
                                                       : GRPC_SSL_DONT_REQUEST_CLIENT_CERTIFICATE);
-  options.pem_key_cert_pairs.push_back({read_file(tls.key), read_file(tls.certificate)});
-  if (is_mutual) options.pem_root_certs = read_file(tls.client_authority);
+  const auto read = [](const std::string& path) { return within(path, [&] { return read_file(path); }); };
+  options.pem_key_cert_pairs.push_back({read(tls.key), read(tls.certificate)});
+  if (is_mutual) options.pem_root_certs = read(tls.client_authority);
   return grpc::SslServerCredentials(options);
 }
 
@@ -196,14 +198,14 @@ class GrpcServer : public FrontEnd {
     builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, endpoint.shares_port ? 1 : 0);
     set_limits(builder, service.options().limits);
     set_keepalive(builder, service.options().grpc_connections, service.options().limits);
-    for (int i = 0; i < endpoint.threads; ++i) loops_.emplace_back(methods_, builder.AddCompletionQueue());
+    for (int i = 0; i < endpoint.threads; ++i) threads_.emplace_back(methods_, builder.AddCompletionQueue());
     server_ = builder.BuildAndStart();
     if (!server_) {
       fail(ErrorCode::kUnavailable, "cannot serve gRPC on {}: the port is taken, or the address or a TLS file is wrong",
            address);
     }
     show_ready(false);
-    for (Loop& loop : loops_) loop.start();
+    for (CompletionThread& thread : threads_) thread.start();
   }
 
   int port() const override { return port_; }
@@ -215,13 +217,13 @@ class GrpcServer : public FrontEnd {
 
   void stop() override {
     server_->Shutdown(WallClock::now() + kFarewell);
-    for (Loop& loop : loops_) loop.stop();
+    for (CompletionThread& thread : threads_) thread.stop();
     server_.reset();
   }
 
  private:
   Methods methods_;
-  std::list<Loop> loops_;
+  std::list<CompletionThread> threads_;
   std::unique_ptr<grpc::Server> server_;
   int port_ = 0;
 };

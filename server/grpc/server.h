@@ -2,8 +2,8 @@
 
 #include <memory>
 
-#include "server/core/front_end.h"
 #include "server/service.h"
+#include "server/transport/front_end.h"
 
 namespace cameo::server {
 

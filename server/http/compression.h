@@ -3,8 +3,8 @@
 #include <cstddef>
 #include <optional>
 
-#include "server/core/deflate.h"
 #include "server/http/message.h"
+#include "server/transport/deflate.h"
 
 namespace cameo::server {
 

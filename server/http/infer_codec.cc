@@ -1,10 +1,10 @@
 #include "server/http/infer_codec.h"
 
 #include "proto/tensors.h"
-#include "server/core/fail.h"
-#include "server/core/text.h"
+#include "server/diagnostics/errors.h"
 #include "server/http/json.h"
 #include "server/http/tensor_json.h"
+#include "server/text/text.h"
 
 namespace cameo::server::http_codec {
 namespace {

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "server/core/inference.h"
-#include "server/core/shared_memory.h"
 #include "server/http/message.h"
+#include "server/request/inference.h"
+#include "server/request/shared_memory.h"
 
 namespace cameo::server::http_codec {
 

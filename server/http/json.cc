@@ -2,12 +2,9 @@
 
 #include <rapidjson/memorystream.h>
 
-#include <charconv>
-#include <cmath>
-
-#include "server/core/fail.h"
-#include "server/core/json_number.h"
-#include "server/core/text.h"
+#include "server/diagnostics/errors.h"
+#include "server/text/json_number.h"
+#include "server/text/text.h"
 
 namespace cameo::server {
 namespace {
@@ -90,15 +87,6 @@ class Filter : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Filter> {
   bool in_data_ = false;
 };
 
-template <typename Float>
-void write_float(JsonWriter& writer, Float value) {
-  char digits[32];
-  std::string_view text = std::isnan(value) ? "NaN" : value > 0 ? "Infinity" : "-Infinity";
-  if (std::isfinite(value)) text = {digits, std::to_chars(digits, std::end(digits), value).ptr};
-  if (text == "-0") text = "-0.0";  // as an integer it would lose its sign
-  writer.RawValue(text.data(), text.size(), rapidjson::kNumberType);
-}
-
 }  // namespace
 
 JsonBody::JsonBody(std::string_view text, int max_depth) : text_(text) {
@@ -138,13 +126,5 @@ const Json* find_member(const Json& object, const char* key, rapidjson::Type typ
   }
   return &member->value;
 }
-
-void JsonWriter::string(std::string_view value) {
-  if (!is_utf8(value)) return string(as_utf8(value));
-  String(value.empty() ? "" : value.data(), value.size());
-}
-
-void JsonWriter::number(float value) { write_float(*this, value); }
-void JsonWriter::number(double value) { write_float(*this, value); }
 
 }  // namespace cameo::server

@@ -1,10 +1,11 @@
 #pragma once
 
 #include <rapidjson/document.h>
-#include <rapidjson/writer.h>
 
 #include <string>
 #include <string_view>
+
+#include "server/text/json_writer.h"
 
 namespace cameo::server {
 
@@ -31,33 +32,5 @@ class JsonBody {
 const Json* find_member(const Json& object, const char* key, rapidjson::Type type);
 
 inline std::string text_of(const Json& string) { return {string.GetString(), string.GetStringLength()}; }
-
-// RapidJSON's stream concept, over a string.
-struct StringSink {
-  using Ch = char;
-  void Put(char c) { text += c; }
-  void Flush() {}
-
-  std::string text;
-};
-
-class JsonWriter : private StringSink, public rapidjson::Writer<StringSink> {
- public:
-  JsonWriter() : Writer(static_cast<StringSink&>(*this)) {}
-
-  // Names and messages come from users' files, so whatever is not UTF-8 in them is written as escapes.
-  void string(std::string_view value);
-
-  void member(const char* key, std::string_view value) {
-    Key(key);
-    string(value);
-  }
-
-  // With the fewest digits that read back as the same value.
-  void number(float value);
-  void number(double value);
-
-  std::string take() { return std::move(text); }
-};
 
 }  // namespace cameo::server

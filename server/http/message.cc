@@ -1,7 +1,7 @@
 #include "server/http/message.h"
 
-#include "server/core/text.h"
 #include "server/http/json.h"
+#include "server/text/text.h"
 
 namespace cameo::server {
 namespace {

@@ -10,7 +10,7 @@
 
 #include "cameo/error.h"
 #include "cameo/memory.h"
-#include "server/core/rope.h"
+#include "server/transport/rope.h"
 
 namespace cameo::server {
 

@@ -4,7 +4,7 @@
 #include <google/protobuf/descriptor.h>
 
 #include "proto/management.pb.h"
-#include "server/core/fail.h"
+#include "server/diagnostics/errors.h"
 #include "server/http/json.h"
 
 namespace cameo::server::http_codec {

@@ -4,8 +4,8 @@
 #include <boost/beast/http/status.hpp>
 #include <boost/beast/http/string_body.hpp>
 
-#include "server/core/fail.h"
-#include "server/core/text.h"
+#include "server/diagnostics/errors.h"
+#include "server/text/text.h"
 
 namespace cameo::server {
 namespace {

@@ -5,14 +5,14 @@
 #include <limits>
 #include <map>
 
-#include "server/core/fail.h"
-#include "server/core/log.h"
-#include "server/core/text.h"
+#include "server/diagnostics/errors.h"
+#include "server/diagnostics/log.h"
 #include "server/http/compression.h"
 #include "server/http/infer_codec.h"
 #include "server/http/operation_codec.h"
 #include "server/metrics/prometheus.h"
 #include "server/operations.h"
+#include "server/text/text.h"
 
 namespace cameo::server {
 namespace {

@@ -12,9 +12,9 @@
 #include <thread>
 #include <unordered_set>
 
-#include "server/core/fail.h"
-#include "server/core/inference.h"
+#include "server/diagnostics/errors.h"
 #include "server/http/request_reader.h"
+#include "server/request/inference.h"
 
 namespace cameo::server {
 namespace {
@@ -47,7 +47,7 @@ struct Site {
 class Connection;
 
 // One thread, and the connections that it alone touches.
-struct Loop {
+struct IoThread {
   asio::io_context context{1};
   asio::executor_work_guard<Executor> running = asio::make_work_guard(context);
   std::unordered_set<std::shared_ptr<Connection>> connections;
@@ -59,17 +59,17 @@ struct Loop {
 // notice a client that goes away.
 class Connection : public std::enable_shared_from_this<Connection> {
  public:
-  Connection(Site& site, Loop& loop, Socket socket)
-      : running_(loop.context.get_executor()),
+  Connection(Site& site, IoThread& io, Socket socket)
+      : running_(io.context.get_executor()),
         site_(site),
-        loop_(loop),
+        io_(io),
         socket_(std::move(socket)),
-        timer_(loop.context),
+        timer_(io.context),
         is_surplus_(++site.connections > site.limits.http_connections) {}
 
   void start() {
-    loop_.connections.insert(shared_from_this());
-    if (loop_.stopped) return close();
+    io_.connections.insert(shared_from_this());
+    if (io_.stopped) return close();
     error_code ignored;
     socket_.set_option(tcp::no_delay(true), ignored);
     time_out_in(is_surplus_ ? kLinger : site_.limits.client_timeout);
@@ -87,7 +87,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     socket_.close(ignored);
     timer_.cancel();
     --site_.connections;
-    loop_.connections.erase(shared_from_this());
+    io_.connections.erase(shared_from_this());
   }
 
  private:
@@ -143,7 +143,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
     state_ = State::kHandling;
     timer_.expires_at(kNever);
     cancel_ = site_.handler->handle(reader_->take_request(), [self = shared_from_this()](HttpResponse response) {
-      asio::post(self->loop_.context,
+      asio::post(self->io_.context,
                  [self, response = std::move(response)]() mutable { self->respond(std::move(response)); });
     });
     unread_.shrink_to_fit();
@@ -229,7 +229,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   // Keeps the loop alive until the handler has responded, even after a close.
   const asio::executor_work_guard<Executor> running_;
   Site& site_;
-  Loop& loop_;
+  IoThread& io_;
   Socket socket_;
   std::optional<asio::ssl::stream<Socket&>> tls_;
   Timer timer_;
@@ -270,9 +270,9 @@ class HttpServer : public FrontEnd {
  public:
   HttpServer(std::unique_ptr<HttpHandler> handler, const Endpoint& endpoint, const Limits& limits)
       : site_{std::move(handler), limits},
-        loops_(endpoint.threads),
-        acceptor_(loops_.front().context),
-        retry_(loops_.front().context) {
+        io_threads_(endpoint.threads),
+        acceptor_(io_threads_.front().context),
+        retry_(io_threads_.front().context) {
     if (!endpoint.tls.certificate.empty()) site_.tls = tls_context(endpoint.tls);
     try {
       const asio::ip::address address =
@@ -288,50 +288,49 @@ class HttpServer : public FrontEnd {
            error.code().message());
     }
     port_ = acceptor_.local_endpoint().port();
-    accept(loops_.begin());
-    for (Loop& loop : loops_) loop.thread = std::thread([&loop] { loop.context.run(); });
+    accept(io_threads_.begin());
+    for (IoThread& io : io_threads_) io.thread = std::thread([&io] { io.context.run(); });
   }
 
   int port() const override { return port_; }
 
   // The first loop accepts for the others, so it ends before them.
   void stop() override {
-    asio::post(loops_.front().context, [this] {
+    asio::post(io_threads_.front().context, [this] {
       acceptor_.close();
       retry_.cancel();
     });
-    for (Loop& loop : loops_) {
-      asio::post(loop.context, [&loop] {
-        loop.stopped = true;
-        for (const auto& connection : std::exchange(loop.connections, {})) connection->close();
+    for (IoThread& io : io_threads_) {
+      asio::post(io.context, [&io] {
+        io.stopped = true;
+        for (const auto& connection : std::exchange(io.connections, {})) connection->close();
       });
-      loop.running.reset();
-      loop.thread.join();
+      io.running.reset();
+      io.thread.join();
     }
   }
 
  private:
   // Hands the connections to the loops in turn.
-  void accept(std::list<Loop>::iterator loop) {
-    acceptor_.async_accept(loop->context, [this, loop](const error_code& error, Socket socket) {
+  void accept(std::list<IoThread>::iterator io) {
+    acceptor_.async_accept(io->context, [this, io](const error_code& error, Socket socket) {
       if (!acceptor_.is_open()) return;
       if (error) {
         // Most likely no file descriptor is left, and trying again at once would only spin.
         retry_.expires_after(100ms);
-        return retry_.async_wait([this, loop](const error_code&) { accept(loop); });
+        return retry_.async_wait([this, io](const error_code&) { accept(io); });
       }
       // Those over the limit are told why, up to as many again.
       if (site_.connections < 2 * site_.limits.http_connections) {
-        asio::post(loop->context, [connection = std::make_shared<Connection>(site_, *loop, std::move(socket))] {
-          connection->start();
-        });
+        asio::post(io->context,
+                   [connection = std::make_shared<Connection>(site_, *io, std::move(socket))] { connection->start(); });
       }
-      accept(std::next(loop) == loops_.end() ? loops_.begin() : std::next(loop));
+      accept(std::next(io) == io_threads_.end() ? io_threads_.begin() : std::next(io));
     });
   }
 
   Site site_;
-  std::list<Loop> loops_;
+  std::list<IoThread> io_threads_;
   asio::basic_socket_acceptor<tcp, Executor> acceptor_;
   Timer retry_;
   int port_ = 0;

@@ -2,9 +2,9 @@
 
 #include <memory>
 
-#include "server/core/front_end.h"
 #include "server/http/message.h"
 #include "server/options.h"
+#include "server/transport/front_end.h"
 
 namespace cameo::server {
 

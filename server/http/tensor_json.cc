@@ -8,8 +8,8 @@
 #include <type_traits>
 
 #include "proto/tensors.h"
-#include "server/core/fail.h"
-#include "server/core/text.h"
+#include "server/diagnostics/errors.h"
+#include "server/text/text.h"
 
 namespace cameo::server {
 namespace {

@@ -1,12 +1,9 @@
 #include "server/models/classification.h"
 
 #include <algorithm>
-#include <cmath>
 #include <functional>
-#include <numeric>
-#include <tuple>
 
-#include "server/core/fail.h"
+#include "server/diagnostics/errors.h"
 
 namespace cameo::server {
 namespace {
@@ -35,14 +32,7 @@ Tensor classify_as(const Tensor& scores, uint64_t count, bool by_row, const std:
   const std::span order = indices.values<int64_t>();
   for (int64_t row = 0; row < rows && kept > 0; ++row) {
     const std::span values = wide.values<T>().subspan(row * width, width);
-    // NaN comes last, and the lower index wins a tie.
-    const auto rank = [&](int64_t i) {
-      const bool is_number = !std::isnan(values[i]);
-      return std::tuple(is_number, is_number ? values[i] : T{}, -i);
-    };
-    std::iota(order.begin(), order.end(), 0);
-    std::ranges::partial_sort(order, order.begin() + kept, std::greater(), rank);
-    for (const int64_t i : order.first(kept)) {
+    for (const int64_t i : top_k(order, kept, [&](int64_t index) { return values[index]; })) {
       *text = std::to_string(values[i]) + ":" + std::to_string(i);
       if (!labels.empty() && !labels[i % labels.size()].empty()) *text += ":" + labels[i % labels.size()];
       ++text;

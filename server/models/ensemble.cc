@@ -5,7 +5,7 @@
 #include <mutex>
 #include <set>
 
-#include "server/core/fail.h"
+#include "server/diagnostics/errors.h"
 #include "server/models/ensemble_wiring.h"
 #include "server/models/shapes.h"
 

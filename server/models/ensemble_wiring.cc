@@ -4,7 +4,7 @@
 #include <map>
 #include <set>
 
-#include "server/core/fail.h"
+#include "server/diagnostics/errors.h"
 #include "server/models/shapes.h"
 
 namespace cameo::server {
@@ -72,7 +72,7 @@ std::vector<const EnsembleStep*> ordered_steps(const ModelSpec& ensemble) {
 
 void check_members(const ModelSpec& ensemble, const std::vector<ServablePtr>& members) {
   Claims claims;
-  const Signature& whole = ensemble.signature;
+  const ModelSignature& whole = ensemble.signature;
   for (const auto* specs : {&whole.inputs, &whole.outputs}) {
     for (const TensorSpec& spec : *specs) {
       claims.add(spec.name, ensemble.name, spec, spec.model_shape.value_or(spec.shape), whole.max_batch_size > 0);
@@ -80,7 +80,7 @@ void check_members(const ModelSpec& ensemble, const std::vector<ServablePtr>& me
   }
   for (size_t i = 0; i < members.size(); ++i) {
     const EnsembleStep& step = ensemble.steps[i];
-    const Signature& member = members[i]->spec().signature;
+    const ModelSignature& member = members[i]->spec().signature;
     const auto check = [&](const auto& names, const std::vector<TensorSpec>& specs, std::string_view kind) {
       for (const auto& [own, name] : names) {
         const auto spec = std::ranges::find(specs, own, &TensorSpec::name);

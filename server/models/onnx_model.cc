@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "server/core/fail.h"
+#include "server/diagnostics/errors.h"
 
 namespace cameo::server {
 namespace {

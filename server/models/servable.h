@@ -4,8 +4,8 @@
 #include <map>
 #include <memory>
 
-#include "server/metrics/statistics.h"
 #include "server/models/spec.h"
+#include "server/models/statistics.h"
 #include "server/scheduler/scheduler.h"
 
 namespace cameo::server {

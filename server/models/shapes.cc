@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "proto/tensors.h"
-#include "server/core/fail.h"
+#include "server/diagnostics/errors.h"
 
 namespace cameo::server {
 

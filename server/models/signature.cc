@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "proto/tensors.h"
-#include "server/core/fail.h"
-#include "server/core/text.h"
+#include "server/diagnostics/errors.h"
 #include "server/models/classification.h"
 #include "server/models/shapes.h"
+#include "server/text/text.h"
 
 namespace cameo::server {
 namespace {
@@ -48,7 +48,7 @@ Tensor as_the_model_takes(const TensorSpec& spec, const Tensor& tensor, bool has
   return naming("input", spec.name, [&] { return common_value(tensor); });
 }
 
-NamedTensor dress(const Tensor& bytes, const std::vector<TensorSpec>& inputs, bool has_rows) {
+NamedTensor input_from_raw(const Tensor& bytes, const std::vector<TensorSpec>& inputs, bool has_rows) {
   if (std::ranges::count(inputs, false, &TensorSpec::optional) != 1) {
     reject("a request with no JSON suits only a model with one input");
   }
@@ -76,7 +76,7 @@ bool is_sent_by_default(const TensorSpec& output, const Inference& inference) {
 }
 
 // Checks each input, applies the config's reshape, and counts the rows.
-void check_inputs(const Signature& signature, Inference& inference) {
+void check_inputs(const ModelSignature& signature, Inference& inference) {
   std::optional<int64_t> rows;
   for (auto input = inference.inputs.begin(); input != inference.inputs.end(); ++input) {
     const TensorSpec& spec = find(signature.inputs, "input", input->name);
@@ -167,9 +167,9 @@ Tensor as_declared(const TensorSpec& spec, const RequestedOutput& output, std::o
 
 }  // namespace
 
-void Signature::accept(Inference& inference) const {
+void ModelSignature::accept(Inference& inference) const {
   const bool has_rows = max_batch_size > 0;
-  if (inference.bare_input) inference.inputs = {dress(inference.bare_input, inputs, has_rows)};
+  if (inference.bare_input) inference.inputs = {input_from_raw(inference.bare_input, inputs, has_rows)};
   check_inputs(*this, inference);
   choose_outputs(outputs, inference);
 
@@ -182,7 +182,7 @@ void Signature::accept(Inference& inference) const {
   }
 }
 
-void Signature::present(Inference& inference) const {
+void ModelSignature::present(Inference& inference) const {
   for (RequestedOutput& output : inference.requested) {
     const TensorSpec& spec = find(outputs, "output", output.name);
     naming("output", spec.name, [&] {

@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include "server/core/inference.h"
 #include "server/models/batch_input.h"
+#include "server/request/inference.h"
 
 namespace cameo::server {
 
@@ -39,7 +39,7 @@ struct TensorSpec {
 };
 
 // The contract between a model and its clients.
-struct Signature {
+struct ModelSignature {
   int64_t max_batch_size = 0;  // above 0, the first axis of each listed tensor counts rows
   std::vector<TensorSpec> inputs;
   std::vector<TensorSpec> outputs;

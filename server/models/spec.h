@@ -49,7 +49,7 @@ struct ModelSpec {
   std::string name;
   int64_t version = 1;
   ConfigPtr config;  // for clients to read
-  Signature signature;
+  ModelSignature signature;
   QueuePolicy queue;
   bool wants_sequences = false;  // The config has sequence_batching.
   bool keeps_sequences = false;  // It wants them, or has state.

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "server/core/fail.h"
-#include "server/core/text.h"
+#include "server/diagnostics/errors.h"
+#include "server/text/text.h"
 
 namespace cameo::server {
 namespace {

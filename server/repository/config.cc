@@ -8,8 +8,9 @@
 #include <limits>
 
 #include "proto/model_config.pb.h"
-#include "server/core/fail.h"
-#include "server/core/text.h"
+#include "server/diagnostics/errors.h"
+#include "server/text/files.h"
+#include "server/text/text.h"
 
 namespace cameo::server {
 namespace {

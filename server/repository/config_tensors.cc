@@ -5,8 +5,9 @@
 
 #include "proto/model_config.pb.h"
 #include "proto/tensors.h"
-#include "server/core/fail.h"
-#include "server/core/text.h"
+#include "server/diagnostics/errors.h"
+#include "server/text/files.h"
+#include "server/text/text.h"
 
 namespace cameo::server {
 namespace {
@@ -23,7 +24,7 @@ Shape shape_of(const Config& config, const google::protobuf::RepeatedField<int64
 
 // As in Triton, a file may go on past the end of a tensor of numbers.
 std::string read_tensor_file(const std::string& path, DType dtype, const Shape& shape) {
-  std::string raw = read_file(path);
+  std::string raw = within(path, [&] { return read_file(path); });
   if (dtype != DType::kString) raw.resize(std::min<size_t>(raw.size(), element_count(shape) * size_of(dtype)));
   return raw;
 }

@@ -5,11 +5,12 @@
 
 #include "proto/model_config.pb.h"
 #include "proto/tensors.h"
-#include "server/core/fail.h"
-#include "server/core/text.h"
+#include "server/diagnostics/errors.h"
 #include "server/models/classification.h"
 #include "server/models/shapes.h"
 #include "server/repository/config_tensors.h"
+#include "server/text/files.h"
+#include "server/text/text.h"
 
 namespace cameo::server {
 namespace {
@@ -193,7 +194,7 @@ Seconds sequence_idle(const ModelConfig& config, const ModelDefaults& defaults) 
   return Seconds(idle > 0 ? 1e-6 * static_cast<double>(idle) : 1);  // as in Triton
 }
 
-void link_batch_outputs(const ModelConfig& config, Signature& signature) {
+void link_batch_outputs(const ModelConfig& config, ModelSignature& signature) {
   for (const inference::BatchOutput& declared : config.batch_output()) {
     if (declared.source_input_size() != 1 || !lists(config.input(), declared.source_input(0))) {
       fail(ErrorCode::kInvalidModel, "a batch_output needs one source_input, which the config lists as an input");
@@ -209,7 +210,7 @@ void link_batch_outputs(const ModelConfig& config, Signature& signature) {
 }
 
 // Such a model still serves its scores, as in Triton. Only requests for classification are refused.
-std::vector<std::string> label_warnings(const Signature& signature) {
+std::vector<std::string> label_warnings(const ModelSignature& signature) {
   std::vector<std::string> warnings;
   for (const TensorSpec& spec : signature.outputs) {
     if (!spec.labels || spec.shape.empty() || spec.shape.back() < 0) continue;
@@ -228,8 +229,8 @@ ModelSpec describe_model(const Config& config, int64_t version, const ModelInfo&
   const auto message = std::make_shared<ModelConfig>(config.message());
   const std::vector<BatchInput> made = batch_inputs(config, info);
   const std::vector<const Port*> hidden = complete(*message, info, state, made);
-  Signature signature{message->max_batch_size(), describe_tensors(config, *message->mutable_input(), &info.inputs),
-                      describe_tensors(config, *message->mutable_output(), &info.outputs), made};
+  ModelSignature signature{message->max_batch_size(), describe_tensors(config, *message->mutable_input(), &info.inputs),
+                           describe_tensors(config, *message->mutable_output(), &info.outputs), made};
   for (const Port* port : hidden) {
     signature.inputs.push_back({.name = port->name,
                                 .dtype = port->dtype,

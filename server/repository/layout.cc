@@ -10,8 +10,8 @@
 #include <filesystem>
 #include <fstream>
 
-#include "server/core/fail.h"
-#include "server/core/text.h"
+#include "server/diagnostics/errors.h"
+#include "server/text/text.h"
 
 namespace cameo::server {
 namespace {

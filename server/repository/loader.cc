@@ -2,7 +2,7 @@
 
 #include <malloc.h>
 
-#include "server/core/fail.h"
+#include "server/diagnostics/errors.h"
 #include "server/models/onnx_model.h"
 #include "server/repository/config_tensors.h"
 #include "server/repository/describe.h"

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "server/core/fail.h"
-#include "server/core/log.h"
-#include "server/core/text.h"
+#include "server/diagnostics/errors.h"
+#include "server/diagnostics/log.h"
 #include "server/models/ensemble_wiring.h"
+#include "server/text/text.h"
 
 namespace cameo::server {
 namespace {

@@ -10,11 +10,11 @@
 #include <string>
 #include <vector>
 
-#include "server/core/workers.h"
 #include "server/repository/catalog.h"
 #include "server/repository/load_attempt.h"
 #include "server/repository/loader.h"
 #include "server/sequences/transaction.h"
+#include "server/threads/worker_pool.h"
 
 namespace cameo::server {
 
@@ -34,7 +34,7 @@ class Repository {
   const Catalog& catalog() const { return catalog_; }
 
   // The threads for whatever may load a model.
-  Workers& loaders() { return loaders_; }
+  WorkerPool& loaders() { return loaders_; }
 
   // Calls `listener` whenever is_complete() may have changed. Set it before start().
   void on_change(std::function<void()> listener) { on_change_ = std::move(listener); }
@@ -114,7 +114,7 @@ class Repository {
   std::atomic<uint64_t> polls_ = 0;
 
   SequenceTable sequences_;
-  Workers loaders_;              // last, so that its tasks end first
+  WorkerPool loaders_;           // last, so that its tasks end first
   std::recursive_mutex wiring_;  // one ensemble loads at a time, or two could close a cycle that neither sees
 };
 

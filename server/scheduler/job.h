@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <list>
 
-#include "server/core/inference.h"
+#include "server/request/inference.h"
 
 namespace cameo::server {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "server/core/fail.h"
+#include "server/diagnostics/errors.h"
 
 namespace cameo::server {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "server/core/fail.h"
+#include "server/diagnostics/errors.h"
 #include "server/sequences/transaction.h"
 
 namespace cameo::server {

@@ -6,8 +6,8 @@
 #include <limits>
 #include <random>
 
+#include "clients/formats/json_builder.h"
 #include "clients/formats/json_reader.h"
-#include "clients/formats/json_writer.h"
 #include "clients/formats/npy.h"
 #include "clients/formats/numbers.h"
 
@@ -34,7 +34,7 @@ testing::AssertionResult refused(std::string_view words, const Action& action) {
 }
 
 std::string json_of(const Tensor& tensor, const Port& port = {}) {
-  JsonWriter json;
+  JsonBuilder json;
   json.value(tensor, port);
   return json.text();
 }

@@ -7,7 +7,7 @@
 #include <future>
 #include <map>
 
-#include "clients/cli/invented_inputs.h"
+#include "clients/cli/inputs/invented_inputs.h"
 #include "clients/formats/file.h"
 #include "clients/formats/json_reader.h"
 #include "clients/formats/npy.h"

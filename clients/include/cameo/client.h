@@ -71,8 +71,8 @@ class ClientStream {
   std::vector<NamedTensor> receive();
 
  private:
-  struct Call;
-  std::unique_ptr<Call> call_;
+  struct Rpc;
+  std::unique_ptr<Rpc> call_;
 };
 
 }  // namespace cameo

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <new>
+#include <optional>
+#include <string>
+#include <utility>
+
+#include "cameo/error.h"
+#include "ops/fail.h"
+
+namespace cameo::server {
+
+// Fails for a request that is at fault.
+template <typename... Args>
+[[noreturn]] void reject(fmt::format_string<Args...> format, Args&&... args) {
+  fail(ErrorCode::kInvalidInput, format, std::forward<Args>(args)...);
+}
+
+// Runs `action`, and returns what it threw. No exception may reach the loop of a thread that serves others too.
+template <typename Action>
+std::optional<Error> attempt(Action&& action) {
+  try {
+    action();
+    return std::nullopt;
+  } catch (const Error& error) {
+    return error;
+  } catch (const std::bad_alloc&) {
+    return Error(ErrorCode::kResourceExhausted, "the system is out of memory");
+  } catch (const std::exception& error) {
+    return Error(ErrorCode::kInternal, error.what());
+  }
+}
+
+// Calls `action`, and puts `place` before the message of any Error that it throws.
+template <typename Action>
+auto within(const std::string& place, const Action& action) {
+  try {
+    return action();
+  } catch (const Error& error) {
+    throw error.within(place);
+  }
+}
+
+// Runs `action`, and starts any error with "kind 'name'".
+template <typename Action>
+auto naming(std::string_view kind, std::string_view name, Action&& action) {
+  try {
+    return action();
+  } catch (const Error& error) {
+    throw error.within(fmt::format("{} '{}'", kind, name));
+  }
+}
+
+}  // namespace cameo::server

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <array>
+#include <chrono>
+#include <cstdint>
+#include <map>
+#include <mutex>
+
+#include "server/request/inference.h"
+
+namespace cameo::server {
+
+struct Tally {
+  uint64_t count = 0;
+  std::chrono::nanoseconds time{0};
+
+  void add(Clock::duration duration) {
+    ++count;
+    time += duration;
+  }
+};
+
+// Decoding and checking the request, running the model, and preparing the answer.
+struct Stages {
+  Tally input;
+  Tally infer;
+  Tally output;
+};
+
+struct LatencyHistogram {
+  static constexpr std::array kUpperSeconds = {1e-4, 2.5e-4, 5e-4, 1e-3, 2.5e-3, 5e-3, 0.01, 0.025,
+                                               0.05, 0.1,    0.25, 0.5,  1.0,    2.5,  5.0,  10.0};
+  std::array<uint64_t, kUpperSeconds.size() + 1> counts{};
+
+  void add(Seconds latency);
+};
+
+// The totals of one model version. They outlive a reload, so that no counter steps back.
+class Statistics {
+ public:
+  enum Failure { kRejected, kCancelled, kBackend, kOther, kFailureKinds };
+
+  struct Totals {
+    Tally success;
+    Tally fail;
+    Tally queue;
+    Stages stages;
+    std::array<uint64_t, kFailureKinds> failures{};
+    uint64_t rows = 0;
+    std::map<int64_t, Stages> batches;  // by their rows
+    LatencyHistogram latency;
+    LatencyHistogram queue_latency;
+    std::chrono::system_clock::time_point last_inference;
+    Seconds load_time{0};
+
+    uint64_t executions() const;
+  };
+
+  void record(const Inference& inference);
+  void record_load(Seconds time);
+  Totals totals() const;
+
+ private:
+  mutable std::mutex mutex_;
+  Totals totals_;
+};
+
+}  // namespace cameo::server
