@@ -17,7 +17,7 @@ cameo_layer(EXCLUDE "^client\\.cc" "cli/main\\.cc")
 target_link_libraries(
   cameo_clients
   PUBLIC cameo_server cameo_engine fmt::fmt CLI11::CLI11
-  PRIVATE cameo_client absl::strings PkgConfig::file_formats)
+  PRIVATE cameo_client cameo_codecs absl::strings PkgConfig::file_formats)
 
 add_executable(cameo cli/main.cc)
 target_link_libraries(cameo PRIVATE cameo_clients cameo_clients_internals)

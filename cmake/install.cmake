@@ -15,7 +15,7 @@ if(NOT CMAKE_CROSSCOMPILING)
           LIBRARY DESTINATION lib/cameo COMPONENT bundled EXCLUDE_FROM_ALL)
 endif()
 
-foreach(name IN ITEMS ops engine proto client ops_internals engine_internals proto_internals)
+foreach(name IN ITEMS ops codecs graph compiler executors engine proto client ops_internals proto_internals)
   set_target_properties(cameo_${name} PROPERTIES EXPORT_NAME ${name})
   install(TARGETS cameo_${name} EXPORT cameo ARCHIVE DESTINATION lib COMPONENT development INCLUDES DESTINATION include)
 endforeach()

@@ -6,7 +6,7 @@
 #include <tuple>
 #include <vector>
 
-#include "ops/dim.h"
+#include "ops/sizes/dim.h"
 
 namespace cameo {
 

@@ -8,14 +8,11 @@
 #include "ops/primitives/views.h"
 
 namespace cameo {
-namespace {
 
-int checked_axis(int axis, int rank) {
-  expect(axis >= -rank && axis < rank, "there is no axis {} in a tensor of rank {}", axis, rank);
-  return axis < 0 ? axis + rank : axis;
+int checked_axis(int64_t axis, int rank) {
+  expect(axis >= -rank && axis < rank, "the axis {} is out of range for rank {}", axis, rank);
+  return static_cast<int>(axis < 0 ? axis + rank : axis);
 }
-
-}  // namespace
 
 const Dim& Expr::dim(int axis) const { return shape()[checked_axis(axis, rank())]; }
 
@@ -46,6 +43,13 @@ Expr swap_axes(Expr x, int a, int b) {
   std::vector<int> order = identity_order(x.rank());
   std::swap(order[checked_axis(a, x.rank())], order[checked_axis(b, x.rank())]);
   return transpose(x, std::move(order));
+}
+
+Expr with_rank_4(Expr x) {
+  expect(x.rank() <= 4, "a mask or bias must have rank 4 or less");
+  Shape shape = x.shape();
+  shape.insert(shape.begin(), 4 - x.rank(), 1);
+  return reshape(x, shape);
 }
 
 Expr unsqueeze(Expr x, int axis) {

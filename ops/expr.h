@@ -8,6 +8,9 @@ namespace cameo {
 
 struct Value;
 
+// Counts an axis from the front. Throws if it is out of range.
+int checked_axis(int64_t axis, int rank);
+
 // Whatever records ops: the engine's graph builder.
 class Emitter {
  public:
@@ -90,6 +93,7 @@ Expr reshape(Expr x, Shape shape);
 Expr transpose(Expr x, std::vector<int> order);
 Expr swap_axes(Expr x, int a, int b);
 Expr unsqueeze(Expr x, int axis);
+Expr with_rank_4(Expr x);  // This adds axes of size 1 in front.
 Expr squeeze(Expr x, int axis);
 Expr slice(Expr x, int axis, Dim start, Dim count, Dim step = 1);
 Expr broadcast(Expr x, Shape shape);

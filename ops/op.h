@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "ops/attributes.h"
-#include "ops/symbols.h"
+#include "ops/sizes/symbols.h"
+#include "ops/tensors/view.h"
 #include "ops/type.h"
-#include "ops/view.h"
 
 namespace cameo {
 

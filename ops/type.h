@@ -1,7 +1,7 @@
 #pragma once
 
 #include "cameo/tensor.h"
-#include "ops/dim.h"
+#include "ops/sizes/dim.h"
 
 namespace cameo {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ops/special/image_file.h"
+#include "engine/codecs/image_file.h"
 
 namespace cameo {
 

@@ -19,12 +19,12 @@ Constant::Constant(DType dtype, std::vector<int64_t> shape, Loader read)
     : dtype_(dtype), shape_(std::move(shape)), id_(next_id++), loader_(std::move(read)), in_file_(true) {}
 
 Tensor Constant::load() {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(*this);
   return tensor_ ? tensor_ : loader_();
 }
 
 Tensor Constant::hold() {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(*this);
   tensor_ = load();
   loader_ = nullptr;
   in_file_ = false;
@@ -33,7 +33,7 @@ Tensor Constant::hold() {
 }
 
 void Constant::detach() {
-  const std::scoped_lock lock(mutex_);
+  const Lock lock(*this);
   if (in_file_) hold();
 }
 
@@ -71,7 +71,7 @@ std::vector<ConstantPtr> Constant::fold(const Op& op, const std::vector<Constant
 
   std::vector<ConstantPtr> results;
   {
-    const std::scoped_lock lock(owner.mutex_);
+    const Lock lock(owner);
     if (std::has_single_bit(owner.folds_.size())) {  // seldom, since a constant may have thousands
       std::erase_if(owner.folds_, [](const auto& fold) { return fold.second.empty() || fold.second[0].expired(); });
     }
@@ -79,7 +79,7 @@ std::vector<ConstantPtr> Constant::fold(const Op& op, const std::vector<Constant
   }
   if (!results.empty() && std::find(results.begin(), results.end(), nullptr) == results.end()) return results;
   results = compute();
-  const std::scoped_lock lock(owner.mutex_);
+  const Lock lock(owner);
   owner.folds_[key].assign(results.begin(), results.end());
   return results;
 }

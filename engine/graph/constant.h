@@ -39,7 +39,7 @@ class Constant {
   template <typename T>
   std::shared_ptr<const T> packed(const std::string& key, const std::function<T(const Tensor&)>& pack,
                                   const std::function<Tensor(const T&)>& unpack = {}) {
-    const std::scoped_lock lock(mutex_);
+    const Lock lock(*this);
     std::shared_ptr<const void>& form = forms_[key];
     if (!form) {
       auto made = std::make_shared<const T>(pack(load()));
@@ -54,6 +54,13 @@ class Constant {
                                                      const std::vector<std::shared_ptr<Constant>>& inputs);
 
  private:
+  // Work that ran during a pause could want the same constant, so there is no pause while one is locked.
+  struct Lock {
+    explicit Lock(Constant& constant) : held(constant.mutex_) {}
+    const std::scoped_lock<std::recursive_mutex> held;
+    const PauseScope no_pause{nullptr};
+  };
+
   void replace_with(Loader unpack);
 
   const DType dtype_;

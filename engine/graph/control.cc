@@ -84,6 +84,7 @@ class Trials {
   }
 
   int left_;
+  const PauseScope no_pause_{nullptr};  // Other work on this thread would count these loops as its own.
 };
 
 // The most that is true of both.

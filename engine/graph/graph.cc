@@ -31,6 +31,7 @@ bool is_needed(const Value* value) { return value->is_output || !value->readers.
 
 // Passes and kernels compute with the sizes that are known, long before any tensor has them.
 void check_limits(const Type& type) {
+  checkpoint(1000);  // Every value of every graph passes through here, whichever pass or importer makes it.
   if (type.rank() > kMaxRank)
     fail(ErrorCode::kUnsupported, "a rank of {} is past the limit of {}", type.rank(), kMaxRank);
   std::array<int64_t, kMaxRank> least{};

@@ -5,9 +5,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "engine/runtime/thread_pool.h"
-#include "ops/container_limits.h"
+#include "engine/executors/cpu/instruction_sets.h"
+#include "engine/runtime/threads/thread_pool.h"
 #include "ops/fail.h"
+#include "ops/resources/container_limits.h"
 
 namespace cameo {
 namespace {
@@ -24,6 +25,8 @@ int usable_cpus() {
 }  // namespace
 
 std::string_view version() { return CAMEO_VERSION; }
+
+void limit_simd(std::string_view name) { cpu::limit_instruction_set(name); }
 
 Engine::Engine(int threads) {
   if (threads < 0 || threads > kMaxThreads) {

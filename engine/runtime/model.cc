@@ -3,23 +3,30 @@
 #include <algorithm>
 
 #include "cameo/engine.h"
-#include "engine/onnx/import.h"
-#include "engine/runtime/caches.h"
-#include "engine/runtime/devices.h"
-#include "engine/runtime/executable.h"
-#include "engine/runtime/profiler.h"
-#include "engine/runtime/small_vector.h"
-#include "engine/runtime/state.h"
+#include "engine/codecs/image_file.h"
+#include "engine/compiler/onnx/import.h"
+#include "engine/compiler/onnx/model_info.h"
+#include "engine/executors/plugins/import_custom.h"
+#include "engine/runtime/choose_target.h"
+#include "engine/runtime/execution/executable.h"
+#include "engine/runtime/execution/profiler.h"
+#include "engine/runtime/execution/small_vector.h"
+#include "engine/runtime/state/kv_cache.h"
+#include "engine/runtime/state/state_map.h"
 #include "ops/fail.h"
 
 namespace cameo {
 namespace {
+
+constexpr onnx::Extensions kExtensions{onnx::find_custom, onnx::lower_custom, decode_rgb};
 
 Error to_error(const std::exception_ptr& thrown) {
   try {
     std::rethrow_exception(thrown);
   } catch (const Error& error) {
     return error;
+  } catch (const Stopped& stopped) {
+    return stopped.reason;
   } catch (const std::bad_alloc&) {
     return {ErrorCode::kResourceExhausted, "out of memory; raise the process's memory limit"};
   } catch (const std::exception& error) {
@@ -33,8 +40,8 @@ Error to_error(const std::exception_ptr& thrown) {
 struct Passage {
   Invocation invocation;
   StateMap::Zeros first_state;
-  std::vector<Room> input_rooms;
-  std::vector<Room> output_rooms;
+  std::vector<Capacity> input_capacities;
+  std::vector<Capacity> output_capacities;
 };
 
 }  // namespace
@@ -52,9 +59,9 @@ size_t SequenceState::bytes() const {
   size_t total = 0;
   for (size_t i = 0; i < slots_->now.tensors.size(); ++i) {
     const Tensor& tensor = slots_->now.tensors[i];
-    const Room& room = slots_->now.rooms[i];
+    const Capacity& held = slots_->now.capacities[i];
     std::vector<int64_t> shape = tensor.shape();
-    if (room.axis >= 0) shape[room.axis] = room.capacity;
+    if (held.axis >= 0) shape[held.axis] = held.length;
     if (tensor) total += element_count(shape) * size_of(tensor.dtype());
   }
   return total;
@@ -74,17 +81,16 @@ class Model::Impl {
   Impl(ThreadPool& pool, onnx::ImportedModel imported, const ModelOptions& options)
       : pool_(pool),
         threads_(options.max_threads > 0 ? std::min(options.max_threads, pool.threads()) : pool.threads()),
-        signature_(std::move(imported.info)),
-        state_(signature_, options, std::exchange(imported.find_state_uses, nullptr)),
-        program_(
-            std::make_shared<const Subgraph>(Subgraph{std::exchange(imported.body, nullptr), signature_.parameters()}),
-            {choose_executors(pool, options, threads_, state_.indices()), options.optimize, options.precision}) {
+        ports_(std::move(imported.info)),
+        state_(ports_, options, std::exchange(imported.find_state_uses, nullptr)),
+        plans_(std::make_shared<const Subgraph>(Subgraph{std::exchange(imported.body, nullptr), ports_.parameters()}),
+               {choose_target(pool, options, threads_, state_.indices()), options.optimize, options.precision}) {
     const bool is_on_host = options.device == "cpu" || options.device == "reference";
     if (options.precision == Precision::kInt8 && !is_on_host) {
       fail(ErrorCode::kUnsupported, "the precision int8 is for the cpu, not for '{}'", options.device);
     }
-    program_.compile_ahead();
-    program_.drop_source_if_unneeded();
+    plans_.compile_ahead();
+    plans_.drop_source_if_unneeded();
     // People copy new files over old ones, so whatever a later plan may want is read now.
     const std::vector<std::weak_ptr<Constant>> weights(imported.weights.begin(), imported.weights.end());
     imported.weights.clear();
@@ -93,7 +99,7 @@ class Model::Impl {
     }
   }
 
-  const ModelInfo& info() const { return signature_.info(); }
+  const ModelInfo& info() const { return ports_.info(); }
   const StateMap& state() const { return state_; }
 
   void run(std::span<Request* const> requests, const std::function<void()>& pause, Profiler* profiler) const {
@@ -112,9 +118,10 @@ class Model::Impl {
       }
     }
 
-    PoolTeam team(pool_, threads_, pause);
+    const PauseScope pauses(pause ? &pause : nullptr);
+    PoolTeam team(pool_, threads_);
     RunContext context{team, profiler};
-    program_.run(admitted, context);
+    plans_.run(admitted, context);
 
     for (size_t i = 0; i < requests.size(); ++i) {
       requests[i]->outputs.clear();
@@ -129,9 +136,9 @@ class Model::Impl {
 
   PlanReport plan(const std::vector<NamedTensor>& inputs) const {
     std::vector<const Tensor*> slots(info().inputs.size());
-    signature_.match(inputs, slots);
-    signature_.check(slots);
-    const auto [executable, frame] = program_.bind(slots);
+    ports_.match(inputs, slots);
+    ports_.check(slots);
+    const auto [executable, frame] = plans_.bind(slots);
     // A frame that has run before still has that run's late symbols.
     Frame fresh(executable->schedule());
     fresh.bind(slots);
@@ -142,21 +149,21 @@ class Model::Impl {
 
  private:
   void admit(const Request& request, std::span<const Tensor*> slots, Passage& passage) const {
-    signature_.match(request.inputs, slots);
-    for (const std::string& name : request.wanted) signature_.output_index(name);
+    ports_.match(request.inputs, slots);
+    for (const std::string& name : request.wanted) ports_.output_index(name);
     if (request.state) {
-      passage.input_rooms = state_.supply(request.state->slots_->now, slots, passage.first_state);
-      passage.output_rooms.resize(info().outputs.size());
+      passage.input_capacities = state_.supply(request.state->slots_->now, slots, passage.first_state);
+      passage.output_capacities.resize(info().outputs.size());
     }
-    signature_.check(slots);
-    passage.invocation = {slots, &request, {}, nullptr, passage.input_rooms, passage.output_rooms};
-    check_still_wanted(passage.invocation);
+    ports_.check(slots);
+    passage.invocation = {slots, {&request}, {}, nullptr, passage.input_capacities, passage.output_capacities};
+    passage.invocation.stop();
   }
 
   void answer(Passage& passage, Request& request) const {
     Invocation& invocation = passage.invocation;
     if (invocation.error) {
-      const bool has_run = invocation.request != nullptr;
+      const bool has_run = invocation.stop.request != nullptr;
       throw has_run ? state_.explain(to_error(invocation.error), passage.first_state) : to_error(invocation.error);
     }
     if (!request.state && request.wanted.empty()) {
@@ -165,10 +172,11 @@ class Model::Impl {
     }
     std::vector<bool> wanted(info().outputs.size(), request.wanted.empty());
     for (const auto& [input, output] : state_.indices()) wanted[output] = false;
-    for (const std::string& name : request.wanted) wanted[signature_.output_index(name)] = true;
+    for (const std::string& name : request.wanted) wanted[ports_.output_index(name)] = true;
     Tensors outputs(wanted.size());
     for (size_t i = 0; i < outputs.size(); ++i) {
-      if (wanted[i]) outputs[i] = compacted(invocation.outputs[i], request.state ? invocation.output_rooms[i] : Room());
+      if (wanted[i])
+        outputs[i] = compacted(invocation.outputs[i], request.state ? invocation.output_capacities[i] : Capacity());
     }
     if (request.state) request.state->slots_->now = state_.next(invocation, passage.first_state);
     request.outputs = std::move(outputs);
@@ -176,17 +184,26 @@ class Model::Impl {
 
   ThreadPool& pool_;
   int threads_;
-  Signature signature_;
+  Ports ports_;
   StateMap state_;
-  Program program_;
+  PlanCache plans_;
 };
 
+ModelInfo read_model_info(const std::string& path) { return onnx::describe(onnx::read_model(path), kExtensions); }
+
 Model::Model(Engine& engine, const std::string& path, const ModelOptions& options) {
-  onnx::ImportedModel imported = onnx::import_model(path, options.before_reading);
+  const auto check_stop = [&] {
+    if (options.stop.stop_requested()) throw Stopped{{ErrorCode::kCancelled, "the load was stopped"}};
+  };
+  const StopScope scope{StopToken(&check_stop)};
+  std::optional<onnx::ImportedModel> imported;
   try {
-    impl_ = std::make_unique<Impl>(*engine.pool_, std::move(imported), options);
+    imported = onnx::import_model(path, kExtensions, options.before_reading);
+    impl_ = std::make_unique<Impl>(*engine.pool_, std::move(*imported), options);
   } catch (...) {
-    throw to_error(std::current_exception()).within(path);
+    // The importer's errors name the file already.
+    const Error error = to_error(std::current_exception());
+    throw imported ? error.within(path) : error;
   }
 }
 

@@ -3,9 +3,9 @@
 #include <cmath>
 #include <limits>
 
-#include "ops/convert.h"
 #include "ops/fail.h"
 #include "ops/primitives/numbers.h"
+#include "ops/tensors/convert.h"
 
 namespace cameo {
 namespace {

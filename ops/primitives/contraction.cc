@@ -16,6 +16,7 @@ T dot(const View& a, int64_t a_offset, int64_t a_step, const View& b, int64_t b_
   for (int64_t first = 0; first < length; first += kBlock) {
     T x[kBlock], y[kBlock];
     const int64_t count = std::min(kBlock, length - first);
+    checkpoint(3 * count);
     load(a, a_offset + first * a_step, a_step, count, dtype_of<T>(), x);
     load(b, b_offset + first * b_step, b_step, count, dtype_of<T>(), y);
     for (int64_t i = 0; i < count; ++i) sum = plus(sum, times(x[i], y[i]));

@@ -21,7 +21,9 @@ void run(const Call& call, int axis) {
     const T* in = x.as<T>() + start;
     T* out = call.out[0].as<T>() + start;
     std::copy_n(in, step, out);
-    for (int64_t i = step; i < block; ++i) out[i] = kCombine(out[i - step], in[i]);
+    for_each_piece(step, block, [&](int64_t first, int64_t last) {
+      for (int64_t i = first; i < last; ++i) out[i] = kCombine(out[i - step], in[i]);
+    });
   }
 }
 

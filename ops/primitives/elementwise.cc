@@ -14,7 +14,9 @@ void for_each_block(const Call& call, Visit visit) {
   RowWalk walk(call.in, call.out[0]);
   for (int64_t row = 0; row < walk.rows(); ++row, walk.next()) {
     for (int64_t first = 0; first < walk.length(); first += kBlock) {
-      visit(walk, first, std::min(kBlock, walk.length() - first));
+      const int64_t count = std::min(kBlock, walk.length() - first);
+      checkpoint(10 * count);
+      visit(walk, first, count);
     }
   }
 }

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "ops/convert.h"
 #include "ops/op.h"
+#include "ops/tensors/convert.h"
 
 namespace cameo {
 

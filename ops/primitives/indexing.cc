@@ -15,8 +15,10 @@ template <typename Visit>
 void for_each_update(const Call& call, Visit visit) {
   const View &indices = call.in[1], &out = call.out[0];
   const int64_t width = out.size(1, out.rank());
-  for (int64_t k = 0; k < indices.size(); ++k)
+  for (int64_t k = 0; k < indices.size(); ++k) {
+    checkpoint(5 + width);
     visit(checked_index(indices.as<int64_t>()[k], out.shape[0]) * width, k * width);
+  }
 }
 
 template <typename T>
@@ -112,6 +114,7 @@ Tensors NonZero::produce(const Tensors& in) const {
   const std::span<int64_t> out = coordinates.values<int64_t>();
   for (int64_t place = 0, found = 0; found < count; ++place) {
     if (!flags[place]) continue;
+    checkpoint(20);
     for (int64_t axis = in[0].rank() - 1, rest = place; axis >= 0; rest /= in[0].shape()[axis--]) {
       out[axis * count + found] = rest % in[0].shape()[axis];
     }

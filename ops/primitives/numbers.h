@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "ops/convert.h"
-#include "ops/view.h"
+#include "ops/tensors/convert.h"
+#include "ops/tensors/view.h"
 
 namespace cameo {
 

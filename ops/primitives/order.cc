@@ -16,15 +16,20 @@ void select_best(const T* row, int64_t length, bool largest, std::span<int64_t> 
   const auto beats = [&](int64_t a, int64_t b) {
     return largest ? comes_before(row[b], row[a]) : comes_before(row[a], row[b]);
   };
-  const auto precedes = [&](int64_t a, int64_t b) { return a < b ? !beats(b, a) : beats(a, b); };
+  const auto precedes = [&](int64_t a, int64_t b) {
+    checkpoint(20);
+    return a < b ? !beats(b, a) : beats(a, b);
+  };
   std::iota(best.begin(), best.end(), 0);
   std::make_heap(best.begin(), best.end(), precedes);
-  for (int64_t i = std::ssize(best); i < length; ++i) {
-    if (!beats(i, best.front())) continue;
-    std::pop_heap(best.begin(), best.end(), precedes);
-    best.back() = i;
-    std::push_heap(best.begin(), best.end(), precedes);
-  }
+  for_each_piece(std::ssize(best), length, [&](int64_t first, int64_t last) {
+    for (int64_t i = first; i < last; ++i) {
+      if (!beats(i, best.front())) continue;
+      std::pop_heap(best.begin(), best.end(), precedes);
+      best.back() = i;
+      std::push_heap(best.begin(), best.end(), precedes);
+    }
+  });
   std::sort_heap(best.begin(), best.end(), precedes);
 }
 
@@ -33,6 +38,7 @@ using RowOrder = std::function<bool(int64_t, int64_t)>;
 template <typename T>
 RowOrder order_of_rows(const Tensor& matrix) {
   return [data = matrix.values<T>().data(), width = matrix.shape()[1]](int64_t a, int64_t b) {
+    checkpoint(20 + width);
     const T *x = data + a * width, *y = data + b * width;
     return std::lexicographical_compare(x, x + width, y, y + width, comes_before<T>);
   };
@@ -85,6 +91,7 @@ Tensors Unique::produce(const Tensors& in) const {
   }
   std::vector<int64_t> firsts, counts;
   for (int64_t i = 0; i < rows; ++i) {
+    checkpoint(20);
     const int64_t row = sorted ? ascending[i] : i;
     if (which[row] == row) {
       which[row] = std::ssize(firsts);

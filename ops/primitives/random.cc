@@ -8,6 +8,7 @@ namespace {
 
 // The standard fixes the generator's bits but not its distributions, so these are spelled out.
 double uniform(std::mt19937& generator) {
+  checkpoint(10);
   const uint64_t high = generator() >> 5, low = generator() >> 6;
   return static_cast<double>(high << 26 | low) * 0x1p-53;
 }

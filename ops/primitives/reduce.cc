@@ -38,6 +38,7 @@ T reduce_all(ReduceFn fn, const View& part, RowWalk& walk, int64_t start) {
     for (int64_t first = 0; first < walk.length(); first += kBlock) {
       T values[kBlock];
       const int64_t count = std::min(kBlock, walk.length() - first);
+      checkpoint(3 * count);
       load(part, start + walk.offset(0) + first * walk.step(0), walk.step(0), count, dtype_of<T>(), values);
       for (int64_t i = 0; i < count; ++i) result = combine(fn, result, values[i]);
     }

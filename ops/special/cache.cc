@@ -23,6 +23,7 @@ void ExtendCache::evaluate(const Call& call) const {
   const int64_t width = out.shape[3], most = std::min(past.shape[2], out.shape[2] - fresh.shape[2]);
   const int64_t past_size = past.size(2, 4), fresh_size = fresh.size(2, 4), size = out.size(2, 4);
   for (int64_t head = 0; head < out.size(0, 2); ++head) {
+    checkpoint(size);
     const int64_t kept = call.in[2].as<int64_t>()[head / out.shape[1]];
     if (kept < 0 || kept > most) {
       fail(ErrorCode::kInvalidInput, "a row cannot keep {} entries of its past, but at most {}", kept, most);

@@ -27,6 +27,7 @@ Vector minimise(const std::vector<Vector>& q) {
     for (size_t i = 0; i < q.size(); ++i) {
       const double step = (dot(p, qp) - qp[i]) / q[i][i];
       p[i] += step;
+      checkpoint(10 * std::ssize(q));
       for (size_t j = 0; j < q.size(); ++j) {
         p[j] /= 1 + step;
         qp[j] = (qp[j] + step * q[i][j]) / (1 + step);

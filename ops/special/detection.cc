@@ -77,6 +77,7 @@ void pool_regions(const PoolRegions& op, const Call& call) {
         const bool has_zero = sums || row.overhangs || column.overhangs || row.taps.empty() || column.taps.empty();
         std::fill_n(out, channels, has_zero ? 0 : -INFINITY);
         for (const PixelShare& down : row.taps) {
+          checkpoint(channels * std::ssize(column.taps));
           for (const PixelShare& across : column.taps) {
             const T* pixel = image + (down.pixel * x.shape[2] + across.pixel) * channels;
             const auto weight = static_cast<T>(down.weight * across.weight);
@@ -110,12 +111,14 @@ Tensors SuppressOverlaps::produce(const Tensors& in) const {
     const float* scores = in[1].values<float>().data() + list * count;
     candidates.clear();
     KeptBoxes kept;
+    checkpoint(count);
     for (int64_t i = 0; i < count; ++i) {
       if (!(scores[i] <= least) && !std::isnan(scores[i])) candidates.emplace_back(scores[i], -i);
     }
     std::make_heap(candidates.begin(), candidates.end());
     for (; !candidates.empty() && kept.size() < limit; candidates.pop_back()) {
       std::pop_heap(candidates.begin(), candidates.end());
+      checkpoint(100 + kept.size());
       const int64_t index = -candidates.back().second;
       const Box box(boxes + 4 * index);
       if (kept.any_overlaps(box, overlap)) continue;
@@ -150,6 +153,7 @@ std::vector<RegionBin> PoolRegions::bins_along(double from, double to, int64_t c
          points);
   }
   std::vector<RegionBin> bins(count);
+  checkpoint(count * static_cast<int64_t>(10 * std::max(points, 1.0)));
   for (int64_t i = 0; i < count; ++i) {
     const double start = static_cast<double>(i) * side;
     if (fn == RegionFn::kMax) {

@@ -24,6 +24,7 @@ double eliminate(double* a, int64_t n) {
     determinant *= a[k * n + k];
     for (int64_t i = k + 1; i < n; ++i) {
       const double factor = a[i * n + k] / a[k * n + k];
+      checkpoint(n - k);
       for (int64_t j = k + 1; j < n; ++j) a[i * n + j] -= factor * a[k * n + j];
     }
   }

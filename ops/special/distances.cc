@@ -15,6 +15,7 @@ void measure(const Call& call) {
     T* const sums = call.out[0].as<T>() + row * count;
     std::fill_n(sums, count, 0);
     for (int64_t i = 0; i < features; ++i, points += count) {
+      checkpoint(count);
       for (int64_t point = 0; point < count; ++point) sums[point] += (x[i] - points[point]) * (x[i] - points[point]);
     }
   }

@@ -26,6 +26,7 @@ struct Complex {
 
 // The k-th power of the clockwise n-th root of unity.
 Complex root(int64_t k, int64_t n) {
+  checkpoint(50);
   const double angle = -2 * std::numbers::pi * static_cast<double>(k) / static_cast<double>(n);
   return {std::cos(angle), std::sin(angle)};
 }
@@ -57,6 +58,7 @@ class MixedRadix {
     int radix = 2;
     while (n % radix != 0) ++radix;
     const int64_t part = n / radix;
+    checkpoint(4 * n);
     for (int j = 0; j < radix; ++j) transform(in + j * stride, stride * radix, part, out + j * part);
     for (int64_t k = 0; k < part; ++k) {
       if (radix == 2) {

@@ -9,6 +9,11 @@ struct DecodeImage {
   static constexpr OpInfo kInfo{"DecodeImage", OpClass::kOpaque};
   static constexpr int64_t kLongestSide = 1 << 14;
 
+  // The op set links no codec, so it is handed one.
+  using Decoder = Tensor (*)(std::string_view file);
+  Decoder decode;
+
+  auto attributes() const { return std::tuple(); }
   Types infer(const Types& in, Symbols& symbols) const;
   Tensors produce(const Tensors& in) const;
 };

@@ -16,6 +16,7 @@ void Find::evaluate(const Call& call) const {
     const std::span<const T> keys(call.in[1].as<T>(), call.in[1].size());
     for (int64_t i = 0; i < call.in[0].size(); ++i) {
       const T& x = call.in[0].as<T>()[i];
+      checkpoint(50);
       const auto at = std::lower_bound(keys.begin(), keys.end(), x, comes_before<T>);
       const bool found = at != keys.end() && !comes_before(x, *at);
       if (!found && required) fail(ErrorCode::kInvalidInput, "'{}' is not among the {} known values", x, keys.size());

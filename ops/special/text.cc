@@ -40,6 +40,7 @@ std::string with_case(std::string_view text, bool upper) {
   std::string result;
   while (!text.empty()) {
     std::mbstate_t state{};
+    checkpoint(20);
     wchar_t character = 0;
     char bytes[MB_LEN_MAX];
     size_t length = std::mbrtowc(&character, text.data(), text.size(), &state);
@@ -62,6 +63,7 @@ std::vector<std::string_view> split(std::string_view text, const SplitText& how)
   while (true) {
     if (at_space) text.remove_prefix(std::min(text.find_first_not_of(kSpace), text.size()));
     if (at_space && text.empty()) return pieces;
+    checkpoint(20);
     const size_t end = std::ssize(pieces) == how.max_splits ? std::string_view::npos
                        : at_space                           ? text.find_first_of(kSpace)
                                                             : text.find(how.delimiter);
@@ -91,6 +93,7 @@ size_t next_character(std::string_view text, size_t at) {
 // The bounds of the first match from `start` on, if there is one.
 std::optional<std::pair<size_t, size_t>> find_match(const RE2& pattern, std::string_view text, size_t start) {
   re2::StringPiece match;
+  checkpoint(1000);
   if (start > text.size() ||
       !pattern.Match({text.data(), text.size()}, start, text.size(), RE2::UNANCHORED, &match, 1)) {
     return {};
@@ -171,6 +174,7 @@ Types MatchText::infer(const Types& in, Symbols&) const {
 
 void MatchText::evaluate(const Call& call) const {
   for (int64_t i = 0; i < call.in[0].size(); ++i) {
+    checkpoint(100 + 100 * std::ssize(call.in[0].as<std::string>()[i]));
     call.out[0].as<bool>()[i] = RE2::FullMatch(call.in[0].as<std::string>()[i], *pattern);
   }
 }
@@ -248,6 +252,7 @@ void Vocabulary::add(std::span<const std::string> words, int64_t column) {
 }
 
 int64_t Vocabulary::extend(int64_t phrase, const std::string& word) const {
+  checkpoint(50);
   const auto found = longer_.find({phrase, word});
   return found == longer_.end() ? -1 : found->second;
 }

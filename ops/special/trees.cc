@@ -39,6 +39,7 @@ void check_links(const Forest& forest) {
 const std::vector<Forest::Vote>& descend(const Forest& forest, Forest::Link link, const View& x, int64_t row) {
   while (link >= 0) {
     const Forest::Branch& branch = forest.branches[link];
+    checkpoint(10);
     const auto value = load<double>(x, row * x.shape[1] + branch.feature);
     const bool inside = std::isnan(value) ? branch.nan_is_inside : branch.low <= value && value <= branch.high;
     link = inside ? branch.inside : branch.outside;
@@ -73,6 +74,7 @@ void Trees::evaluate(const Call& call) const {
     std::vector<std::optional<double>> totals(forest->targets);
     for (const Forest::Link root : forest->roots) {
       for (const auto& [target, weight] : descend(*forest, root, x, row)) {
+        checkpoint(5);
         std::optional<double>& total = totals[target];
         if (tally == Tally::kSum) total = total.value_or(0) + weight;
         if (tally == Tally::kMin) total = std::min(total.value_or(weight), weight);

@@ -3,9 +3,9 @@
 #include <cmath>
 #include <cstring>
 
-#include "engine/runtime/devices.h"
-#include "engine/runtime/executable.h"
-#include "engine/runtime/profiler.h"
+#include "engine/runtime/choose_target.h"
+#include "engine/runtime/execution/executable.h"
+#include "engine/runtime/execution/profiler.h"
 
 namespace cameo::tests {
 namespace {
@@ -31,10 +31,9 @@ std::string tested_device() {
 
 Compiled::Compiled(const Types& inputs, const Formula& formula, const Settings& settings)
     : pool_(settings.threads),
-      program_(
-          as_subgraph(inputs, formula),
-          {choose_executors(pool_, {settings.device, settings.precision}, settings.threads, {}), settings.optimize}) {
-  program_.compile_ahead();
+      plans_(as_subgraph(inputs, formula),
+             {choose_target(pool_, {settings.device, settings.precision}, settings.threads, {}), settings.optimize}) {
+  plans_.compile_ahead();
 }
 
 Tensor Compiled::run(const Tensors& inputs) {
@@ -50,18 +49,17 @@ std::vector<Invocation> Compiled::run_together(const std::vector<Tensors>& reque
   std::vector<Invocation*> list(requests.size());
   for (size_t i = 0; i < requests.size(); ++i) {
     inputs[i] = addresses(requests[i]);
-    invocations[i] = {inputs[i], &patient};
+    invocations[i] = {inputs[i], {&patient}};
     list[i] = &invocations[i];
   }
-  const std::function<void()> no_pause;
-  PoolTeam team(pool_, pool_.threads(), no_pause);
+  PoolTeam team(pool_, pool_.threads());
   RunContext context{team};
-  program_.run(list, context);
+  plans_.run(list, context);
   return invocations;
 }
 
 PlanReport Compiled::plan(const Tensors& inputs) const {
-  const Program::Binding binding = program_.bind(addresses(inputs));
+  const PlanCache::Binding binding = plans_.bind(addresses(inputs));
   PlanReport report = report_plan(binding.executable->plan(), binding.frame->symbols());
   report.near_misses = binding.executable->near_misses();
   return report;

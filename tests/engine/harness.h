@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <random>
 
-#include "engine/runtime/program.h"
+#include "engine/runtime/execution/plan_cache.h"
 #include "ops/composites/normalize.h"
 #include "ops/primitives/contraction.h"
 
@@ -44,7 +44,7 @@ class Compiled {
 
  private:
   ThreadPool pool_;
-  Program program_;
+  PlanCache plans_;
 };
 
 // The tensors' types, with every size fixed.

@@ -1,6 +1,6 @@
 // Prints docs/operator-table.md from the importer's own table.
 
-#include "engine/onnx/operator_table.h"
+#include "engine/compiler/onnx/operator_table.h"
 
 int main() {  // NOLINT(bugprone-exception-escape)
   using namespace cameo::onnx;

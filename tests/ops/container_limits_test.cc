@@ -1,4 +1,4 @@
-#include "ops/container_limits.h"
+#include "ops/resources/container_limits.h"
 
 #include <gtest/gtest.h>
 #include <unistd.h>

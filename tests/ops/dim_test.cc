@@ -1,4 +1,4 @@
-#include "ops/dim.h"
+#include "ops/sizes/dim.h"
 
 #include <gtest/gtest.h>
 
@@ -7,7 +7,7 @@
 #include <random>
 
 #include "cameo/error.h"
-#include "ops/symbols.h"
+#include "ops/sizes/symbols.h"
 
 namespace cameo {
 namespace {

@@ -4,7 +4,7 @@
 
 #include "cameo/error.h"
 #include "cameo/memory.h"
-#include "ops/view.h"
+#include "ops/tensors/view.h"
 
 namespace cameo {
 namespace {

@@ -3,7 +3,7 @@ cameo_test_suite(server_tests cameo_server)
 # The scheduler and the pool again, with ThreadSanitizer. That is quick enough for CI, which the whole preset is not.
 file(GLOB scheduler ${PROJECT_SOURCE_DIR}/server/scheduler/*.cc)
 add_executable(race_tests EXCLUDE_FROM_ALL scheduler_test.cc ../engine/runtime/thread_pool_test.cc ${scheduler}
-                                           ${PROJECT_SOURCE_DIR}/engine/runtime/thread_pool.cc)
+                                           ${PROJECT_SOURCE_DIR}/engine/runtime/threads/thread_pool.cc)
 target_link_libraries(race_tests PRIVATE cameo_server cameo_engine_internals cameo_ops_internals GTest::gtest_main)
 target_compile_options(race_tests PRIVATE -O0 -g1 -fsanitize=thread)
 target_link_options(race_tests PRIVATE -fsanitize=thread)

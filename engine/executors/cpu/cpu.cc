@@ -29,7 +29,10 @@ class CpuExecutor final : public Executor {
   Kernels compile(std::span<const Node* const> nodes) const override {
     WeightStore store(may_round_);
     Kernels kernels;
-    for (const Node* node : nodes) kernels.push_back(family_for(*node)->compile(*node, store));
+    for (const Node* node : nodes) {
+      checkpoint(1000);
+      kernels.push_back(family_for(*node)->compile(*node, store));
+    }
     return kernels;
   }
 

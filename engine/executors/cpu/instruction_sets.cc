@@ -4,7 +4,6 @@
 #include <fmt/format.h>
 #include <hwy/highway.h>
 
-#include "cameo/engine.h"
 #include "engine/executors/cpu/simd/tiles.h"
 #include "ops/fail.h"
 
@@ -39,7 +38,7 @@ std::vector<std::string> cpu::instruction_sets() { return names_of(usable_target
 
 std::string cpu::instruction_set_in_use() { return names_of(tile_kernels().target).at(0); }
 
-void limit_simd(std::string_view name) {
+void cpu::limit_instruction_set(std::string_view name) {
   std::vector<std::string_view> names;
   for (const InstructionSet& set : kInstructionSets) {
     names.push_back(set.name);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace cameo::cpu {
@@ -10,5 +11,8 @@ std::vector<std::string> instruction_sets();
 
 // The one that a kernel compiled now would take.
 std::string instruction_set_in_use();
+
+// Kernels that are compiled after this use no better instruction set. Throws for an unknown name.
+void limit_instruction_set(std::string_view name);
 
 }  // namespace cameo::cpu

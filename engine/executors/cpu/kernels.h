@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "engine/executors/cpu/geometry.h"
+#include "engine/compiler/interface/executor.h"
+#include "engine/executors/cpu/convolution/geometry.h"
 #include "engine/executors/cpu/weight_store.h"
-#include "engine/executors/executor.h"
 
 namespace cameo::cpu {
 

@@ -5,7 +5,7 @@
 #include "engine/executors/cpu/instruction_sets.h"
 #include "engine/executors/cpu/simd/rows.h"
 #include "engine/executors/cpu/simd/tiles.h"
-#include "ops/allocate.h"
+#include "ops/resources/allocate.h"
 
 namespace cameo {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "ops/allocate.h"
+#include "ops/resources/allocate.h"
 
 namespace cameo::cpu {
 

@@ -30,21 +30,21 @@ cameo_status with_gpu(void* device, cameo_message* message, Action action) {
   });
 }
 
-Offer offer_for(const cameo_node& node) {
-  static const std::map<std::string_view, Offer (*)(const Node&)> kOps = {{"Elementwise", elementwise},
-                                                                          {"Locate", locate},
-                                                                          {"Iota", iota},
-                                                                          {"Copy", copy},
-                                                                          {"Concat", concat},
-                                                                          {"Gather", gather},
-                                                                          {"Reduce", reduce},
-                                                                          {"Softmax", softmax},
-                                                                          {"Norm", norm},
-                                                                          {"Pool", pool},
-                                                                          {"Conv", conv},
-                                                                          {"MatMul", matmul},
-                                                                          {"Linear", linear},
-                                                                          {"Attention", attention}};
+Bid bid_for(const cameo_node& node) {
+  static const std::map<std::string_view, Bid (*)(const Node&)> kOps = {{"Elementwise", elementwise},
+                                                                        {"Locate", locate},
+                                                                        {"Iota", iota},
+                                                                        {"Copy", copy},
+                                                                        {"Concat", concat},
+                                                                        {"Gather", gather},
+                                                                        {"Reduce", reduce},
+                                                                        {"Softmax", softmax},
+                                                                        {"Norm", norm},
+                                                                        {"Pool", pool},
+                                                                        {"Conv", conv},
+                                                                        {"MatMul", matmul},
+                                                                        {"Linear", linear},
+                                                                        {"Attention", attention}};
   const auto op = kOps.find(node.op);
   if (op == kOps.end() || node.domain != std::string_view("cameo"))
     fail(CAMEO_DECLINED, "it has no kernel for {}", node.op);
@@ -64,14 +64,14 @@ cameo_status bid(void*, const cameo_node* node, cameo_bid* bid, cameo_message* m
   // but whoever asks for that is testing, and wants the plan that a GPU would get.
   constexpr double kCost = 0.1;
   return guarded(message, [&] {
-    const Offer offer = offer_for(*node);
-    *bid = {kCost, offer.scratch_bytes, offer.takes_strides};
+    const Bid made = bid_for(*node);
+    *bid = {kCost, made.scratch_bytes, made.takes_strides};
   });
 }
 
 cameo_status compile(void* device, const cameo_node* node, void** kernel, cameo_message* message) {
   return with_gpu(device, message, [&](Gpu& gpu) {
-    std::unique_ptr<Kernel> made = offer_for(*node).compile(gpu);
+    std::unique_ptr<Kernel> made = bid_for(*node).compile(gpu);
     made->id = gpu.new_kernel_id();
     *kernel = made.release();
   });

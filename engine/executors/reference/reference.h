@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/executors/executor.h"
+#include "engine/compiler/interface/executor.h"
 
 namespace cameo {
 

@@ -11,41 +11,13 @@
 
 #include "cameo/error.h"
 #include "cameo/model_info.h"
+#include "cameo/model_options.h"
 #include "cameo/report.h"
 #include "cameo/tensor.h"
 
 namespace cameo {
 
 class Engine;
-
-enum class Precision { kF32, kBf16, kInt8, kTf32 };
-
-// An input that is fed from an output of the step before.
-struct StatePair {
-  std::string input;
-  std::string output;
-
-  // The value in a first step. Without one, the input's initializer serves, or else zeros. docs/serving.md says how
-  // those get their shape.
-  Tensor initial;
-
-  // The shape of those zeros. An axis of -1 whose size the model does not show has size 1.
-  std::optional<std::vector<int64_t>> shape;
-};
-
-struct ModelOptions {
-  std::string device = "cpu";  // the preferred executors, between commas; `cpu`, then `reference`, run the rest
-  Precision precision = Precision::kF32;
-  bool optimize = true;
-  int max_threads = 0;           // for one run; 0: all of the engine's
-  std::vector<StatePair> state;  // beside those that are found from the usual names
-
-  // If set, a usual name makes an input state only where this returns true.
-  std::function<bool(const std::string& input)> may_be_state;
-
-  // If set, the load calls this before it looks for a file, whether or not the file exists.
-  std::function<void(const std::string& path)> before_reading;
-};
 
 struct NamedTensor {
   std::string name;
@@ -81,13 +53,16 @@ struct Request {
   // Supplies the state inputs that are left out, and takes the state outputs.
   SequenceState* state = nullptr;
 
-  // Both are checked between steps. Any thread may set `cancelled`.
+  // Either of these ends the run within milliseconds, even inside a step. Any thread may set `cancelled`.
   std::chrono::steady_clock::time_point deadline = std::chrono::steady_clock::time_point::max();
   std::atomic<bool> cancelled = false;
 
   // The result: one tensor for each of the model's outputs, in its order (none where not wanted), or else an error.
   std::vector<Tensor> outputs;
   std::optional<Error> error;
+
+  // A scheduler sets this to make the request give way. The run ends with kUnavailable, and may be repeated.
+  std::atomic<bool> preempted = false;
 };
 
 // A loaded ONNX model. It owns its weights, never changes, and may run on many threads at once.

@@ -163,7 +163,11 @@ TEST_P(Cpu, Convolution) {
     const int rank = 1 + number % 2;
     const int64_t groups = random_.between(1, 3);
     const Sizes images = random_images(rank, groups * random_.between(2, 24));
-    expect_conv("", number / 2, images, groups * random_.between(2, 30), {random_window(rank), groups});
+    const Window window = random_window(rank);
+    const bool is_shallow = groups == 1 && images.back() < 16 && window.kernel.back() > 1 &&
+                            window.dilations.back() == 1 && !window.may_crop();
+    expect_conv(is_shallow ? "shallow conv" : "conv", number / 2, images, groups * random_.between(2, 30),
+                {window, groups});
   }
   expect_conv("shallow conv", 1, {1, 23, 21, 3}, 70, {square_window(7, 2)});
   expect_conv("conv", 2, {1, 5, 6, 700}, 70, {square_window(3, 2)});

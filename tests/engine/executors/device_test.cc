@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "cameo/devices.h"
-#include "engine/plan/min_cut.h"
+#include "engine/compiler/partition/min_cut.h"
 #include "ops/composites/attention.h"
 #include "ops/composites/quantized.h"
 #include "ops/primitives/cumulate.h"

@@ -1,4 +1,4 @@
-#include "engine/plan/work.h"
+#include "engine/graph/work.h"
 #include "ops/composites/quantized.h"
 #include "tests/engine/networks.h"
 

@@ -1,10 +1,12 @@
-#include "engine/runtime/thread_pool.h"
+#include "engine/runtime/threads/thread_pool.h"
 
 #include <gtest/gtest.h>
 
 #include <atomic>
 #include <latch>
 #include <thread>
+
+#include "ops/resources/stop.h"
 
 namespace cameo::tests {
 namespace {
@@ -16,8 +18,7 @@ TEST(ThreadPool, EveryTileIsDoneOnceWhileManyRunsShareThePool) {
   std::latch finished(kRuns);
   for (int run = 0; run < kRuns; ++run) {
     pool.submit([&] {
-      const std::function<void()> no_pause;
-      PoolTeam team(pool, kThreads, no_pause);
+      PoolTeam team(pool, kThreads);
       for (int tiles = 0; tiles < 200; ++tiles) {
         std::vector<std::atomic<int>> visits(tiles), at_work(kThreads);
         team.parallel_for(tiles, [&](int64_t tile, int worker) {
@@ -36,14 +37,28 @@ TEST(ThreadPool, EveryTileIsDoneOnceWhileManyRunsShareThePool) {
 
 TEST(ThreadPool, ALoneRunIsHelped) {
   ThreadPool pool(2);
-  const std::function<void()> no_pause;
-  PoolTeam team(pool, 2, no_pause);
+  PoolTeam team(pool, 2);
   std::atomic<bool> helped = false;
   team.parallel_for(30'000, [&](int64_t, int worker) {
     if (worker != 0) helped = true;
     if (!helped) std::this_thread::sleep_for(std::chrono::milliseconds(1));
   });
   EXPECT_TRUE(helped);
+}
+
+TEST(ThreadPool, AStopEndsTheTilesOnEveryThread) {
+  ThreadPool pool(2);
+  PoolTeam team(pool, 2);
+  std::atomic<int> begun = 0;
+  const auto stop_once_both_work = [&] {
+    if (begun >= 2) throw Stopped{{ErrorCode::kCancelled, ""}};
+  };
+  const StopScope scope{StopToken(&stop_once_both_work)};
+  const auto endless_tile = [&](int64_t, int) {
+    for (++begun; true; checkpoint(1000)) std::this_thread::yield();
+  };
+  EXPECT_THROW(team.parallel_for(1000, endless_tile), Stopped);
+  EXPECT_EQ(begun, 2);
 }
 
 }  // namespace

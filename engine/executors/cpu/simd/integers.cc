@@ -235,7 +235,7 @@ HWY_INLINE void for_each_column(const ByteRows& rows, const IntegerTile& tile, c
   });
 }
 
-void finish_as_bytes(const ByteRows& rows, const IntegerTile& tile, const int32_t* sums) {
+void store_as_bytes(const ByteRows& rows, const IntegerTile& tile, const int32_t* sums) {
   const Levels levels(tile.quantization);
   const Vec y_scale = splat(tile.quantization.scale);
   auto* const out = static_cast<uint8_t*>(tile.out);
@@ -252,8 +252,8 @@ void finish_as_bytes(const ByteRows& rows, const IntegerTile& tile, const int32_
   });
 }
 
-void finish_tile(const ByteRows& rows, const IntegerTile& tile, const int32_t* sums) {
-  if (tile.result == IntegerTile::Result::kBytes) return finish_as_bytes(rows, tile, sums);
+void store_tile(const ByteRows& rows, const IntegerTile& tile, const int32_t* sums) {
+  if (tile.result == IntegerTile::Result::kBytes) return store_as_bytes(rows, tile, sums);
   const bool scales = tile.result == IntegerTile::Result::kFloats;
   auto* const out = static_cast<float*>(tile.out);
   for_each_column(rows, tile, sums, [&](Vec scale, Vec bias, int64_t count, auto for_each_row) CAMEO_INLINED {
@@ -280,7 +280,7 @@ void multiply(const ByteRows& rows, const IntegerTile& tile) {
                                        sums + done * kPanelWidth);
   }
   add_outliers({rows.outliers, static_cast<size_t>(rows.outlier_count)}, tile.b, sums);
-  finish_tile(rows, tile, sums);
+  store_tile(rows, tile, sums);
 }
 
 // A page ahead, since the processor's own prefetcher stops at the end of each.

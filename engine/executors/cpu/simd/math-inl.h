@@ -12,7 +12,7 @@
 #include <limits>
 #include <numbers>
 
-#include "engine/executors/cpu/simd/finish.h"
+#include "engine/executors/cpu/simd/epilogue.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace cameo::cpu::HWY_NAMESPACE {
@@ -199,14 +199,14 @@ HWY_INLINE void with_activation(ActivationFn fn, F f) {
 class FirstPart {
  public:
   // For `count` channels from `column` on.
-  HWY_INLINE FirstPart(const Finish& finish, int64_t column, int64_t count)
-      : scale_(load(finish.scale + column)),
-        bias_(load(finish.bias + column)),
-        low_(splat(finish.low)),
-        high_(splat(finish.high)),
+  HWY_INLINE FirstPart(const EpilogueArgs& epilogue, int64_t column, int64_t count)
+      : scale_(load(epilogue.scale + column)),
+        bias_(load(epilogue.bias + column)),
+        low_(splat(epilogue.low)),
+        high_(splat(epilogue.high)),
         column_(column),
         count_(count),
-        adds_(finish.adds_first) {}
+        adds_(epilogue.adds_first) {}
 
   // Stores into a row of results.
   HWY_INLINE void apply(Vec sum, const float* residual, float* out) const {
@@ -223,9 +223,9 @@ class FirstPart {
 
 // The second needs all the registers, and is applied to the stored results while they are still in the cache. Null rows
 // are skipped.
-inline void finish_rows(float* const* rows, const float* const* residuals, int count, const Finish& finish,
-                        int64_t column, int64_t columns) {
-  const auto apply = [&, adds = finish.adds_last](auto function) CAMEO_INLINED {
+inline void epilogue_of_rows(float* const* rows, const float* const* residuals, int count, const EpilogueArgs& epilogue,
+                             int64_t column, int64_t columns) {
+  const auto apply = [&, adds = epilogue.adds_last](auto function) CAMEO_INLINED {
     for (int row = 0, end = 1; row < count; row = end++) {
       if (!rows[row]) continue;
       // Rows that adjoin go as one, since a vector that overlaps the tail of the row before must wait for it.
@@ -238,8 +238,8 @@ inline void finish_rows(float* const* rows, const float* const* residuals, int c
       });
     }
   };
-  if (finish.activation) return with_activation(*finish.activation, apply);
-  if (finish.adds_last) apply([](Vec x) CAMEO_INLINED { return x; });
+  if (epilogue.activation) return with_activation(*epilogue.activation, apply);
+  if (epilogue.adds_last) apply([](Vec x) CAMEO_INLINED { return x; });
 }
 
 }  // namespace cameo::cpu::HWY_NAMESPACE

@@ -64,18 +64,19 @@ void multiply_sparse(const SparseTile& shared) {
   }
 }
 
-void finish_strip(const float* sums, const Finish& shared_finish, float* out, const float* residual, int64_t column) {
-  const Finish finish = shared_finish;
+void store_strip(const float* sums, const EpilogueArgs& shared_epilogue, float* out, const float* residual,
+                 int64_t column) {
+  const EpilogueArgs epilogue = shared_epilogue;
   for (int64_t i = 0; i < kStripWidth; i += kLanes) {
-    FirstPart(finish, column + i, kLanes).apply(load(sums + i), residual, out);
+    FirstPart(epilogue, column + i, kLanes).apply(load(sums + i), residual, out);
   }
-  if (finish.has_second_part()) finish_rows(&out, &residual, 1, finish, column, kStripWidth);
+  if (epilogue.has_second_part()) epilogue_of_rows(&out, &residual, 1, epilogue, column, kStripWidth);
 }
 
 }  // namespace
 
 const SparseKernels* kernels_for_sparse() {
-  static constexpr SparseKernels kKernels{kStripWidth, kDepth, kCost, mark, multiply_sparse, finish_strip};
+  static constexpr SparseKernels kKernels{kStripWidth, kDepth, kCost, mark, multiply_sparse, store_strip};
   return &kKernels;
 }
 

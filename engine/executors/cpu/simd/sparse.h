@@ -3,7 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "engine/executors/cpu/simd/finish.h"
+#include "engine/executors/cpu/simd/epilogue.h"
 
 namespace cameo::cpu {
 
@@ -40,7 +40,8 @@ struct SparseKernels {
   void (*multiply)(const SparseTile& tile);
 
   // The whole epilogue, from a row's sums to its results at `column`.
-  void (*finish)(const float* sums, const Finish& finish, float* out, const float* residual, int64_t column);
+  void (*store_strip)(const float* sums, const EpilogueArgs& epilogue, float* out, const float* residual,
+                      int64_t column);
 };
 
 const SparseKernels& sparse_kernels();

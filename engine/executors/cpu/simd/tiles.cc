@@ -15,13 +15,13 @@ namespace {
 
 constexpr hn::RebindToUnsigned<Floats> kWords;
 
-HWY_INLINE Vec first_of(Vec pairs) { return hn::BitCast(kFloats, hn::ShiftLeft<16>(hn::BitCast(kWords, pairs))); }
-HWY_INLINE Vec second_of(Vec pairs) { return hn::And(pairs, hn::BitCast(kFloats, hn::Set(kWords, 0xFFFF0000))); }
+HWY_INLINE Vec first_of(Vec bf16x2) { return hn::BitCast(kFloats, hn::ShiftLeft<16>(hn::BitCast(kWords, bf16x2))); }
+HWY_INLINE Vec second_of(Vec bf16x2) { return hn::And(bf16x2, hn::BitCast(kFloats, hn::Set(kWords, 0xFFFF0000))); }
 
 // Only AVX512-BF16 gains from this. The scalar target spells it out, so that its path is tested on every machine.
-constexpr bool kHasPairs = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_SCALAR;
+constexpr bool kHasBf16x2 = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_SCALAR;
 
-HWY_INLINE Vec add_pair_products(Vec sums, Vec a, Vec b) {
+HWY_INLINE Vec add_bf16x2_products(Vec sums, Vec a, Vec b) {
 #if HWY_TARGET == HWY_AVX3
   asm("vdpbf16ps %2, %1, %0" : "+v"(sums.raw) : "v"(a.raw), "v"(b.raw));  // Highway 1.0.3 has no target for it
   return sums;
@@ -30,11 +30,11 @@ HWY_INLINE Vec add_pair_products(Vec sums, Vec a, Vec b) {
 #endif
 }
 
-bool multiplies_pairs() {
+bool multiplies_bf16x2() {
 #if HWY_TARGET == HWY_AVX3
   return __builtin_cpu_supports("avx512bf16");
 #else
-  return kHasPairs;
+  return kHasBf16x2;
 #endif
 }
 
@@ -46,35 +46,36 @@ HWY_INLINE hn::Vec<decltype(kWords)> rounded_high(Vec x) {
 }
 
 // Pairs each lane of one with that of the other.
-HWY_INLINE Vec pairs_of(Vec first, Vec second) {
+HWY_INLINE Vec bf16x2_of(Vec first, Vec second) {
   const auto high = rounded_high(second) & hn::Set(kWords, 0xFFFF0000);
   return hn::BitCast(kFloats, high | hn::ShiftRight<16>(rounded_high(first)));
 }
 
-// Pairs each float with its neighbour, where kHasPairs.
-HWY_INLINE Vec paired(Vec first, Vec second) {
+// Pairs each float with its neighbour, where kHasBf16x2.
+HWY_INLINE Vec neighbours_as_bf16x2(Vec first, Vec second) {
 #if HWY_TARGET == HWY_AVX3
   asm("vcvtne2ps2bf16 %0, %1, %0" : "+v"(first.raw) : "v"(second.raw));
   return first;
 #else
-  return pairs_of(first, second);  // the scalar target has one lane
+  return bf16x2_of(first, second);  // the scalar target has one lane
 #endif
 }
 
-void round_to_pairs(const float* const* rows, int count, int64_t length, float* to, int64_t to_pitch) {
+void round_to_bf16x2(const float* const* rows, int count, int64_t length, float* to, int64_t to_pitch) {
   for (int row = 0; row < count; ++row, to += to_pitch) {
     const float* from = rows[row];
     int64_t i = 0;
     for (; i + 2 * kLanes <= length; i += 2 * kLanes)
-      store(paired(load(from + i), load(from + i + kLanes)), to + i / 2);
+      store(neighbours_as_bf16x2(load(from + i), load(from + i + kLanes)), to + i / 2);
     if (i == length) continue;
     const int64_t rest = length - i - kLanes;
-    store(paired(load(from + i, length - i), rest > 0 ? load(from + i + kLanes, rest) : splat(0)), to + i / 2);
+    store(neighbours_as_bf16x2(load(from + i, length - i), rest > 0 ? load(from + i + kLanes, rest) : splat(0)),
+          to + i / 2);
   }
 }
 
 void interleave(const float* first, const float* second, int64_t count, float* to) {
-  for (int64_t i = 0; i < count; i += kLanes) store(pairs_of(load(first + i), load(second + i)), to + i);
+  for (int64_t i = 0; i < count; i += kLanes) store(bf16x2_of(load(first + i), load(second + i)), to + i);
 }
 
 template <Operands kOperands, int kRows, int kVectors>
@@ -114,7 +115,8 @@ void multiply_tile(const Tile& tile) {
         const Vec x = splat(a[row][k]);
         unrolled<kVectors>([&](int v) CAMEO_INLINED {
           Vec& sum = sums[row][v];
-          sum = kOperands == Operands::kPairs ? add_pair_products(sum, x, weights[v]) : hn::MulAdd(x, weights[v], sum);
+          sum =
+              kOperands == Operands::kBf16x2 ? add_bf16x2_products(sum, x, weights[v]) : hn::MulAdd(x, weights[v], sum);
         });
       });
     };
@@ -123,10 +125,10 @@ void multiply_tile(const Tile& tile) {
       if constexpr (kVectors * kLanes > 2 * kMaxLanes) {
         unrolled<kVectors>([&](int v) CAMEO_INLINED { __builtin_prefetch(b + (8 * kVectors + v) * kLanes); });
       }
-      if constexpr (kOperands == Operands::kFloatsByPairs) {
-        add_terms(2 * k, [](Vec pairs) CAMEO_INLINED { return first_of(pairs); });
-        asm("" : "+r"(b));  // loads the pairs again, where keeping them would spill a sum
-        add_terms(2 * k + 1, [](Vec pairs) CAMEO_INLINED { return second_of(pairs); });
+      if constexpr (kOperands == Operands::kFloatsByBf16x2) {
+        add_terms(2 * k, [](Vec bf16x2) CAMEO_INLINED { return first_of(bf16x2); });
+        asm("" : "+r"(b));  // loads the bf16x2 again, where keeping them would spill a sum
+        add_terms(2 * k + 1, [](Vec bf16x2) CAMEO_INLINED { return second_of(bf16x2); });
       } else {
         add_terms(k, [](Vec words) CAMEO_INLINED { return words; });
       }
@@ -144,17 +146,17 @@ void multiply_tile(const Tile& tile) {
   }
 
   // As FirstPart does, but with each choice made once.
-  if (const Finish* finish = tile.finish) {
+  if (const EpilogueArgs* epilogue = tile.epilogue) {
     unrolled<kVectors>([&](int v) CAMEO_INLINED {
-      const Vec scale = load(finish->scale + column + v * kLanes), bias = load(finish->bias + column + v * kLanes);
+      const Vec scale = load(epilogue->scale + column + v * kLanes), bias = load(epilogue->bias + column + v * kLanes);
       unrolled<kRows>([&](int row) CAMEO_INLINED { sums[row][v] = hn::MulAdd(sums[row][v], scale, bias); });
     });
-    if (finish->adds_first) {
+    if (epilogue->adds_first) {
       for_each_sum([&](Vec& sum, int row, int64_t at, int64_t n)
                        CAMEO_INLINED { sum = sum + load(tile.residual[row] + at, n); });
     }
-    if (finish->clamps) {
-      const Vec low = splat(finish->low), high = splat(finish->high);
+    if (epilogue->clamps) {
+      const Vec low = splat(epilogue->low), high = splat(epilogue->high);
       unrolled<kRows * kVectors>([&](int i) CAMEO_INLINED {
         Vec& sum = sums[i / kVectors][i % kVectors];
         sum = at_most(at_least(sum, low), high);
@@ -173,9 +175,9 @@ constexpr auto tiles_of_each_shape(std::integer_sequence<int, kShapes...>) {
 
 void multiply(const Tile& tile) {
   constexpr std::make_integer_sequence<int, kTileRows * kTileVectors> kShapes;
-  static constexpr std::array kTiles{tiles_of_each_shape<Operands::kFloats>(kShapes),
-                                     tiles_of_each_shape<Operands::kFloatsByPairs>(kShapes),
-                                     tiles_of_each_shape<(kHasPairs ? Operands::kPairs : Operands::kFloats)>(kShapes)};
+  static constexpr std::array kTiles{
+      tiles_of_each_shape<Operands::kFloats>(kShapes), tiles_of_each_shape<Operands::kFloatsByBf16x2>(kShapes),
+      tiles_of_each_shape<(kHasBf16x2 ? Operands::kBf16x2 : Operands::kFloats)>(kShapes)};
   kTiles[static_cast<int>(tile.operands)][(tile.rows - 1) * kTileVectors + (tile.columns - 1) / kLanes](tile);
 }
 
@@ -230,8 +232,8 @@ double spin(int64_t rounds) {
 }  // namespace
 
 const TileKernels* kernels_for_tiles() {
-  static const TileKernels kKernels{HWY_TARGET,     kLanes,     kTileVectors * kLanes, multiplies_pairs(), multiply,
-                                    round_to_pairs, interleave, finish_rows,           transpose,          spin};
+  static const TileKernels kKernels{HWY_TARGET,      kLanes,     kTileVectors * kLanes, multiplies_bf16x2(), multiply,
+                                    round_to_bf16x2, interleave, epilogue_of_rows,      transpose,           spin};
   return &kKernels;
 }
 

@@ -5,7 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "engine/executors/cpu/simd/finish.h"
+#include "engine/executors/cpu/simd/epilogue.h"
 
 namespace cameo::cpu {
 
@@ -19,7 +19,7 @@ inline int tile_height(int64_t rows, int64_t tiles) {
 }
 
 // A pair is two neighbouring terms as bfloat16 in one word, the first in its low half.
-enum class Operands { kFloats, kFloatsByPairs, kPairs };
+enum class Operands { kFloats, kFloatsByBf16x2, kBf16x2 };
 
 inline constexpr int64_t kCacheLine = 64;
 
@@ -31,7 +31,7 @@ struct Stream {
 };
 
 // The rows of B that a turn takes.
-constexpr int rows_per_turn(Operands operands) { return operands == Operands::kFloatsByPairs ? 1 : 2; }
+constexpr int rows_per_turn(Operands operands) { return operands == Operands::kFloatsByBf16x2 ? 1 : 2; }
 
 // A few rows of A times one panel of B: the inner kernel of every matrix product and convolution.
 //
@@ -53,8 +53,8 @@ struct Tile {
   int64_t column = 0;
   int columns = 0;
 
-  bool resumes = false;            // C holds the sums so far
-  const Finish* finish = nullptr;  // its first part
+  bool resumes = false;                    // C holds the sums so far
+  const EpilogueArgs* epilogue = nullptr;  // its first part
   const float* const* residual = nullptr;
 
   std::array<Stream, 2> ahead;
@@ -71,19 +71,19 @@ struct TileKernels {
   int64_t target;  // Highway's
   int lanes;
   int panel_width;
-  bool multiplies_pairs;  // so Operands::kPairs may be used
+  bool multiplies_bf16x2;  // so Operands::kBf16x2 may be used
   void (*multiply)(const Tile& tile);
 
   // Rounds `length` floats of each row to pairs. Each row of `to` is written up to a whole vector, and may be its
   // source.
-  void (*round_to_pairs)(const float* const* rows, int count, int64_t length, float* to, int64_t to_pitch);
+  void (*round_to_bf16x2)(const float* const* rows, int count, int64_t length, float* to, int64_t to_pitch);
 
   // Makes a row of pairs from two of floats, for whole vectors.
   void (*interleave)(const float* first, const float* second, int64_t count, float* to);
 
   // The second part of an epilogue.
-  void (*finish_rows)(float* const* rows, const float* const* residuals, int count, const Finish& finish,
-                      int64_t column, int64_t columns);
+  void (*epilogue_of_rows)(float* const* rows, const float* const* residuals, int count, const EpilogueArgs& epilogue,
+                           int64_t column, int64_t columns);
 
   // to[i * to_pitch + j] = from[j * from_pitch + i]
   void (*transpose)(const float* from, int64_t from_pitch, float* to, int64_t to_pitch, int64_t rows, int64_t columns);

@@ -13,9 +13,9 @@ namespace cameo::cpu::HWY_NAMESPACE {
 namespace {
 
 // Folds the windows of kPixels neighbouring results, which have the same taps on the image, a vector of channels at a
-// time: sum = add(sum, pixel, tap, channel), and then finish(sum, position, its pixel of results, channel, count).
-template <int kPixels, typename Add, typename FinishSum>
-HWY_INLINE void fold_windows(const WindowRow& row, int64_t position, Vec identity, Add add, FinishSum finish) {
+// time: sum = add(sum, pixel, tap, channel), and then epilogue(sum, position, its pixel of results, channel, count).
+template <int kPixels, typename Add, typename StoreSum>
+HWY_INLINE void fold_windows(const WindowRow& row, int64_t position, Vec identity, Add add, StoreSum epilogue) {
   const Sweep y = row.images.y, x = row.images.x;
   const std::pair<int64_t, int64_t> down = y.taps(row.row), across = x.taps(position);
   const int64_t pitch = row.image_pitch, next_window = x.stride * pitch, out_pitch = row.out_pitch;
@@ -32,31 +32,32 @@ HWY_INLINE void fold_windows(const WindowRow& row, int64_t position, Vec identit
         });
       }
     }
-    unrolled<kPixels>([&](int i) CAMEO_INLINED { finish(sums[i], position + i, out + i * out_pitch, channel, n); });
+    unrolled<kPixels>([&](int i) CAMEO_INLINED { epilogue(sums[i], position + i, out + i * out_pitch, channel, n); });
   });
 }
 
-template <typename Add, typename FinishSum>
-HWY_INLINE void sweep_row(const WindowRow& row, Vec identity, Add add, FinishSum finish) {
+template <typename Add, typename StoreSum>
+HWY_INLINE void sweep_row(const WindowRow& row, Vec identity, Add add, StoreSum epilogue) {
   // Windows that lie wholly on the image go a few at a time, to share the loads of their weights.
   constexpr int kTogether = 4;
   const Sweep& x = row.images.x;
   for (int64_t position = 0; position < x.positions;) {
     const int64_t last = position + kTogether - 1;
     if (last < x.positions && x.start(position) >= 0 && x.taps(last).second == x.kernel) {
-      fold_windows<kTogether>(row, position, identity, add, finish);
+      fold_windows<kTogether>(row, position, identity, add, epilogue);
       position += kTogether;
     } else {
-      fold_windows<1>(row, position++, identity, add, finish);
+      fold_windows<1>(row, position++, identity, add, epilogue);
     }
   }
 }
 
 // The usual windows, several side by side: each pixel is loaded once for all the windows that hold it.
 template <int kSide, int kStride>
-void depthwise_square(const WindowRow& row, const float* weights, const float* zeros, const Finish& shared_finish) {
+void depthwise_square(const WindowRow& row, const float* weights, const float* zeros,
+                      const EpilogueArgs& shared_epilogue) {
   constexpr int kWindows = 7, kWidth = (kWindows - 1) * kStride + kSide;
-  const Finish finish = shared_finish;
+  const EpilogueArgs epilogue = shared_epilogue;
   const Sweep y = row.images.y, x = row.images.x;
   const int64_t channels = row.channels, pitch = row.image_pitch, out_pitch = row.out_pitch;
   const int64_t residual_pitch = row.residual_pitch, to_next_windows = kWindows * kStride * pitch;
@@ -88,7 +89,7 @@ void depthwise_square(const WindowRow& row, const float* weights, const float* z
           });
         });
       }
-      const FirstPart first_part(finish, channel, n);
+      const FirstPart first_part(epilogue, channel, n);
       unrolled<kWindows>([&](int window) CAMEO_INLINED {
         if (window < windows)
           first_part.apply(sums[window], residual + window * residual_pitch, out + window * out_pitch);
@@ -97,33 +98,33 @@ void depthwise_square(const WindowRow& row, const float* weights, const float* z
   }
 }
 
-void depthwise_any(const WindowRow& shared_row, const float* weights, const Finish& shared_finish) {
+void depthwise_any(const WindowRow& shared_row, const float* weights, const EpilogueArgs& shared_epilogue) {
   const WindowRow row = shared_row;  // copies cannot alias the stores
-  const Finish finish = shared_finish;
+  const EpilogueArgs epilogue = shared_epilogue;
   sweep_row(
       row, splat(0),
       [&](Vec sum, Vec pixel, int64_t tap, int64_t channel)
           CAMEO_INLINED { return hn::MulAdd(pixel, load(weights + tap * row.channels + channel), sum); },
       [&](Vec sum, int64_t position, float* out, int64_t channel, int64_t n) CAMEO_INLINED {
-        FirstPart(finish, channel, n).apply(sum, row.residual + position * row.residual_pitch, out);
+        FirstPart(epilogue, channel, n).apply(sum, row.residual + position * row.residual_pitch, out);
       });
 }
 
-void depthwise(const WindowRow& row, const float* weights, const float* zeros, const Finish& finish) {
+void depthwise(const WindowRow& row, const float* weights, const float* zeros, const EpilogueArgs& epilogue) {
   static constexpr decltype(&depthwise_square<3, 1>) kSquares[][2] = {{depthwise_square<3, 1>, depthwise_square<3, 2>},
                                                                       {depthwise_square<5, 1>, depthwise_square<5, 2>},
                                                                       {depthwise_square<7, 1>, depthwise_square<7, 2>}};
   const Sweep &y = row.images.y, &x = row.images.x;
   if ((x.kernel == 3 || x.kernel == 5 || x.kernel == 7) && y.kernel <= x.kernel && x.stride <= 2 && x.dilation == 1 &&
       y.dilation == 1) {
-    kSquares[x.kernel / 2 - 1][x.stride - 1](row, weights, zeros, finish);
+    kSquares[x.kernel / 2 - 1][x.stride - 1](row, weights, zeros, epilogue);
   } else {
-    depthwise_any(row, weights, finish);
+    depthwise_any(row, weights, epilogue);
   }
-  for (int64_t i = 0; finish.has_second_part() && i < row.images.x.positions; ++i) {
+  for (int64_t i = 0; epilogue.has_second_part() && i < row.images.x.positions; ++i) {
     float* out = row.out + i * row.out_pitch;
     const float* residual = row.residual + i * row.residual_pitch;
-    finish_rows(&out, &residual, 1, finish, 0, row.channels);
+    epilogue_of_rows(&out, &residual, 1, epilogue, 0, row.channels);
   }
 }
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "engine/executors/cpu/geometry.h"
-#include "engine/executors/cpu/simd/finish.h"
+#include "engine/executors/cpu/convolution/geometry.h"
+#include "engine/executors/cpu/simd/epilogue.h"
 
 namespace cameo::cpu {
 
@@ -20,7 +20,7 @@ struct WindowRow {
 
 struct WindowKernels {
   // The weights are [taps][channels], and readable for kMaxLanes past the last. `zeros` has a pixel of them.
-  void (*depthwise)(const WindowRow& row, const float* weights, const float* zeros, const Finish& finish);
+  void (*depthwise)(const WindowRow& row, const float* weights, const float* zeros, const EpilogueArgs& epilogue);
   void (*pool)(const WindowRow& row, PoolFn fn);
 };
 

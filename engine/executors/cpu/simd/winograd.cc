@@ -146,27 +146,27 @@ void transform_patch(const float* const* pixels, int64_t channels, float* points
   });
 }
 
-void finish_patch(const float* points, int64_t pitch, const PatchResults& results, const Finish& shared_finish,
-                  int64_t column, int64_t columns) {
+void store_patch(const float* points, int64_t pitch, const PatchResults& results, const EpilogueArgs& shared_epilogue,
+                 int64_t column, int64_t columns) {
   constexpr int kResults = kPatchStep * kPatchStep;
-  const Finish finish = shared_finish;  // a copy cannot alias the stores
+  const EpilogueArgs epilogue = shared_epilogue;  // a copy cannot alias the stores
   for (int64_t i = 0; i < columns; i += kLanes) {
     Vec sums[kResults];
     on_both_axes<kPatchSide, kPatchStep>([](auto in, auto out) CAMEO_INLINED { points_to_results(in, out); },
                                          [&](int point) CAMEO_INLINED { return load(points + point * pitch + i); },
                                          [&](int pixel, Vec value) CAMEO_INLINED { sums[pixel] = value; });
-    const FirstPart first_part(finish, column + i, columns - i);
+    const FirstPart first_part(epilogue, column + i, columns - i);
     for (int pixel = 0; pixel < kResults; ++pixel) {
       if (results.out[pixel]) first_part.apply(sums[pixel], results.residual[pixel], results.out[pixel]);
     }
   }
-  finish_rows(results.out, results.residual, kResults, finish, column, columns);
+  epilogue_of_rows(results.out, results.residual, kResults, epilogue, column, columns);
 }
 
 }  // namespace
 
 const WinogradKernels* kernels_for_winograd() {
-  static constexpr WinogradKernels kKernels{survey_weights, is_even, transform_weights, transform_patch, finish_patch};
+  static constexpr WinogradKernels kKernels{survey_weights, is_even, transform_weights, transform_patch, store_patch};
   return &kKernels;
 }
 

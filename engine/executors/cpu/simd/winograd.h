@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "engine/executors/cpu/simd/finish.h"
+#include "engine/executors/cpu/simd/epilogue.h"
 
 namespace cameo::cpu {
 
@@ -39,8 +39,8 @@ struct WinogradKernels {
   void (*transform_patch)(const float* const* pixels, int64_t channels, float* points, int64_t pitch);
 
   // From the products at each point to the results' channels [column, column + columns).
-  void (*finish_patch)(const float* points, int64_t pitch, const PatchResults& results, const Finish& finish,
-                       int64_t column, int64_t columns);
+  void (*store_patch)(const float* points, int64_t pitch, const PatchResults& results, const EpilogueArgs& epilogue,
+                      int64_t column, int64_t columns);
 };
 
 const WinogradKernels& winograd_kernels();

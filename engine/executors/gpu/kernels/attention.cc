@@ -128,7 +128,7 @@ class AttentionKernel final : public Kernel {
 
 }  // namespace
 
-Offer attention(const Node& node) {
+Bid attention(const Node& node) {
   node.require_floats();
   const cameo_size *q = node.inputs[0].shape, keys = node.inputs[1].shape[2];
   return {compile_as<AttentionKernel>(node, node.choice("bad_row", {"keep_nan", "zero_masked", "zero_nan"})), true,

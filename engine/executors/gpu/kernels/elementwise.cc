@@ -153,7 +153,7 @@ class MapKernel final : public Kernel {
   bool checks_;
 };
 
-Offer offer_map(const Node& node, const std::vector<std::string>& inputs, const std::string& result,
+Bid bid_for_map(const Node& node, const std::vector<std::string>& inputs, const std::string& result,
                 const std::string& body, bool checks) {
   node.require_rank_at_most(Walk::kMaxRank);
   return {[=](Gpu& gpu) { return std::make_unique<MapKernel>(Map(gpu, inputs, result, body), checks); }, true};
@@ -161,19 +161,19 @@ Offer offer_map(const Node& node, const std::vector<std::string>& inputs, const 
 
 }  // namespace
 
-Offer elementwise(const Node& node) {
+Bid elementwise(const Node& node) {
   // OpenCL promises only 1,024 bytes of arguments.
   constexpr size_t kMostInputs = 16;
   if (node.input_count > kMostInputs) fail(CAMEO_DECLINED, "it takes at most {} inputs", kMostInputs);
   const Script script(node);
-  return offer_map(node, script.input_types, script.result_type, script.body, script.divides_integers);
+  return bid_for_map(node, script.input_types, script.result_type, script.body, script.divides_integers);
 }
 
-Offer locate(const Node& node) {
-  return offer_map(node, {"long", "long"}, "long",
-                   "  result = x0 * a.number + checked_index(x1, a.number, fault, a.call);", true);
+Bid locate(const Node& node) {
+  return bid_for_map(node, {"long", "long"}, "long",
+                     "  result = x0 * a.number + checked_index(x1, a.number, fault, a.call);", true);
 }
 
-Offer iota(const Node& node) { return offer_map(node, {}, "long", "  result = THREAD;", false); }
+Bid iota(const Node& node) { return bid_for_map(node, {}, "long", "  result = THREAD;", false); }
 
 }  // namespace cameo::gpu

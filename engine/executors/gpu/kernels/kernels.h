@@ -36,7 +36,7 @@ class Node : public cameo_node {
 };
 
 // What the executor would do with a node.
-struct Offer {
+struct Bid {
   std::function<std::unique_ptr<Kernel>(Gpu&)> compile;
   bool takes_strides = false;
   cameo_size scratch_bytes = 0;
@@ -49,20 +49,20 @@ auto compile_as(const Node& node, Extra... extra) {
 }
 
 // One for each op. They throw CAMEO_DECLINED, with the reason, for a node that they do not take.
-Offer elementwise(const Node& node);
-Offer locate(const Node& node);
-Offer iota(const Node& node);
-Offer copy(const Node& node);
-Offer concat(const Node& node);
-Offer gather(const Node& node);
-Offer reduce(const Node& node);
-Offer softmax(const Node& node);
-Offer norm(const Node& node);
-Offer pool(const Node& node);
-Offer conv(const Node& node);
-Offer matmul(const Node& node);
-Offer linear(const Node& node);
-Offer attention(const Node& node);
+Bid elementwise(const Node& node);
+Bid locate(const Node& node);
+Bid iota(const Node& node);
+Bid copy(const Node& node);
+Bid concat(const Node& node);
+Bid gather(const Node& node);
+Bid reduce(const Node& node);
+Bid softmax(const Node& node);
+Bid norm(const Node& node);
+Bid pool(const Node& node);
+Bid conv(const Node& node);
+Bid matmul(const Node& node);
+Bid linear(const Node& node);
+Bid attention(const Node& node);
 
 // The number of elements in the axes [first, last).
 int64_t size_of(const cameo_tensor& tensor, int first, int last);

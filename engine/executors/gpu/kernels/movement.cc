@@ -61,16 +61,16 @@ class GatherKernel final : public Kernel {
 
 }  // namespace
 
-Offer copy(const Node& node) {
+Bid copy(const Node& node) {
   node.require_rank_at_most(Walk::kMaxRank);
   return {compile_as<ConcatKernel>(node, -1), true};
 }
 
-Offer concat(const Node& node) {
+Bid concat(const Node& node) {
   node.require_rank_at_most(Walk::kMaxRank);
   return {compile_as<ConcatKernel>(node, static_cast<int>(node.integer("axis"))), true};
 }
 
-Offer gather(const Node& node) { return {compile_as<GatherKernel>(node)}; }
+Bid gather(const Node& node) { return {compile_as<GatherKernel>(node)}; }
 
 }  // namespace cameo::gpu

@@ -156,12 +156,12 @@ void Epilogue::enqueue(Gpu& gpu, const cameo_call& call) const {
       Args(size_of(y), y.shape[y.rank - 1], residual_, activation_, low_, high_));
 }
 
-Offer matmul(const Node& node) {
+Bid matmul(const Node& node) {
   node.require_floats();
   return {compile_as<MatMulKernel>(node)};
 }
 
-Offer linear(const Node& node) {
+Bid linear(const Node& node) {
   node.require_floats();
   return {compile_as<LinearKernel>(node, Epilogue(node))};
 }

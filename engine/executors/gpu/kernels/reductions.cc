@@ -131,18 +131,18 @@ class NormKernel final : public Kernel {
 
 }  // namespace
 
-Offer reduce(const Node& node) {
+Bid reduce(const Node& node) {
   node.require_floats();
   node.require_rank_at_most(Walk::kMaxRank);
   return {compile_as<ReduceKernel>(node, node.choice("function", {"sum", "mean", "product", "max", "min"})), true};
 }
 
-Offer softmax(const Node& node) {
+Bid softmax(const Node& node) {
   node.require_floats();
   return {compile_as<SoftmaxKernel>(node)};
 }
 
-Offer norm(const Node& node) {
+Bid norm(const Node& node) {
   node.require_floats();
   return {compile_as<NormKernel>(node)};
 }

@@ -201,13 +201,13 @@ class ConvKernel final : public Kernel {
 
 }  // namespace
 
-Offer pool(const Node& node) {
+Bid pool(const Node& node) {
   node.require_floats();
   node.require_rank_at_most(kAxes + 2);
   return {compile_as<PoolKernel>(node, node.choice("function", {"max", "mean", "padded_mean"}))};
 }
 
-Offer conv(const Node& node) {
+Bid conv(const Node& node) {
   node.require_floats();
   node.require_rank_at_most(kAxes + 2);
   const cameo_value &w = node.inputs[1], &y = node.outputs[0];

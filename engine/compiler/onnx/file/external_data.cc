@@ -1,0 +1,76 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <map>
+
+#include "cameo/error.h"
+#include "engine/compiler/onnx/file/mishaps.h"
+#include "engine/compiler/onnx/file/syntax.h"
+
+namespace cameo::onnx {
+namespace {
+
+namespace fs = std::filesystem;
+
+bool lies_in(const fs::path& file, const fs::path& folder) {
+  return !folder.empty() && std::mismatch(folder.begin(), folder.end(), file.begin(), file.end()).first == folder.end();
+}
+
+// A model may itself be a link, as in Hugging Face's cache. Its data is sought beside the link, then beside the real
+// file, and may lie in the folder of either; a model must not be able to read any other file.
+std::shared_ptr<const File> find_data(const fs::path& model, const std::string& location,
+                                      const BeforeReading& before_reading) {
+  std::error_code failed;
+  const fs::path named = fs::canonical(fs::absolute(model, failed).parent_path(), failed);
+  const fs::path real = fs::canonical(model, failed).parent_path();
+  const auto refuse_outside = [&](const fs::path& file) {
+    if (lies_in(file, named) || lies_in(file, real)) return;
+    throw Error(
+        ErrorCode::kInvalidModel,
+        fmt::format("it lies outside the model's folder, {}; save the model with its data beside it", named.string()));
+  };
+  refuse_outside((named / location).lexically_normal());
+  for (const fs::path& folder : {named, real}) {
+    if (before_reading) before_reading(folder / location);
+    const fs::path path = fs::canonical(folder / location, failed);
+    if (failed) continue;
+    refuse_outside(path);
+    auto file = std::make_shared<File>(path);
+    refuse_failed_download(*file);
+    return file;
+  }
+  throw Error(ErrorCode::kInvalidModel,
+              fmt::format("it is missing from {}; put it there, beside the model, under that name", named.string()));
+}
+
+using Files = std::map<std::string, std::shared_ptr<const File>>;
+
+void locate(StoredTensor& tensor, const std::string& model, Files& files, const BeforeReading& before_reading) {
+  if (tensor.sparse_values) locate(*tensor.sparse_values, model, files, before_reading);
+  if (tensor.sparse_indices) locate(*tensor.sparse_indices, model, files, before_reading);
+  if (tensor.location.empty()) return;
+  try {
+    auto& file = files[tensor.location];
+    if (!file) file = find_data(model, tensor.location, before_reading);
+    FileRange& range = tensor.range;
+    if (range.offset > file->size() || range.size > file->size() - range.offset) {
+      throw Error(ErrorCode::kInvalidModel,
+                  fmt::format("tensor '{}' needs {} bytes at offset {}, but the file has only {} bytes; it is cut off, "
+                              "or comes from another export",
+                              tensor.name, range.size, range.offset, file->size()));
+    }
+    range.file = file;
+  } catch (const Error& error) {
+    throw error.within(fmt::format("{}: external data file '{}'", model, tensor.location));
+  }
+}
+
+}  // namespace
+
+void locate_external_data(ModelDef& model, const BeforeReading& before_reading) {
+  Files files;
+  for (const auto& tensor : model.tensors) locate(*tensor, model.path, files, before_reading);
+}
+
+}  // namespace cameo::onnx

@@ -1,0 +1,29 @@
+#include "engine/compiler/passes/expand.h"
+
+#include "engine/graph/builder.h"
+#include "ops/fail.h"
+
+namespace cameo {
+
+bool expand_declined(Graph& graph, const Executors& executors) {
+  bool expanded = false;
+  for (Node& node : graph.nodes()) {
+    if (node.erased || node.op.form() != Op::Form::kComposite || executor_for(node, executors)) continue;
+    // After the node, so that composites within the expansion get their turn.
+    Builder builder(graph, std::next(node.position));
+    graph.symbols().set_origin(node.origin);
+    const int stage = graph.symbols().stage();
+    Exprs results;
+    node.op.expand(builder.exprs(node.inputs), results);
+    if (node.binds_symbols || graph.symbols().stage() != stage) {
+      fail(ErrorCode::kInternal, "the composite {} has a size that depends on data", node.op.name());
+    }
+    for (size_t i = 0; i < results.size(); ++i) graph.replace(node.outputs[i], results[i].value());
+    graph.erase_if_dead(node);
+    expanded = true;
+  }
+  graph.sweep();
+  return expanded;
+}
+
+}  // namespace cameo

@@ -1,0 +1,66 @@
+#include "engine/compiler/passes/expand_for_devices.h"
+
+#include <algorithm>
+
+#include "engine/compiler/passes/expand.h"
+#include "engine/compiler/passes/rules.h"
+
+namespace cameo {
+namespace {
+
+struct Expansion {
+  Exprs results;
+  std::vector<Node*> parts;
+};
+
+// Adds the composite's definition after it. Unless something comes to read that, it is swept away.
+Expansion add_expansion(Graph& graph, const Node& node) {
+  const Graph::Position end = std::next(node.position);
+  Builder builder(graph, end);
+  graph.symbols().set_origin(node.origin);
+  Expansion expansion;
+  node.op.expand(builder.exprs(node.inputs), expansion.results);
+  for (auto part = std::next(node.position); part != end; ++part) expansion.parts.push_back(&*part);
+  return expansion;
+}
+
+// Whole or expanded. What is computed from sizes or constants alone is no obstacle.
+bool can_run_on(const DeviceExecutor& device, Graph& graph, const Node& node) {
+  if (node.inputs.empty() || can_fold(node.op, node.inputs) || device.takes(node)) return true;
+  return node.op.form() == Op::Form::kComposite &&
+         std::ranges::all_of(add_expansion(graph, node).parts,
+                             [&](const Node* part) { return can_run_on(device, graph, *part); });
+}
+
+void expand_what_devices_lack(Graph& graph, const Target& target) {
+  std::vector<Node*> nodes;
+  for (Node& node : graph.nodes()) nodes.push_back(&node);
+  for (size_t next = 0; next < nodes.size(); ++next) {
+    const Node& node = *nodes[next];
+    if (node.op.form() != Op::Form::kComposite ||
+        std::ranges::any_of(target.devices, [&](const auto& device) { return device->takes(node); }) ||
+        std::ranges::none_of(target.devices, [&](const auto& device) { return can_run_on(*device, graph, node); })) {
+      continue;
+    }
+    const auto [results, parts] = add_expansion(graph, node);
+    for (size_t i = 0; i < results.size(); ++i) graph.replace(node.outputs[i], results[i].value());
+    nodes.insert(nodes.end(), parts.begin(), parts.end());
+  }
+  graph.sweep();
+}
+
+}  // namespace
+
+void expand_for_devices(Graph& graph, const Target& target, bool optimize) {
+  if (target.devices.empty()) return;
+  expand_what_devices_lack(graph, target);
+  NearMisses unused;
+  rewrite(graph, {folding_rules()}, unused);
+  if (optimize) {
+    rewrite(graph, {chain_rules()}, unused);
+    expand_what_devices_lack(graph, target);  // for a device that takes functions only one at a time
+  }
+  expand_declined(graph, target.executors);
+}
+
+}  // namespace cameo

@@ -1,0 +1,183 @@
+// The three forms of quantized model (QDQ, operator form and dynamic) all end up as the same few integer ops.
+
+#include <algorithm>
+
+#include "engine/compiler/passes/rules.h"
+#include "ops/composites/quantized.h"
+#include "ops/primitives/views.h"
+
+namespace cameo {
+namespace {
+
+using enum IntegerProduct::Input;
+
+// Whether a parameter has the same value everywhere, or varies only along this axis, counted from the end.
+bool varies_only_along(const Value* parameter, std::optional<int> axis) {
+  const Shape& shape = parameter->type.shape;
+  for (int i = 1; i <= std::ssize(shape); ++i) {
+    if (shape[shape.size() - i] != 1 && axis != -i) return false;
+  }
+  return true;
+}
+
+bool is_per_column(const Value* parameter, const Value* result) {
+  const Shape& shape = parameter->type.shape;
+  if (shape.size() > result->type.shape.size() || !varies_only_along(parameter, -1)) return false;
+  return product(shape) == 1 || shape.back() == result->type.shape.back();
+}
+
+Expr flat(Expr parameter) {
+  const Dim count = product(parameter.shape());
+  return reshape(parameter, count == 1 ? Shape{} : Shape{count});
+}
+
+// An operand that is 8-bit integers made real, and perhaps then transposed.
+struct Dequantized {
+  Value* values;
+  Value* scale;
+  Value* zero;
+  std::vector<int> order;
+
+  static std::optional<Dequantized> behind(const Value* operand) {
+    const Transpose* transpose = operand->made_by<Transpose>();
+    if (transpose) operand = operand->input(0);
+    if (!operand->made_by<Dequantize>() || !is_byte_integer(operand->input(0)->type.dtype) ||
+        operand->type.dtype != DType::kFloat32 || operand->input(0)->type.shape != operand->type.shape) {
+      return std::nullopt;
+    }
+    return Dequantized{operand->input(0), operand->input(1), operand->input(2),
+                       transpose ? transpose->order : identity_order(operand->type.rank())};
+  }
+
+  bool is_per_tensor() const { return varies_only_along(scale, {}) && varies_only_along(zero, {}); }
+
+  // `axis` is the operand's, after any transpose.
+  bool is_per_entry_of(int axis) const {
+    const int stored = order[axis] - static_cast<int>(order.size());
+    return varies_only_along(scale, stored) && varies_only_along(zero, stored);
+  }
+
+  Expr integers(Builder& b) const { return transpose(b.expr(values), order); }
+};
+
+// A product of dequantized operands is their integer product, scaled.
+Patch multiply_integers(Node& node, const Symbols&) {
+  const Conv* conv = node.op.as<Conv>();
+  if (!conv && !node.op.as<MatMul>()) return {};
+  const std::optional<Dequantized> x = Dequantized::behind(node.inputs[0]), w = Dequantized::behind(node.inputs[1]);
+  if (!x || !w || !w->values->constant || (conv ? conv->groups != 1 : w->order.size() != 2)) return {};
+  if (!x->is_per_tensor() || !w->is_per_entry_of(conv ? 0 : 1)) {
+    return {.near_miss = "its scales vary other than from one output channel to the next"};
+  }
+  return {[=](Builder& b) {
+    Expr zero = flat(b.expr(w->zero));
+    while (conv && zero.rank() > 0 && zero.rank() < w->values->type.rank()) zero = unsqueeze(zero, 1);
+    const Expr scale = flat(b.expr(x->scale)) * flat(b.expr(w->scale));
+    const IntegerProduct op{conv ? std::optional(*conv) : std::nullopt};
+    return op.real_sums({x->integers(b), flat(b.expr(x->zero)), w->integers(b), zero}) * scale;
+  }};
+}
+
+// Short sums are exact in float32 too, whose kernels cover grouped convolutions and products without weights.
+Patch multiply_short_sums_as_floats(Node& node, const Symbols&) {
+  constexpr int64_t kLongestExactSum = (1 << 24) / (255 * 255);
+  const IntegerProduct* op = node.op.as<IntegerProduct>();
+  if (!op || node.inputs.size() > kScale) return {};
+  const Shape& weights = node.inputs[kB]->type.shape;
+  const bool has_kernel = op->conv ? op->conv->groups == 1 : weights.size() == 2;
+  if (has_kernel || op->length(weights).highest() > kLongestExactSum) return {};
+  return {[=, &node](Builder& b) { return cast(op->sums_in(DType::kFloat32, b.exprs(node.inputs)), DType::kInt32); }};
+}
+
+// Whether `value` is made by a product whose inputs end just before this one.
+bool is_product_before(const Value* value, IntegerProduct::Input next) {
+  return value->made_by<IntegerProduct>() && value->producer->inputs.size() == next;
+}
+
+// The product that makes `result`, with these parameters from input `first` on.
+Expr extended(Builder& b, const Value* result, IntegerProduct::Input first, const Exprs& parameters) {
+  Exprs inputs = b.exprs(result->producer->inputs);
+  inputs.resize(first);
+  std::ranges::transform(parameters, std::back_inserter(inputs), flat);
+  return emit(result->producer->op, inputs);
+}
+
+Patch absorb_scale_or_bias(Node& node, const Symbols&) {
+  const Binary* binary = node.op.as<Binary>();
+  if (!binary || node.outputs[0]->type.dtype != DType::kFloat32) return {};
+  for (const int side : {0, 1}) {
+    Value *result = node.inputs[side], *other = node.inputs[1 - side];
+    if (!is_per_column(other, result)) continue;
+    if (binary->fn == BinaryFn::kMul && result->made_by<Cast>() && is_product_before(result->input(0), kScale)) {
+      return {[=](Builder& b) {
+                return extended(b, result->input(0), kScale, {b.expr(other), b.expr(other).scalar(0)});
+              },
+              {result->producer, result->input(0)->producer}};
+    }
+    if (binary->fn == BinaryFn::kAdd && is_product_before(result, kYScale) && result->input(kBias)->scalar() == 0.0) {
+      return {[=](Builder& b) { return extended(b, result, kBias, {b.expr(other)}); }, {result->producer}};
+    }
+  }
+  return {};
+}
+
+// Of a Quantize or a Dequantize.
+bool is_per_tensor_bytes(const Node& node) {
+  const Type &scale = node.inputs[1]->type, &zero = node.inputs[2]->type;
+  return scale.dtype == DType::kFloat32 && is_byte_integer(zero.dtype) && scale.rank() == 0 && zero.rank() == 0;
+}
+
+Patch absorb_quantization(Node& node, const Symbols&) {
+  if (!node.op.as<Quantize>() || !is_product_before(node.inputs[0], kYScale) || !is_per_tensor_bytes(node)) return {};
+  return {[&node](Builder& b) {
+            return extended(b, node.inputs[0], kYScale, b.exprs({node.inputs[1], node.inputs[2]}));
+          },
+          {node.inputs[0]->producer}};
+}
+
+Patch add_integers(Node& node, const Symbols& symbols) {
+  const Binary* sum = node.op.as<Quantize>() ? node.inputs[0]->made_by<Binary>() : nullptr;
+  if (!sum || sum->fn != BinaryFn::kAdd || !is_per_tensor_bytes(node)) return {};
+  const Type& result = node.outputs[0]->type;
+  Values inputs;
+  for (const Value* term : node.inputs[0]->producer->inputs) {
+    if (!term->made_by<Dequantize>() || !is_per_tensor_bytes(*term->producer) ||
+        term->input(0)->type.dtype != result.dtype || !symbols.same(term->type.shape, result.shape)) {
+      return {};
+    }
+    std::ranges::copy(term->producer->inputs, std::back_inserter(inputs));
+  }
+  inputs.insert(inputs.end(), {node.inputs[1], node.inputs[2]});
+  return {[inputs](Builder& b) { return emit(QuantizedAdd{}, b.exprs(inputs)); }, {node.inputs[0]->producer}};
+}
+
+Patch quantize_weights(Node& node, const Symbols&) {
+  // Smaller matrices stay in the cache, and gain too little to be worth their error.
+  constexpr int64_t kLeastWeights = 1 << 14;
+  if (!node.op.as<MatMul>() || node.outputs[0]->type.dtype != DType::kFloat32) return {};
+  const bool transposed = node.inputs[1]->made_by<Transpose>() != nullptr;
+  Value* weights = transposed ? node.inputs[1]->input(0) : node.inputs[1];
+  if (!weights->constant || weights->type.rank() != 2 || weights->constant->size() < kLeastWeights ||
+      !node.inputs[0]->type.shape.back().constant()) {
+    return {};
+  }
+  return {[=, &node](Builder& b) {
+    const Exprs blocks = b.fold(QuantizeBlocks{transposed}, {weights});
+    return emit(BlockMatMul{8, true},
+                {b.expr(node.inputs[0]), blocks[0], blocks[1], blocks[1].scalar(QuantizeBlocks::kZero)});
+  }};
+}
+
+}  // namespace
+
+Rules int8_precision_rules() { return {{"quantize weights", quantize_weights}}; }
+
+Rules quantization_rules() {
+  return {{"integer product", multiply_integers, true},
+          {"short sums", multiply_short_sums_as_floats},
+          {"integer epilogue", absorb_scale_or_bias},
+          {"requantization", absorb_quantization},
+          {"quantized sum", add_integers}};
+}
+
+}  // namespace cameo

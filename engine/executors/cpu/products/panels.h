@@ -1,0 +1,72 @@
+#pragma once
+
+#include "engine/executors/cpu/simd/tiles.h"
+#include "engine/executors/cpu/weight_store.h"
+#include "engine/graph/constant.h"
+
+namespace cameo::cpu {
+
+// A matrix with any strides.
+struct Matrix {
+  float* data;
+  int64_t rows;
+  int64_t columns;
+  int64_t row_stride;
+  int64_t column_stride;
+};
+
+// Copies the columns [first, first + count) into rows that are `pitch` apart, and zeroes the rest of those rows.
+void pack_panel(const TileKernels& simd, const Matrix& from, int64_t first, int64_t count, float* to, int64_t pitch);
+
+// Rounds the rows of a panel to rows of pairs, perhaps in place. An odd number needs room for one more.
+void pack_bf16x2_rows(const TileKernels& simd, float* from, int64_t rows, int64_t pitch, float* to);
+
+// Copies it into rows that lie end to end.
+void copy_matrix(const TileKernels& simd, const Matrix& from, float* to);
+
+// How a tensor of weights is read as a matrix. Its rows are each tap's channels in turn, and its columns are the output
+// channels. Each group of columns sees its own channels of the input.
+struct WeightLayout {
+  int64_t taps = 1;
+  int64_t channels = 0;
+  int64_t columns = 0;
+  int64_t groups = 1;
+  int64_t tap_stride = 0;
+  int64_t channel_stride = 0;
+  int64_t column_stride = 0;
+
+  auto attributes() const {
+    return std::tie(taps, channels, columns, groups, tap_stride, channel_stride, column_stride);
+  }
+  int64_t depth() const { return taps * channels; }
+};
+
+// When weights take 16 bits each. That loses nothing for a model that was trained in bfloat16.
+enum class Halving { kNever, kIfExact, kAlways };
+
+// Constant weights, as panels of a tile's width that lie one after another. A row of a panel has a word for each
+// column: one float, or a pair of terms.
+struct PackedWeights {
+  struct Panel {
+    int64_t offset;  // in words
+    int64_t pitch;
+    int64_t column;
+    int columns;
+    int64_t first_channel;  // of the input
+  };
+
+  WeightLayout layout;
+  std::vector<Panel> panels;
+  bool is_bf16x2 = false;
+  std::shared_ptr<std::byte> data;
+
+  int64_t rows() const { return layout.depth() >> is_bf16x2; }
+  int64_t words() const { return panels.back().offset + panels.back().pitch * rows(); }
+  const float* start(const Panel& panel) const { return reinterpret_cast<const float*>(data.get()) + panel.offset; }
+};
+
+// Packs a constant, unless an earlier plan has.
+std::shared_ptr<const PackedWeights> pack_weights(Constant& weights, const WeightLayout& layout, Halving halving,
+                                                  const TileKernels& simd, WeightStore& store);
+
+}  // namespace cameo::cpu

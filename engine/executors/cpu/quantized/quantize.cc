@@ -1,0 +1,87 @@
+// Between floats and 8-bit integers that share one scale and one zero point.
+
+#include "engine/executors/cpu/quantized/quantize.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "engine/executors/cpu/kernels.h"
+#include "ops/composites/quantized.h"
+
+namespace cameo::cpu {
+namespace {
+
+class QuantizationKernel final : public Kernel {
+ public:
+  explicit QuantizationKernel(const Node& node) : op_(node.op) {}
+
+  std::string name() const override {
+    return op_.as<Quantize>() ? "to bytes" : op_.as<Dequantize>() ? "from bytes" : "add bytes";
+  }
+
+ private:
+  void run_one(const Call& call, Team& team) const override {
+    const View &x = call.in[0], &y = call.out[0];
+    const Quantization first = quantization_at(call, 1);
+    parallel_ranges(team, y.size(), 1, [&](int64_t at, int64_t end) {
+      if (op_.as<Quantize>()) return simd_.quantize(x.as<float>() + at, y.as<uint8_t>() + at, end - at, first);
+      if (op_.as<Dequantize>()) return simd_.dequantize(x.as<uint8_t>() + at, y.as<float>() + at, end - at, first);
+      simd_.add(x.as<uint8_t>() + at, first, call.in[3].as<uint8_t>() + at, quantization_at(call, 4),
+                y.as<uint8_t>() + at, quantization_at(call, 6), end - at);
+    });
+  }
+
+  const IntegerKernels& simd_ = integer_kernels();
+  Op op_;
+};
+
+class FitQuantizationKernel final : public Kernel {
+ public:
+  explicit FitQuantizationKernel(const Node&) {}
+
+  std::string name() const override { return "range"; }
+  Strides input_strides(int) const override { return Strides::kAny; }
+
+ private:
+  void run_one(const Call& call, Team&) const override {
+    float low = 0, high = 0;
+    if (call.in[0].size() > 0) cover(call.in[0], low, high);
+    const float scale = low == high ? 1 : (high - low) / 255, zero = -low;
+    *call.out[0].as<float>() = scale;
+    simd_.quantize(&zero, call.out[1].as<uint8_t>(), 1, {scale});
+  }
+
+  // In the order of the memory, so that a transposed tensor is still one run.
+  void cover(const View& view, float& low, float& high) const {
+    PerAxis order, shape, strides;
+    std::iota(order.begin(), order.end(), 0);
+    std::sort(order.begin(), order.begin() + view.rank(),
+              [&](auto a, auto b) { return view.strides[a] > view.strides[b]; });
+    for (int axis = 0; axis < view.rank(); ++axis) {
+      shape[axis] = view.shape[order[axis]];
+      strides[axis] = view.strides[order[axis]];
+    }
+    RowWalk walk({}, {view.dtype, view.data, Ints(shape).first(view.rank()), Ints(strides).first(view.rank())});
+    const int64_t run = walk.step(0) == 1 ? walk.length() : 1;
+    for (int64_t row = 0; row < walk.rows(); ++row, walk.next()) {
+      for (int64_t i = 0; i < walk.length(); i += run) {
+        simd_.cover(view.as<float>() + walk.offset(0) + i * walk.step(0), run, low, high);
+      }
+    }
+  }
+
+  const IntegerKernels& simd_ = integer_kernels();
+};
+
+bool takes(const Node& node) {
+  if (!node.op.as<Quantize>() && !node.op.as<Dequantize>()) return node.op.as<QuantizedAdd>() != nullptr;
+  const Type &scale = node.inputs[1]->type, &zero = node.inputs[2]->type;
+  return scale.dtype == DType::kFloat32 && is_byte_integer(zero.dtype) && scale.rank() == 0 && zero.rank() == 0;
+}
+
+}  // namespace
+
+const KernelFamily kQuantization{takes, compile_as<QuantizationKernel>};
+const KernelFamily kFitQuantization{is_float32<FitQuantization>, compile_as<FitQuantizationKernel>};
+
+}  // namespace cameo::cpu

@@ -1,0 +1,209 @@
+#include "engine/executors/plugins/plugin_executor.h"
+
+#include <algorithm>
+
+#include "engine/executors/plugins/custom_op.h"
+#include "ops/fail.h"
+#include "ops/primitives/movement.h"
+#include "ops/primitives/views.h"
+
+namespace cameo {
+namespace {
+
+// From [M, C, kernel...] to [M, kernel..., C].
+std::vector<int> filter_order(int rank) {
+  std::vector<int> order = identity_order(rank);
+  std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+  return order;
+}
+
+void add_operands(const Node& node, ShownNode& shown) {
+  for (int i = 0; i < node.inputs.size(); ++i) {
+    const Type& type = node.inputs[i]->type;
+    if (is_filter(node, i)) {
+      const Transpose reorder{filter_order(type.rank())};
+      const Tensor elements = shown_elements(*node.inputs[i]);
+      shown.add_input({type.dtype, permuted(type.shape, reorder.order)},
+                      elements ? run_op(reorder, {elements})[0] : elements);
+    } else {
+      shown.add_input(type, shown_elements(*node.inputs[i]));
+    }
+  }
+  for (const Value* output : node.outputs) shown.add_output(output->type);
+}
+
+// The types that plugin.h names.
+bool is_offered(const Value* value) {
+  const DType dtype = value->type.dtype;
+  return value->type.ranked && dtype > DType::kUndefined && dtype <= DType::kBfloat16 && is_plain(dtype);
+}
+
+// The only copy, unless the host needs one too.
+std::shared_ptr<const Tensor> hold_on(const Device& device, Constant& constant, bool as_filter) {
+  const std::vector<int> order = as_filter ? filter_order(std::ssize(constant.shape())) : std::vector<int>();
+  const auto reorder = [](const Tensor& tensor, const std::vector<int>& axes) {
+    return axes.empty() ? tensor : run_op(Transpose{axes}, {tensor})[0];
+  };
+  return constant.packed<Tensor>(
+      (as_filter ? "filter on " : "on ") + device.name(),
+      [&](const Tensor& elements) { return device.upload(reorder(elements, order)); },
+      [&device, order, reorder](const Tensor& held) { return reorder(device.download(held), inverse_order(order)); });
+}
+
+class TransferKernel final : public Kernel {
+ public:
+  TransferKernel(const Device& device, bool uploads) : device_(device), uploads_(uploads) {}
+
+  std::string name() const override { return uploads_ ? "upload" : "download"; }
+
+ private:
+  void run_one(const Call& call, Team&) const override {
+    const View &from = call.in[0], &to = call.out[0];
+    const size_t bytes = to.size() * size_of(to.dtype);
+    uploads_ ? device_.upload(to.data, from.data, bytes) : device_.download(to.data, from.data, bytes);
+  }
+
+  const Device& device_;
+  bool uploads_;
+};
+
+// The arrays that the calls of one run point into.
+struct CallStorage {
+  std::vector<cameo_tensor> tensors;
+  std::vector<int64_t> sizes;
+};
+
+class PluginKernel final : public Kernel {
+ public:
+  PluginKernel(const Device& device, const Node& node, cameo_precision precision) : op_(*public_op(node)) {
+    ShownNode shown(op_, precision);
+    add_operands(node, shown);
+    cameo_bid bid{};
+    if (std::string why_not; !device.bid(shown, bid, why_not)) {
+      fail(ErrorCode::kInternal, "device '{}' declines what it took before: {}", device.name(), why_not);
+    }
+    strides_ = bid.takes_strides || node.op.as<Copy>() || node.op.as<Concat>() ? Strides::kAny : Strides::kDense;
+    scratch_bytes_ = shown.size_named(bid.scratch_bytes);
+    handle_ = device.compile(shown);
+
+    constants_.resize(node.inputs.size());
+    for (int i = 0; i < node.inputs.size(); ++i) {
+      if (!node.inputs[i]->constant) continue;
+      Held& held = constants_[i];
+      held.tensor = hold_on(device, *node.inputs[i]->constant, is_filter(node, i));
+      held.view = view_of(*held.tensor, held.strides);
+    }
+  }
+
+  std::string name() const override { return op_.name; }
+  Strides input_strides(int input) const override { return constants_[input].tensor ? Strides::kPacked : strides_; }
+  Strides output_strides() const override { return strides_; }
+  Dim scratch_bytes(int) const override { return scratch_bytes_; }
+
+  size_t tensor_count(const Call& call) const { return call.in.size() + op_.gaps.size() + call.out.size(); }
+  size_t size_count() const { return op_.sizes.size(); }
+
+  // The storage must have room for those counts.
+  cameo_call show(const Call& call, CallStorage& storage) const {
+    const size_t first = storage.tensors.size(), first_size = storage.sizes.size();
+    for (size_t i = 0; i < call.in.size(); ++i) {
+      while (op_.leaves_out(storage.tensors.size() - first)) storage.tensors.emplace_back();
+      storage.tensors.push_back(cameo::show(constants_[i].tensor ? constants_[i].view : call.in[i]));
+    }
+    const size_t inputs = storage.tensors.size() - first;
+    for (const View& output : call.out) storage.tensors.push_back(cameo::show(output));
+    for (const Dim& size : op_.sizes) storage.sizes.push_back(size.evaluate(call.symbols));
+    const cameo_tensor* tensors = storage.tensors.data() + first;
+    return {handle_.get(), tensors,     inputs, tensors + inputs, call.out.size(), storage.sizes.data() + first_size,
+            size_count(),  call.scratch};
+  }
+
+ private:
+  struct Held {
+    std::shared_ptr<const Tensor> tensor;
+    PerAxis strides;
+    View view;
+  };
+
+  void run_one(const Call&, Team&) const override {
+    fail(ErrorCode::kInternal, "a device's steps run only as a segment");
+  }
+
+  PublicOp op_;
+  Strides strides_;
+  Dim scratch_bytes_;
+  std::shared_ptr<void> handle_;
+  std::vector<Held> constants_;  // by input
+};
+
+const PluginKernel& as_plugin_kernel(const Kernel* kernel) { return *static_cast<const PluginKernel*>(kernel); }
+
+}  // namespace
+
+DeviceExecutor::Bid PluginExecutor::bid(const Node& node) const {
+  for (const Values* values : {&node.inputs, &node.outputs}) {
+    const auto odd = std::ranges::find_if_not(*values, is_offered);
+    if (odd != values->end()) return {fmt::format("devices are not offered {}", name_of((*odd)->type.dtype))};
+  }
+  if (node.op.form() == Op::Form::kView || node.op.as<Concat>()) {
+    Value value{.type = node.outputs[0]->type};
+    Bid copying = bid({Copy{}, {&value}, {&value}});
+    if (!copying.why_not.empty() || !node.op.as<Concat>()) return copying;
+  }
+  const std::optional<PublicOp> op = node.binds_symbols ? std::nullopt : public_op(node);
+  if (!op) return {fmt::format("devices are not offered this {}", node.op.name())};
+
+  ShownNode shown(*op, precision_);
+  add_operands(node, shown);
+  cameo_bid answer{};
+  Bid result;
+  if (device_.bid(shown, answer, result.why_not)) result.cost = answer.cost;
+  return result;
+}
+
+Kernels PluginExecutor::compile(std::span<const Node* const> nodes) const {
+  Kernels kernels;
+  for (const Node* node : nodes) {
+    if (node->op.as<Upload>() || node->op.as<Download>()) {
+      kernels.push_back(std::make_unique<TransferKernel>(device_, node->op.as<Upload>() != nullptr));
+      continue;
+    }
+    try {
+      kernels.push_back(std::make_unique<PluginKernel>(device_, *node, precision_));
+    } catch (const Error& error) {
+      throw node->origin.empty() ? error : error.within(node->origin);
+    }
+  }
+  return kernels;
+}
+
+void PluginExecutor::run(std::span<Segment> segments) const {
+  size_t call_count = 0, tensor_count = 0, size_count = 0;
+  for (const Segment& segment : segments) {
+    call_count += segment.calls.size();
+    for (const auto& [kernel, call] : segment.calls) {
+      tensor_count += as_plugin_kernel(kernel).tensor_count(call);
+      size_count += as_plugin_kernel(kernel).size_count();
+    }
+  }
+  if (call_count == 0) return;
+  CallStorage storage;
+  storage.tensors.reserve(tensor_count);
+  storage.sizes.reserve(size_count);
+  std::vector<cameo_call> calls;
+  calls.reserve(call_count);
+
+  std::vector<cameo_job> shown;
+  for (const Segment& segment : segments) {
+    shown.push_back({calls.data() + calls.size(), segment.calls.size()});
+    for (const auto& [kernel, call] : segment.calls) calls.push_back(as_plugin_kernel(kernel).show(call, storage));
+  }
+  device_.run(shown);
+  for (size_t i = 0; i < segments.size(); ++i) {
+    if (shown[i].status == CAMEO_OK || segments[i].calls.empty()) continue;
+    segments[i].error = std::make_exception_ptr(device_.error(shown[i].status, shown[i].message));
+    segments[i].failed_call = std::min(shown[i].failed_call, segments[i].calls.size() - 1);
+  }
+}
+
+}  // namespace cameo

@@ -1,9 +1,0 @@
-#pragma once
-
-#include "engine/onnx/operation.h"
-
-namespace cameo::onnx {
-
-Exprs group_query_attention(const Operation& node);
-
-}  // namespace cameo::onnx

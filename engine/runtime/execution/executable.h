@@ -1,0 +1,50 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "engine/runtime/execution/frame.h"
+#include "engine/runtime/execution/plan_cache.h"
+
+namespace cameo {
+
+// One compiled plan, with the inner_plans of its control flow and a pool of frames.
+class Executable {
+ public:
+  // The plan caches of its control flow get the same options.
+  Executable(CompiledGraph compiled, const CompileOptions& options);
+
+  const Plan& plan() const { return plan_; }
+  const Schedule& schedule() const { return schedule_; }
+  const std::vector<std::string>& near_misses() const { return near_misses_; }
+
+  // Null if the inputs do not fit this plan. Throws if they are wrong for any.
+  std::unique_ptr<Frame> bind(std::span<const Tensor* const> inputs) const;
+
+  struct Runner {
+    Invocation* invocation;
+    std::unique_ptr<Frame> frame;
+  };
+
+  // Takes the runners through the steps together. One that fails, expires or is cancelled drops out alone.
+  void run(std::span<Runner> runners, RunContext& context) const;
+
+  // For when no other plan will be compiled that could share them.
+  void forget_constants() { constants_.clear(); }
+
+ private:
+  void run_kernel(int index, std::span<Runner> runners, RunContext& context) const;
+  void run_on_device(int first, int end, std::span<Runner> runners) const;
+  void run_on_tensors(int index, std::span<Runner> runners, RunContext& context) const;
+  void release(std::unique_ptr<Frame> frame) const;
+
+  std::vector<std::string> near_misses_;
+  std::vector<ConstantPtr> constants_;  // kept alive, so that later plans find their packed forms
+  Plan plan_;
+  Schedule schedule_;
+  std::unordered_map<const Subgraph*, std::unique_ptr<PlanCache>> inner_plans_;
+
+  mutable std::mutex mutex_;
+  mutable std::vector<std::unique_ptr<Frame>> idle_frames_;
+};
+
+}  // namespace cameo

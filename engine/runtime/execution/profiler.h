@@ -1,0 +1,32 @@
+#pragma once
+
+#include <chrono>
+#include <unordered_map>
+
+#include "cameo/report.h"
+#include "engine/compiler/plan/plan.h"
+
+namespace cameo {
+
+// Sizes that are bound only while running are reported as 0.
+PlanReport report_plan(const Plan& plan, Ints symbols);
+
+// Adds up the time and work of each step that runs, within control flow too.
+class Profiler {
+ public:
+  void start_step() { start_ = std::chrono::steady_clock::now(); }
+  void finish_step(const Step& step, Ints symbols);
+
+  void finish_run();
+
+  // In the order in which they first ran, each as in its quickest run: other work on the machine only ever adds time.
+  const std::vector<StepReport>& steps() const { return quickest_; }
+
+ private:
+  std::chrono::steady_clock::time_point start_;
+  std::vector<StepReport> totals_;  // of this run
+  std::vector<StepReport> quickest_;
+  std::unordered_map<const Step*, size_t> positions_;
+};
+
+}  // namespace cameo
