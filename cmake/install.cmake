@@ -7,6 +7,14 @@ set_target_properties(cameo PROPERTIES INSTALL_RPATH "$ORIGIN/../lib/cameo" INST
                                        BUILD_WITH_INSTALL_RPATH ON)
 target_link_options(cameo PRIVATE LINKER:--disable-new-dtags)
 
+# Otherwise CMake pads a plug-in's RUNPATH with empty entries until it is installed, and the loader reads each of those
+# as the working directory.
+foreach(plugin IN ITEMS cameo_opencl cameo_cuda)
+  if(TARGET ${plugin})
+    set_target_properties(${plugin} PROPERTIES BUILD_WITH_INSTALL_RPATH ON)
+  endif()
+endforeach()
+
 install(TARGETS cameo RUNTIME_DEPENDENCY_SET needed COMPONENT runtime)
 install(FILES deploy/cameo.service DESTINATION lib/systemd/system COMPONENT runtime)
 install(DIRECTORY docs/ DESTINATION share/doc/cameo COMPONENT runtime)

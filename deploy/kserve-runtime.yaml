@@ -16,6 +16,10 @@ spec:
       image: cameo:0.1.0  # as you have pushed it
       command: [cameo, serve]
       args: [/mnt/models, --host=0.0.0.0, --http-port=8080, --grpc-port=9000]
+      # KServe's default probe only connects, so it would not notice a server that is draining or lacks a model.
+      readinessProbe:
+        httpGet: {port: 8080, path: /v2/health/ready}
+        periodSeconds: 5
       resources:
         requests: {cpu: "1", memory: 2Gi}
         limits: {cpu: "1", memory: 2Gi}

@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
+import yaml
 
 CHART = Path(__file__).parents[2] / "deploy/helm/cameo"
 
@@ -51,6 +52,30 @@ def kubeconfig(tmp_path_factory):
             time.sleep(1)
         run(*kubectl, "label", "namespace", "default", "pod-security.kubernetes.io/warn=restricted")
         yield folder / "config"
+
+
+def deployment_with(values):
+    manifests = run("helm", "template", CHART, "--set", f"models.volume.emptyDir.medium=Memory,{values}")
+    return next(manifest for manifest in yaml.safe_load_all(manifests) if manifest["kind"] == "Deployment")["spec"]
+
+
+@pytest.mark.parametrize(
+    ("values", "surge", "unavailable"),
+    [
+        ("gpu.enabled=false", 1, 0),
+        ("gpu.enabled=true", 0, 1),
+        ("gpu.enabled=true,rollingUpdate.maxSurge=2,rollingUpdate.maxUnavailable=0", 2, 0),
+    ],
+)
+def test_a_rollout_needs_no_spare_gpu(values, surge, unavailable):
+    assert deployment_with(values)["strategy"]["rollingUpdate"] == {"maxSurge": surge, "maxUnavailable": unavailable}
+
+
+def test_the_container_takes_variables_and_its_volume_is_walked_once():
+    pod = deployment_with("env[0].name=A,env[0].value=b: c,envFrom[0].secretRef.name=d")["template"]["spec"]
+    assert pod["containers"][0]["env"] == [{"name": "A", "value": "b: c"}]
+    assert pod["containers"][0]["envFrom"] == [{"secretRef": {"name": "d"}}]
+    assert pod["securityContext"]["fsGroupChangePolicy"] == "OnRootMismatch"
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,11 @@ replicas: 2
 # More flags for `cameo serve`.
 args: []
 
+# More environment variables for cameo's container, in Kubernetes' own form, such as
+# [{name: LD_LIBRARY_PATH, value: /usr/local/nvidia/lib64}] and [{secretRef: {name: settings}}].
+env: []
+envFrom: []
+
 # cameo takes its threads from the CPU limit, and its memory limit from the container's.
 resources:
   requests: {cpu: "2", memory: 2Gi}
@@ -49,6 +54,12 @@ draining:
   # Then it has this long for the requests that it has accepted.
   timeoutSeconds: 30
 
+# This is the Deployment's rollingUpdate. By default a new pod starts before an old one stops: {maxSurge: 1,
+# maxUnavailable: 0}. With gpu.enabled an old pod stops first, since the new one may need its GPU: {maxSurge: 0,
+# maxUnavailable: 1}. A single replica is then down during an update.
+rollingUpdate: {}
+
+# This is the disruption budget: how many pods Kubernetes may evict at a time, as when it drains a node.
 maxUnavailable: 1
 
 autoscaling:

@@ -13,7 +13,10 @@ allowPrivilegeEscalation: false
 capabilities: {drop: [ALL]}
 {{- end }}
 
-{{/* Takes the values and a path. The kubelet has no certificate, so under mutual TLS it can only knock. */}}
+{{/*
+Takes the values and a path. The kubelet has no certificate, so under mutual TLS it can only connect. That is enough to
+tell that the models have loaded, because the port opens only then.
+*/}}
 {{- define "cameo.probe" -}}
 {{- $tls := (first .).tls -}}
 {{- if and $tls.secretName $tls.mutual -}}

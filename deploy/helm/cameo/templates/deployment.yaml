@@ -16,7 +16,13 @@ spec:
   replicas: {{ .Values.replicas }}
   {{- end }}
   strategy:
+    {{- if .Values.rollingUpdate }}
+    rollingUpdate: {{ toJson .Values.rollingUpdate }}
+    {{- else if .Values.gpu.enabled }}
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
+    {{- else }}
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
+    {{- end }}
   selector:
     matchLabels: {{- include "cameo.labels" . | nindent 6 }}
   template:
@@ -39,6 +45,7 @@ spec:
         runAsNonRoot: true
         runAsUser: 65532
         fsGroup: 65532
+        fsGroupChangePolicy: OnRootMismatch
         seccompProfile: {type: RuntimeDefault}
       {{- if $sync.source }}
       initContainers:
@@ -71,6 +78,8 @@ spec:
             {{- range .Values.args }}
             - {{ quote . }}
             {{- end }}
+          env: {{ toJson .Values.env }}
+          envFrom: {{ toJson .Values.envFrom }}
           ports:
             - {name: http, containerPort: 8000}
             - {name: grpc, containerPort: 8001}
