@@ -12,9 +12,11 @@ bool is_repository(const std::string& path) {
   return std::filesystem::is_directory(path, unreadable) && !find_models({path}).empty();
 }
 
-std::vector<ModelCheck> check_repository(Engine& engine, const std::string& path, const ModelOptions& options) {
+std::vector<ModelCheck> check_repository(Engine& engine, const std::string& path, const ModelOptions& options,
+                                         const std::string& config_name) {
   Scheduler scheduler(engine);
-  Repository repository({.paths = {path}, .defaults = {.engine = options}}, engine, scheduler);
+  Repository repository({.paths = {path}, .config_name = config_name, .defaults = {.engine = options}}, engine,
+                        scheduler);
   std::vector<ModelCheck> checks;
   for (const auto& [name, source] : find_models({path})) {
     ModelCheck& check = checks.emplace_back(ModelCheck{name});

@@ -17,6 +17,7 @@ struct ModelCheck {
 bool is_repository(const std::string& path);
 
 // Loads each model as the server would, one at a time.
-std::vector<ModelCheck> check_repository(Engine& engine, const std::string& path, const ModelOptions& options);
+std::vector<ModelCheck> check_repository(Engine& engine, const std::string& path, const ModelOptions& options,
+                                         const std::string& config_name);
 
 }  // namespace cameo::server

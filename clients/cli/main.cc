@@ -154,6 +154,7 @@ void add_check_command(CLI::App& app) {
                                 "cameo check model.onnx", [](const CheckOptions& given) {
                                   if (!check(given)) throw CLI::RuntimeError(kFailure);
                                 });
+  add_config_name_flag(command, options.config_name);
   add_json_flag(command, options.json);
   add_load_flags(command, options.load);
 }

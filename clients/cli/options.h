@@ -93,6 +93,7 @@ struct CompareOptions {
 
 struct CheckOptions {
   LoadOptions load;
+  std::string config_name;
   bool json = false;
 };
 

@@ -28,9 +28,10 @@ Verdict check_file(Engine& engine, const LoadOptions& options) {
   }
 }
 
-std::vector<Verdict> check_repository(Engine& engine, const LoadOptions& options) {
+std::vector<Verdict> check_repository(Engine& engine, const CheckOptions& options) {
   std::vector<Verdict> verdicts;
-  for (const server::ModelCheck& model : server::check_repository(engine, options.path, options.model)) {
+  for (const server::ModelCheck& model :
+       server::check_repository(engine, options.load.path, options.load.model, options.config_name)) {
     verdicts.push_back({model.name, model.problem, model.warnings});
   }
   return verdicts;
@@ -41,7 +42,7 @@ std::vector<Verdict> check_repository(Engine& engine, const LoadOptions& options
 bool check(const CheckOptions& options) {
   Engine engine(options.load.threads);
   const std::vector<Verdict> verdicts = server::is_repository(options.load.path)
-                                            ? check_repository(engine, options.load)
+                                            ? check_repository(engine, options)
                                             : std::vector{check_file(engine, options.load)};
   const bool ok = std::ranges::all_of(verdicts, &Verdict::ok);
 

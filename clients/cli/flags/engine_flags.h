@@ -53,4 +53,14 @@ inline void add_engine_flags(CLI::App& command, int& threads, ModelOptions& opti
       "--no-optimize", [&options] { options.optimize = false; }, "No rewrites beyond what running needs");
 }
 
+inline CLI::Option* add_config_name_flag(CLI::App& command, std::string& config_name) {
+  return command.add_option("--model-config-name", config_name, "Prefer configs/NAME.pbtxt to config.pbtxt")
+      ->option_text("NAME")
+      ->check([](const std::string& name) {
+        // The parser takes the next argument for a value that is left empty.
+        const bool is_name = !name.empty() && !name.starts_with('-') && name.find('/') == std::string::npos;
+        return is_name ? "" : "expected the NAME of a file configs/NAME.pbtxt";
+      });
+}
+
 }  // namespace cameo::cli

@@ -43,6 +43,8 @@ class Section {
     return command_.add_option(name, value, help)->option_text(kind)->group(heading_);
   }
 
+  void config_name(std::string& name) { add_config_name_flag(command_, name)->group(heading_); }
+
   void list(const std::string& name, std::vector<std::string>& values, const std::string& kind,
             const std::string& help) {
     command_.add_option(name, values, help)->allow_extra_args(false)->option_text(kind)->group(heading_);
@@ -112,12 +114,7 @@ void add_model_flags(Section section, Flags& flags) {
                  "MODE", "none: load all, once (the default); explicit: as clients ask; poll: follow the files");
   section.list("--load-model", models.startup_models, "NAME", "Load at the start, in explicit mode; * is all");
   section.seconds("--repository-poll-secs", models.poll_interval, "Default: 15; 0 is never", 0);
-  section.text("--model-config-name", models.config_name, "NAME", "Prefer configs/NAME.pbtxt to config.pbtxt")
-      ->check([](const std::string& name) {
-        // The parser takes the next argument for a value that is left empty.
-        const bool is_name = !name.empty() && !name.starts_with('-') && name.find('/') == std::string::npos;
-        return is_name ? "" : "expected the NAME of a file configs/NAME.pbtxt";
-      });
+  section.config_name(models.config_name);
   section.flag("--load-on-demand", models.load_on_demand, "Load on first use, and evict the least recently used");
   section.number("--model-load-thread-count", models.load_threads, 0, kMostThreads, "Loads at a time; default 4");
   section.number("--model-load-retry-count", models.load_retries, 0, kMost, "More tries after a failure; default 0");

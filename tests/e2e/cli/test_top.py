@@ -23,8 +23,9 @@ def test_top_names_the_best_scores(cameo, save_model, tmp_path, metadata):
     }
 
 
-def test_labels_must_match_the_scores(cameo, digits, tmp_path):
-    (tmp_path / "labels.txt").write_text("odd\neven\n")
+@pytest.mark.parametrize("count", [0, 2, 9, 11])
+def test_labels_must_match_the_scores(cameo, digits, tmp_path, count):
+    (tmp_path / "labels.txt").write_text("".join(f"class {i}\n" for i in range(count)))
     job = ["run", digits / "model.onnx", "-i", digits / "seven.json", "--top=1"]
     assert cameo(*job).stdout.splitlines()[1].split()[:3] == ["probabilities", "0", "7"]
-    assert "has 2 labels" in cameo(*job, "--labels", tmp_path / "labels.txt", status=1).stderr
+    assert f"has {count} labels" in cameo(*job, "--labels", tmp_path / "labels.txt", status=1).stderr

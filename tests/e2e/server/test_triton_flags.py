@@ -280,3 +280,9 @@ def test_a_call_that_outlasts_the_grace_is_ended(serve, repository):
     repository.add("count", toy_models.COUNT)
     server = serve(repository, "--grpc-max-connection-age=500", "--grpc-max-connection-age-grace=100")
     assert server.start("count", toy_models.FOREVER).exception(PATIENCE).code() == grpc.StatusCode.UNAVAILABLE
+
+
+def test_check_reads_the_config_that_it_is_given(cameo, models):
+    models.write("m/configs/broken.pbtxt", "no_such_field: 1")
+    cameo("check", models, "--model-config-name=absent")
+    assert "no_such_field" in cameo("check", models, "--model-config-name=broken", status=1).stdout
