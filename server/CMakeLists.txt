@@ -11,9 +11,9 @@ cameo_layer()
 target_link_libraries(
   cameo_server
   PUBLIC cameo_server_internals cameo_ops_internals cameo_engine fmt::fmt
-  PRIVATE cameo_proto absl::strings absl::synchronization Boost::headers gRPC::grpc++ gRPC::grpc++_reflection OpenSSL::SSL
+  PRIVATE cameo_proto absl::strings absl::synchronization Boost::headers gRPC::grpc++ OpenSSL::SSL
           prometheus-cpp::core spdlog::spdlog ZLIB::ZLIB)
 
 # These wait on disks and sockets. Only the path of a request through the rest repays -O2's compile time.
 file(GLOB unhurried check.cc operations.cc server.cc http/operation_codec.cc metrics/prometheus.cc repository/*.cc)
-set_source_files_properties(${unhurried} PROPERTIES COMPILE_OPTIONS -O1)
+set_source_files_properties(${unhurried} grpc/standard_services.cc http/url.cc PROPERTIES COMPILE_OPTIONS -O1)

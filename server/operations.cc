@@ -21,7 +21,7 @@ void server_ready(Service& service, const ServerReadyRequest&, ServerReadyRespon
 }
 
 void model_ready(Service& service, const ModelReadyRequest& request, ModelReadyResponse& reply) {
-  reply.set_ready(service.admission().is_open() && service.repository().is_ready(request.name(), request.version()));
+  reply.set_ready(!service.is_stopping() && service.repository().is_ready(request.name(), request.version()));
 }
 
 void server_metadata(Service& service, const ServerMetadataRequest&, ServerMetadataResponse& reply) {

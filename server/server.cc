@@ -1,6 +1,6 @@
 #include "server/server.h"
 
-#include <malloc.h>
+#include <absl/cleanup/cleanup.h>
 #include <pthread.h>
 #include <sys/resource.h>
 #include <unistd.h>
@@ -13,14 +13,17 @@
 #include <vector>
 
 #include "server/diagnostics/errors.h"
-#include "server/diagnostics/log.h"
 #include "server/grpc/server.h"
 #include "server/http/routes.h"
 #include "server/http/server.h"
+#include "server/logging/log.h"
+#include "server/memory/memory_watch.h"
 #include "server/service.h"
 
 namespace cameo::server {
 namespace {
+
+using namespace std::chrono_literals;
 
 // SIGTERM and SIGINT, as something to wait for.
 class StopSignal {
@@ -58,17 +61,10 @@ void allow_many_files() {
   setrlimit(RLIMIT_NOFILE, &files);
 }
 
-void limit_memory(size_t bytes) {
-  // Past the container's own limit the process is killed, so that one must leave room for what nobody counts: code,
-  // stacks and the buffers of sockets.
-  constexpr size_t kProgramBytes = 32 << 20;
-  const size_t whole = memory_limit();
-  set_memory_limit(bytes > 0 ? bytes : whole - std::min(kProgramBytes + whole / 16, whole / 2));
-
-  // Left to adapt, malloc comes to keep up to 64 MiB of freed tensors for each thread.
-  constexpr int kLargeBytes = 4 << 20;
-  mallopt(M_MMAP_THRESHOLD, kLargeBytes);
-  mallopt(M_TRIM_THRESHOLD, 2 * kLargeBytes);
+// The container's own limit also covers what the kernel holds for the process, such as the buffers of its sockets.
+ServerOptions with_memory_limit(ServerOptions options) {
+  if (options.memory_limit == 0) options.memory_limit = memory_limit() - memory_limit() / 32;
+  return options;
 }
 
 // Closing waits for a load that is under way, and for gRPC's write to a client that has stopped reading. Neither is
@@ -96,28 +92,24 @@ ServedModel summary_of(const Servable& model) {
 class Server {
  public:
   Server(const ServerOptions& options, const std::function<void(const StartupReport&)>& on_started)
-      : options_(options), on_started_(on_started), service_(options) {}
+      : options_(with_memory_limit(options)),
+        on_started_(on_started),
+        memory_(options_.memory_limit),
+        service_(options_) {}
 
   ~Server() {
     service_.repository().stop();
-    {
-      const std::lock_guard lock(mutex_);
-      stopping_ = true;
-    }
+    refuse_to_open_ports();
     for (const auto& front_end : front_ends_) front_end->stop();
+    if (metrics_) metrics_->stop();
   }
 
-  // The ports open while the models load, so that health calls are answered meanwhile.
+  // Only the metrics port opens now. The others open once the first models have loaded, because a probe that only
+  // connects takes an open port for readiness.
   void start() {
-    std::unique_lock lock(mutex_);
-    service_.repository().on_change([this] { show_readiness(); });
-    listen("gRPC", options_.grpc, [&](const Endpoint& endpoint) { return listen_grpc(service_, endpoint); });
-    listen("HTTP", options_.http, [&](const Endpoint& endpoint) {
-      return listen_http(inference_routes(service_), endpoint, options_.limits);
+    metrics_ = listen("metrics", options_.metrics, [&](const Endpoint& endpoint) {
+      return listen_http(metrics_routes(service_), endpoint, options_.limits);
     });
-    listen("metrics", options_.metrics,
-           [&](const Endpoint& endpoint) { return listen_http(metrics_routes(service_), endpoint, options_.limits); });
-    lock.unlock();
     service_.repository().start([this](const std::vector<Error>& errors) { on_loaded(errors); });
   }
 
@@ -132,12 +124,26 @@ class Server {
     });
   }
 
-  // Refuses new requests, and waits for the replies to the others.
+  // Turns readiness off, tells the clients to go elsewhere, and answers every request that has been sent meanwhile.
   void drain() {
-    service_.admission().close();
-    show_readiness();
+    constexpr Seconds kLongestGrace = 5s;
+    refuse_to_open_ports();
+    const Time now = Clock::now();
+    const Time deadline = after(now, options_.exit_timeout);
+    const Time grace_end = after(now, std::min(options_.exit_timeout / 2, kLongestGrace));
+    for (const auto& front_end : front_ends_) front_end->start_draining(grace_end);
     log(Level::kInfo, "stopping");
-    const bool is_empty = service_.admission().wait_until_empty(after(Clock::now(), options_.exit_timeout));
+
+    const auto wait_until_drained = [&] {
+      const auto is_drained = [&] {
+        return std::ranges::all_of(front_ends_, &FrontEnd::is_drained) && service_.admission().is_empty();
+      };
+      while (!is_drained() && Clock::now() < deadline) std::this_thread::sleep_for(5ms);
+    };
+    wait_until_drained();
+    for (const auto& front_end : front_ends_) front_end->stop_listening();
+    wait_until_drained();
+    const bool is_empty = service_.admission().is_empty();
 
     const std::lock_guard lock(mutex_);
     if (failure_) throw Error(*failure_);
@@ -147,45 +153,64 @@ class Server {
   }
 
  private:
+  // Returns null if the port is switched off.
   template <typename Listen>
-  void listen(std::string_view protocol, Endpoint& endpoint, const Listen& open) {
-    if (!endpoint.enabled) return;
+  std::unique_ptr<FrontEnd> listen(std::string_view protocol, Endpoint& endpoint, const Listen& open) {
+    if (!endpoint.enabled) return nullptr;
     if (endpoint.threads == 0) endpoint.threads = (service_.threads() + 3) / 4;
-    endpoint.port = front_ends_.emplace_back(open(endpoint))->port();
+    std::unique_ptr<FrontEnd> front_end = open(endpoint);
+    endpoint.port = front_end->port();
     log(Level::kInfo, "listening",
         {{"protocol", protocol}, {"host", endpoint.host}, {"port", std::to_string(endpoint.port)}});
+    return front_end;
+  }
+
+  void open_ports() {
+    const auto add = [&](std::unique_ptr<FrontEnd> front_end) {
+      if (front_end) front_ends_.push_back(std::move(front_end));
+    };
+    add(listen("gRPC", options_.grpc,
+               [&](const Endpoint& endpoint) { return listen_grpc(service_, memory_, endpoint); }));
+    add(listen("HTTP", options_.http, [&](const Endpoint& endpoint) {
+      return listen_http(inference_routes(service_), endpoint, options_.limits);
+    }));
+  }
+
+  // After this call no other thread changes the list of front ends.
+  void refuse_to_open_ports() {
+    const std::lock_guard lock(mutex_);
+    service_.mark_stopping();
   }
 
   void on_loaded(const std::vector<Error>& errors) {
-    if (!errors.empty() && options_.exit_on_error) {
+    {
       const std::lock_guard lock(mutex_);
-      failure_.emplace(
-          errors.front().code(),
-          fmt::format("{}\nTo serve the other models anyway, pass --exit-on-error=false.", errors.front().what()));
-      return StopSignal::raise();
+      if (service_.is_stopping()) return;
+      if (!errors.empty() && options_.exit_on_error) {
+        failure_.emplace(
+            errors.front().code(),
+            fmt::format("{}\nTo serve the other models anyway, pass --exit-on-error=false.", errors.front().what()));
+      } else {
+        service_.mark_started();
+        failure_ = attempt([&] { open_ports(); });
+      }
+      if (failure_) return StopSignal::raise();
     }
-    service_.mark_started();
-    show_readiness();
     log(Level::kInfo, "started");
     StartupReport report{options_};
     for (const ServablePtr& model : service_.repository().catalog().all()) report.models.push_back(summary_of(*model));
     attempt([&] { on_started_(report); });  // a closed pipe is no reason to stop serving
   }
 
-  void show_readiness() {
-    const std::lock_guard lock(mutex_);
-    if (stopping_) return;
-    for (const auto& front_end : front_ends_) front_end->show_ready(service_.is_ready());
-  }
-
   ServerOptions options_;
   const std::function<void(const StartupReport&)>& on_started_;
   std::atomic<bool> polling_ = false;
   std::mutex mutex_;
-  bool stopping_ = false;
   std::optional<Error> failure_;
-  std::vector<std::unique_ptr<FrontEnd>> front_ends_;
-  Service service_;  // last, because its threads use the rest until they end
+  MemoryWatch memory_;
+  std::unique_ptr<FrontEnd> metrics_;
+  std::vector<std::unique_ptr<FrontEnd>> front_ends_;  // These are the ports for inference.
+  Service service_;                                    // last, because its threads use the rest until they end
 };
 
 }  // namespace
@@ -193,8 +218,8 @@ class Server {
 void serve(const ServerOptions& options, const std::function<void(const StartupReport&)>& on_started) {
   const StopSignal stop;
   start_logging(options.log);
+  const absl::Cleanup last_words = flush_log;
   allow_many_files();
-  limit_memory(options.memory_limit);
 
   Server server(options, on_started);
   server.start();

@@ -1,13 +1,26 @@
 #include "server/service.h"
 
 #include "server/diagnostics/errors.h"
-#include "server/diagnostics/log.h"
+#include "server/logging/log.h"
+#include "server/memory/eviction.h"
+#include "server/text/text.h"
 
 namespace cameo::server {
 namespace {
 
 // About a millisecond of JSON.
 constexpr size_t kFewBytes = 128 << 10;
+
+// Nothing counts a request that was not admitted, and its refusal may wait long for the client to read it.
+void shrink_refused(Inference& inference) {
+  constexpr size_t kLongestId = 4096;
+  inference.error = Error(inference.error->code(), printable(inference.error->what()));
+  if (inference.id.size() > kLongestId) inference.id = printable(inference.id);
+  inference.id.shrink_to_fit();
+  inference.bare_input = {};
+  inference.inputs = std::vector<NamedTensor>();
+  inference.requested = std::vector<RequestedOutput>();
+}
 
 void log_outcome(const Inference& inference) {
   const Level level = inference.error ? Level::kWarning : Level::kVerbose;
@@ -30,10 +43,14 @@ Service::Service(const ServerOptions& options)
       engine_(options.threads),
       helpers_(engine_.threads()),
       scheduler_(engine_),
-      repository_(options.repository, engine_, scheduler_) {}
+      repository_(options.repository, engine_, scheduler_) {
+  if (options.repository.load_on_demand) set_evictor([this] { return repository_.evict_one(""); });
+}
+
+Service::~Service() { set_evictor(nullptr); }
 
 bool Service::is_ready() const {
-  return started_ && admission_.is_open() && (!options_.strict_readiness || repository_.is_complete());
+  return started_ && !stopping_ && (!options_.strict_readiness || repository_.is_complete());
 }
 
 void Service::convert(size_t bytes, std::function<void()> task) {
@@ -55,9 +72,12 @@ void Service::infer(const InferencePtr& inference, const std::function<void()>& 
     for (const RequestedOutput& output : inference->requested) {
       if (output.shared) naming("output", output.name, [&] { shared_memory_.check(*output.shared); });
     }
-    admission_.admit(*inference);
+    with_eviction([&] { admission_.admit(*inference); });
   });
-  if (inference->error) return finish();
+  if (inference->error) {
+    shrink_refused(*inference);
+    return finish();
+  }
   repository_.submit(inference, finish);
 }
 

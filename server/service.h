@@ -16,6 +16,7 @@ namespace cameo::server {
 class Service {
  public:
   explicit Service(const ServerOptions& options);
+  ~Service();
 
   const ServerOptions& options() const { return options_; }
   int threads() const { return engine_.threads(); }
@@ -27,6 +28,11 @@ class Service {
 
   void mark_started() { started_ = true; }
   bool has_started() const { return started_; }
+
+  // A server that is stopping is not ready, but still serves whatever reaches it.
+  void mark_stopping() { stopping_ = true; }
+  bool is_stopping() const { return stopping_; }
+
   bool is_ready() const;
 
   // Runs `task` at once if it has few bytes to convert, or else on a helper, so that no network thread is held up.
@@ -46,6 +52,7 @@ class Service {
   const ServerOptions& options_;
   const Access access_;
   std::atomic<bool> started_ = false;
+  std::atomic<bool> stopping_ = false;
   SharedMemory shared_memory_;
 
   // Each may use those above it until it is destroyed.

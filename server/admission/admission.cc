@@ -1,15 +1,19 @@
 #include "server/admission/admission.h"
 
-#include "server/diagnostics/errors.h"
-
 namespace cameo::server {
 namespace {
 
 // What a request holds beyond its tensors' elements, which count themselves.
 size_t overhead_of(const Inference& inference) {
-  constexpr size_t kCallBytes = 16 << 10;  // about what the transport keeps for an open call
-  size_t bytes = kCallBytes + inference.id.size();
+  constexpr size_t kRequestBytes = 16 << 10;  // This covers the request's own records and a small reply.
+  constexpr size_t kTensorBytes = 512;        // This covers the record of one input or output, with its shape.
+  size_t bytes = kRequestBytes + inference.id.size() + inference.traceparent.size() + inference.model.size() +
+                 inference.version.size();
+  for (const RequestedOutput& output : inference.requested) {
+    bytes += kTensorBytes + output.name.size() + (output.shared ? output.shared->region.size() : 0);
+  }
   for (const NamedTensor& input : inference.inputs) {
+    bytes += kTensorBytes + input.name.size();
     if (input.tensor.dtype() != DType::kString) continue;
     for (const std::string& text : input.tensor.values<std::string>()) bytes += text.size();
   }
@@ -20,25 +24,8 @@ size_t overhead_of(const Inference& inference) {
 
 void Admission::admit(Inference& inference) {
   inference.overhead = MemoryReservation(overhead_of(inference));
-  {
-    const std::lock_guard lock(mutex_);
-    if (!open_) fail(ErrorCode::kUnavailable, "the server is stopping");
-    ++tickets_;
-  }
-  inference.ticket = std::shared_ptr<void>(nullptr, [this](void*) {
-    const std::lock_guard lock(mutex_);
-    if (--tickets_ == 0) emptied_.notify_all();
-  });
-}
-
-void Admission::close() {
-  const std::lock_guard lock(mutex_);
-  open_ = false;
-}
-
-bool Admission::wait_until_empty(Time deadline) {
-  std::unique_lock lock(mutex_);
-  return emptied_.wait_until(lock, deadline, [this] { return tickets_ == 0; });
+  ++tickets_;
+  inference.ticket = std::shared_ptr<void>(nullptr, [this](void*) { --tickets_; });
 }
 
 }  // namespace cameo::server

@@ -1,29 +1,21 @@
 #pragma once
 
-#include <condition_variable>
-#include <mutex>
+#include <atomic>
 
 #include "server/request/inference.h"
 
 namespace cameo::server {
 
-// The door: counts what comes in against the memory limit, and knows when all that came in has left.
+// Counts each inference against the memory limit, and knows whether any is still waiting for its reply to be sent.
 class Admission {
  public:
   // Gives the inference its ticket, or throws.
   void admit(Inference& inference);
 
-  void close();
-  bool is_open() const { return open_; }
-
-  // False if tickets are still out at the deadline.
-  bool wait_until_empty(Time deadline);
+  bool is_empty() const { return tickets_ == 0; }
 
  private:
-  std::mutex mutex_;
-  std::condition_variable emptied_;
-  std::atomic<bool> open_ = true;
-  size_t tickets_ = 0;
+  std::atomic<size_t> tickets_ = 0;
 };
 
 }  // namespace cameo::server

@@ -1,19 +1,24 @@
 #include "server/grpc/calls.h"
 
+#include <absl/cleanup/cleanup.h>
 #include <google/protobuf/message.h>
 #include <grpcpp/support/proto_buffer_reader.h>
 
+#include <algorithm>
 #include <deque>
 #include <mutex>
 
 #include "server/diagnostics/errors.h"
-#include "server/diagnostics/log.h"
 #include "server/grpc/infer_codec.h"
+#include "server/grpc/parsed_size.h"
+#include "server/logging/log.h"
 #include "server/text/text.h"
 #include "server/transport/deflate.h"
 
 namespace cameo::server {
 namespace {
+
+using namespace std::chrono_literals;
 
 // gRPC shows no progress within a message, so a large one gets extra time at this rate.
 constexpr double kSlowestBytesPerSecond = 1 << 20;
@@ -21,8 +26,14 @@ constexpr double kSlowestBytesPerSecond = 1 << 20;
 // Raw contents are only copied, which is some ten times faster than the conversions that Service has in mind.
 constexpr size_t kCopySpeedup = 10;
 
-// A small message is not counted, because health must answer even when the memory has run out.
-constexpr size_t kUncountedBytes = 1 << 16;
+// An open call costs this much, in gRPC's records and ours, with the largest metadata that gRPC accepts.
+constexpr size_t kCallBytes = 32 << 10;
+
+// This many brief calls are served without being counted. The margin under the memory limit pays for them.
+constexpr int kMostUncountedCalls = 32;
+
+// gRPC's buffers are not in the ledger, so a message of this size is worth measuring the memory for.
+constexpr size_t kLargeMessageBytes = 1 << 20;
 
 // Past this many unanswered requests a stream is not read, and flow control holds its client back.
 constexpr size_t kMaxInFlight = 128;
@@ -85,63 +96,32 @@ void inflate_message(grpc::ByteBuffer& message, size_t max_bytes) {
   message = buffer_of(*plain);
 }
 
-class UnaryCall : public GrpcCall {
- public:
-  using GrpcCall::GrpcCall;
-
- protected:
-  virtual void on_message() = 0;
-
-  void reply(const Rope& rope, Continuation on_sent = {}) {
-    wait_for_client(rope.size());
-    stream.WriteAndFinish(buffer_of(rope), {}, grpc::Status::OK, then(std::move(on_sent)));
-  }
-
-  void refuse(const Error& error) { stream.Finish(status_of(error), then()); }
-
- private:
-  void serve() override {
-    wait_for_client(0);
-    stream.Read(&message_, then([this](bool ok) {
-      stop_waiting();
-      ok ? on_message() : refuse({ErrorCode::kInvalidInput, "the call has no message"});
-    }));
-  }
-};
-
 class OperationCall : public UnaryCall {
  public:
-  OperationCall(Service& service, const Operation& operation)
-      : UnaryCall(service, operation.permission), operation_(operation) {}
+  OperationCall(GrpcPort& port, const Operation& operation)
+      : UnaryCall(port, operation.permission), operation_(operation) {}
 
  private:
+  bool may_go_uncounted() const override { return true; }
+
   void on_message() override {
     digest([this, self = shared_from_this()] {
       const MessagePtr request(operation_.request_type.New());
-      if (const auto error = attempt([&] { parse(*request); })) return refuse(*error);
+      if (const auto error = attempt([&] { parse(*request, max_bytes()); })) return refuse(*error);
       operation_.perform(service_, request, [this, self](const Message& answer, const std::optional<Error>& error) {
-        error ? refuse(*error) : reply(Rope(answer.SerializeAsString()));
+        if (error) return refuse(*error);
+        const Rope rope(answer.SerializeAsString());
+        const std::optional<Error> no_room = attempt([&] { count_reply(rope); });
+        no_room ? refuse(*no_room) : reply(rope);
       });
     });
   }
 
-  void parse(Message& request) {
-    if (message_.Length() > max_bytes()) {
-      fail(ErrorCode::kResourceExhausted, "a {}Request may have at most {} bytes", operation_.name, max_bytes());
-    }
-    inflate_message(message_, max_bytes());
-    message_memory_ = {};
-    if (message_.Length() > kUncountedBytes) message_memory_ = MemoryReservation(2 * message_.Length());
-    grpc::ProtoBufferReader wire(&message_);
-    if (!request.ParseFromZeroCopyStream(&wire)) reject("the message is not a {}Request", operation_.name);
-  }
-
-  // Only a load has much to say, and a message of unknown fields grows eightfold as it is parsed.
   size_t max_bytes() const {
     const ServerOptions& options = service_.options();
     const bool may_load =
         operation_.pace == Operation::Pace::kLoads && options.repository.mode == ControlMode::kExplicit;
-    return may_load ? options.limits.grpc_message_bytes : std::min(kUncountedBytes, options.limits.grpc_message_bytes);
+    return std::min(may_load ? SIZE_MAX : kSmallMessageBytes, options.limits.grpc_message_bytes);
   }
 
   const Operation& operation_;
@@ -149,7 +129,9 @@ class OperationCall : public UnaryCall {
 
 class InferenceCall : public UnaryCall {
  public:
-  explicit InferenceCall(Service& service) : UnaryCall(service, Permission::kInfer) {}
+  explicit InferenceCall(GrpcPort& port) : UnaryCall(port, Permission::kInfer) {}
+
+  bool is_unary_inference() const override { return true; }
 
   void cancel() override {
     cancelled_ = true;
@@ -179,7 +161,18 @@ class InferenceCall : public UnaryCall {
 // Runs its requests as they come, and answers them in that order.
 class StreamCall : public GrpcCall {
  public:
-  explicit StreamCall(Service& service) : GrpcCall(service, Permission::kInfer) {}
+  explicit StreamCall(GrpcPort& port) : GrpcCall(port, Permission::kInfer) {}
+
+  // GOAWAY does not end a stream. During a drain it is served until its client pauses or the grace period ends.
+  void tick(Time now) override {
+    constexpr Seconds kPause = 500ms;
+    if (!port_.is_draining() || !has_started_) return;
+    update([&] {
+      is_past_grace_ = now > port_.grace_end.load();
+      const bool has_paused = now - std::max(last_reply_, port_.drain_start.load()) > kPause;
+      if (!finished_ && exchanges_.empty() && (is_past_grace_ || has_paused)) finish(status_of(stopping_error()));
+    });
+  }
 
   void cancel() override {
     const std::lock_guard lock(mutex_);
@@ -191,9 +184,12 @@ class StreamCall : public GrpcCall {
   struct Exchange {
     InferencePtr inference;
     std::optional<Rope> reply;
+    MemoryReservation refusal_memory;
+    bool is_uncounted = false;
   };
 
   void serve() override {
+    has_started_ = true;
     errors_end_it_ = header("triton_grpc_error") == "true";
     update([] {});
   }
@@ -204,7 +200,7 @@ class StreamCall : public GrpcCall {
     const std::lock_guard lock(mutex_);
     change();
     if (finished_) return abandon_replies();
-    if (!reading_ && !read_all_ && exchanges_.size() < kMaxInFlight) {
+    if (!reading_ && !read_all_ && !is_past_grace_ && uncounted_ == 0 && exchanges_.size() < kMaxInFlight) {
       reading_ = true;
       stream.Read(&message_, then([this](bool ok) { on_read(ok); }));
     }
@@ -237,28 +233,34 @@ class StreamCall : public GrpcCall {
       inference.error = std::move(error);
       rope = grpc_codec::encode_for_stream(inference);
     }
+    bool is_uncounted = false;
     if (inference.error) {
       Service::settle(inference, false);
-      // A refusal may wait long for its turn, and nothing counts it.
+      // A refusal may wait long for its turn. If there is no room to count it, no more is read until it has gone out.
       inference.error = Error(inference.error->code(), printable(inference.error->what()));
-      inference.inputs.clear();
-      inference.requested.clear();
+      inference.inputs = std::vector<NamedTensor>();
+      inference.requested = std::vector<RequestedOutput>();
+      is_uncounted = attempt([&] { exchange.refusal_memory = MemoryReservation(kCallBytes); }).has_value();
     }
-    update([&] { exchange.reply = std::move(rope); });
+    update([&] {
+      exchange.reply = std::move(rope);
+      exchange.is_uncounted = is_uncounted;
+      uncounted_ += is_uncounted;
+    });
   }
 
   void write(const Exchange& exchange) {
     if (errors_end_it_ && exchange.inference->error) return finish(status_of(*exchange.inference->error));
     writing_ = true;
-    wait_for_client(exchange.reply->size());
-    stream.Write(buffer_of(*exchange.reply), then([this](bool ok) {
-                   stop_waiting();
-                   update([&] {
-                     Service::settle(*exchanges_.front().inference, ok);
-                     writing_ = false;
-                     exchanges_.pop_front();
-                   });
-                 }));
+    send(*exchange.reply, [this](bool ok) {
+      update([&] {
+        Service::settle(*exchanges_.front().inference, ok);
+        writing_ = false;
+        last_reply_ = Clock::now();
+        uncounted_ -= exchanges_.front().is_uncounted;
+        exchanges_.pop_front();
+      });
+    });
   }
 
   void finish(const grpc::Status& status) {
@@ -274,10 +276,14 @@ class StreamCall : public GrpcCall {
     }
   }
 
+  bool has_started_ = false;
   bool errors_end_it_ = false;
 
   std::mutex mutex_;
   std::deque<Exchange> exchanges_;
+  int uncounted_ = 0;
+  Time last_reply_;
+  bool is_past_grace_ = false;
   bool reading_ = false;
   bool read_all_ = false;
   bool writing_ = false;
@@ -287,18 +293,36 @@ class StreamCall : public GrpcCall {
 
 }  // namespace
 
-std::shared_ptr<GrpcCall> GrpcCall::for_operation(Service& service, const Operation& operation) {
-  return std::make_shared<OperationCall>(service, operation);
+std::shared_ptr<GrpcCall> GrpcCall::for_operation(GrpcPort& port, const Operation& operation) {
+  return std::make_shared<OperationCall>(port, operation);
 }
 
-std::shared_ptr<GrpcCall> GrpcCall::for_inference(Service& service) { return std::make_shared<InferenceCall>(service); }
-std::shared_ptr<GrpcCall> GrpcCall::for_stream(Service& service) { return std::make_shared<StreamCall>(service); }
+std::shared_ptr<GrpcCall> GrpcCall::for_inference(GrpcPort& port) { return std::make_shared<InferenceCall>(port); }
+std::shared_ptr<GrpcCall> GrpcCall::for_stream(GrpcPort& port) { return std::make_shared<StreamCall>(port); }
+
+GrpcCall::~GrpcCall() {
+  if (is_uncounted_) --port_.uncounted_calls;
+}
 
 void GrpcCall::start() {
-  const std::optional<Denial> denial = service_.access().check(permission_, header("authorization"));
-  if (!denial) return serve();
-  log(Level::kWarning, "access denied", {{"peer", context.peer()}, {"error", denial->reason}});
-  stream.Finish({denial->key_is_known ? grpc::PERMISSION_DENIED : grpc::UNAUTHENTICATED, denial->reason}, then());
+  port_.memory.wake();
+  if (const std::optional<Denial> denial = service_.access().check(permission_, header("authorization"))) {
+    log(Level::kWarning, "access denied", {{"peer", context.peer()}, {"error", denial->reason}});
+    stream.Finish({denial->key_is_known ? grpc::PERMISSION_DENIED : grpc::UNAUTHENTICATED, denial->reason}, then());
+  } else if (memory_.try_reserve(kCallBytes) || go_uncounted()) {
+    serve();
+  } else {
+    log(Level::kWarning, "a call was refused", {{"peer", context.peer()}, {"error", kNoRoomForClient}});
+    refuse({ErrorCode::kResourceExhausted, kNoRoomForClient});
+  }
+}
+
+bool GrpcCall::go_uncounted() {
+  if (!is_uncounted_ && may_go_uncounted() && port_.uncounted_calls < kMostUncountedCalls) {
+    ++port_.uncounted_calls;
+    is_uncounted_ = true;
+  }
+  return is_uncounted_;
 }
 
 void* GrpcCall::then(Continuation next) {
@@ -308,7 +332,9 @@ void* GrpcCall::then(Continuation next) {
 }
 
 void GrpcCall::wait_for_client(size_t bytes) {
-  stalls_at_ = after(Clock::now(), service_.options().limits.client_timeout + Seconds(bytes / kSlowestBytesPerSecond));
+  // Few calls may go uncounted, so one that stalls must soon make way for the next.
+  const Seconds patience = std::min(service_.options().limits.client_timeout, is_uncounted_ ? 1s : Seconds::max());
+  stalls_at_ = after(Clock::now(), patience + Seconds(bytes / kSlowestBytesPerSecond));
 }
 
 std::string_view GrpcCall::header(std::string_view name) const {
@@ -325,22 +351,68 @@ InferencePtr GrpcCall::new_inference() const {
 
 void GrpcCall::digest(std::function<void()> task) {
   const size_t bytes = message_.Length();
-  // A message that has no room to wait has none for its tensors either, and is soon refused.
-  if (bytes > kUncountedBytes && attempt([&] { message_memory_ = MemoryReservation(bytes); })) return task();
+  if (bytes > kLargeMessageBytes) port_.memory.measure();
   // A few compressed bytes may be very many.
   service_.convert(wrapper_of(message_) ? SIZE_MAX : bytes / kCopySpeedup, std::move(task));
 }
 
 void GrpcCall::infer(const InferencePtr& inference, Done done) {
   const auto decode = [&] {
-    const MemoryReservation memory = std::move(message_memory_);
     grpc::ByteBuffer taken;
     taken.Swap(&message_);
+    const bool is_large = taken.Length() > kLargeMessageBytes;
+    const absl::Cleanup give_room_back = [&] {
+      taken.Clear();
+      if (is_large) port_.memory.measure();
+    };
     inflate_message(taken, service_.options().limits.grpc_message_bytes);
     grpc::ProtoBufferReader wire(&taken);
     grpc_codec::decode(wire, taken.Length(), service_.shared_memory(), *inference);
   };
   service_.infer(inference, decode, std::move(done));
+}
+
+void GrpcCall::parse(Message& request, size_t max_bytes) {
+  grpc::ByteBuffer taken;
+  taken.Swap(&message_);
+  const std::string& type = request.GetDescriptor()->name();
+  if (taken.Length() > max_bytes)
+    fail(ErrorCode::kResourceExhausted, "a {} may have at most {} bytes", type, max_bytes);
+  inflate_message(taken, max_bytes);
+  {
+    grpc::ProtoBufferReader wire(&taken);
+    parsed_memory_.raise_to(parsed_size_bound(wire, *request.GetDescriptor()));
+  }
+  grpc::ProtoBufferReader wire(&taken);
+  if (!request.ParseFromZeroCopyStream(&wire)) reject("the message is not a {}", type);
+}
+
+void GrpcCall::count_reply(const Rope& reply) {
+  if (reply.size() <= MemoryTally::kIncludedBytes || reply_memory_.try_reserve(reply.size()) || go_uncounted()) return;
+  throw Error(ErrorCode::kResourceExhausted, kNoRoomForClient);
+}
+
+void GrpcCall::send(const Rope& message, Continuation on_sent) {
+  wait_for_client(message.size());
+  stream.Write(buffer_of(message), then([this, on_sent = std::move(on_sent)](bool ok) {
+                 stop_waiting();
+                 on_sent(ok);
+               }));
+}
+
+void GrpcCall::refuse(const Error& error) { stream.Finish(status_of(error), then()); }
+
+void UnaryCall::serve() {
+  wait_for_client(0);
+  stream.Read(&message_, then([this](bool ok) {
+    stop_waiting();
+    ok ? on_message() : refuse({ErrorCode::kInvalidInput, "the call has no message"});
+  }));
+}
+
+void UnaryCall::reply(const Rope& rope, Continuation on_sent) {
+  wait_for_client(rope.size());
+  stream.WriteAndFinish(buffer_of(rope), {}, grpc::Status::OK, then(std::move(on_sent)));
 }
 
 }  // namespace cameo::server

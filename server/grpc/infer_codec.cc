@@ -11,6 +11,9 @@
 #include "proto/infer.pb.h"
 #include "proto/tensors.h"
 #include "server/diagnostics/errors.h"
+#include "server/grpc/parsed_size.h"
+#include "server/memory/eviction.h"
+#include "server/memory/tally.h"
 #include "server/text/text.h"
 
 namespace cameo::server::grpc_codec {
@@ -26,15 +29,23 @@ using ParameterMap = google::protobuf::Map<std::string, InferParameter>;
 
 constexpr size_t kMaxFields = 1 << 16;  // two bytes make an input, which takes 200 once parsed
 constexpr size_t kMaxNameBytes = 4096;
-constexpr size_t kParsedGrowth = 16;        // a byte of varint becomes 8, in an array that doubles as it grows
+constexpr size_t kWorthCounting = 4 << 10;  // Fewer bytes than this are parsed and freed too quickly to matter.
 constexpr size_t kWorthSharing = 16 << 10;  // below this, a copy costs less than another slice
 
 constexpr uint32_t tag_of(int field) {
   return WireFormatLite::MakeTag(field, WireFormatLite::WIRETYPE_LENGTH_DELIMITED);
 }
 
+// What comes before the bytes of a field.
+std::string field_prefix(int field, size_t size) {
+  uint8_t prefix[16];
+  uint8_t* end = io::CodedOutputStream::WriteTagToArray(tag_of(field), prefix);
+  return {prefix, io::CodedOutputStream::WriteVarint64ToArray(size, end)};
+}
+
 // A request with its raw contents set apart.
 struct Parts {
+  MemoryTally memory;  // This counts `fields`, their parsed form, and the strings that are copied from either.
   std::string fields;
   std::vector<Tensor> raw;
   std::optional<Error> refusal;  // kept for later, so that the reply can name the request
@@ -45,23 +56,30 @@ struct Parts {
 Parts take_apart(io::ZeroCopyInputStream& wire, size_t size) {
   Parts parts;
   io::CodedInputStream input(&wire);
-  io::StringOutputStream sink(&parts.fields);
-  io::CodedOutputStream others(&sink);
   size_t fields = 0;
   while (const uint32_t tag = input.ReadTag()) {
     if (++fields > kMaxFields) reject("a request may have at most {} inputs, outputs and other fields", kMaxFields);
-    if (tag != tag_of(ModelInferRequest::kRawInputContentsFieldNumber)) {
-      if (!WireFormatLite::SkipField(&input, tag, &others)) reject_damaged();
+    if (WireFormatLite::GetTagWireType(tag) != WireFormatLite::WIRETYPE_LENGTH_DELIMITED) {
+      // Every field that a request has comes with a length, so this one is unknown.
+      if (!WireFormatLite::SkipField(&input, tag)) reject_damaged();
       continue;
     }
     int length = 0;
     if (!input.ReadVarintSizeAsInt(&length) || length > size - input.CurrentPosition()) reject_damaged();
-    parts.refusal = attempt([&] { parts.raw.emplace_back(DType::kUint8, std::vector<int64_t>{length}); });
+    if (tag != tag_of(ModelInferRequest::kRawInputContentsFieldNumber)) {
+      parts.fields += field_prefix(WireFormatLite::GetTagFieldNumber(tag), length);
+      const size_t start = parts.fields.size();
+      parts.memory.raise_to(2 * start + length);  // A string that grows holds its old bytes twice for a moment.
+      parts.fields.resize(start + length);
+      input.ReadRaw(parts.fields.data() + start, length);
+      continue;
+    }
+    parts.refusal =
+        attempt([&] { parts.raw.push_back(with_eviction([&] { return Tensor(DType::kUint8, {length}); })); });
     if (parts.refusal) break;
     input.ReadRaw(parts.raw.back().data(), length);
   }
   if (!parts.refusal && !input.ConsumedEntireMessage()) reject_damaged();
-  others.Trim();
   return parts;
 }
 
@@ -116,6 +134,7 @@ Tensor from_contents(const inference::InferTensorContents& contents, DType dtype
 void read_inputs(const ModelInferRequest& request, const std::vector<Tensor>& raw, const SharedMemory& shared,
                  Inference& inference) {
   auto next_raw = raw.begin();
+  std::vector<MemoryReservation> characters;  // These count the strings until Admission does.
   const auto read = [&](const ModelInferRequest::InferInputTensor& input) {
     const DType dtype = proto::parse_datatype(input.datatype());
     const std::vector<int64_t> shape(input.shape().begin(), input.shape().end());
@@ -126,20 +145,17 @@ void read_inputs(const ModelInferRequest& request, const std::vector<Tensor>& ra
 
     if (input.contents().ByteSizeLong() > 0) reject("it has contents, in a request that uses raw_input_contents");
     if (next_raw == raw.end()) reject("raw_input_contents has no entry for it");
-    const Tensor& bytes = *next_raw++;
-    return proto::from_raw(dtype, shape, proto::bytes_of(bytes), bytes.owner());
+    const Tensor& bytes = *next_raw;
+    if (dtype == DType::kString) characters.emplace_back(bytes.byte_size());
+    Tensor tensor = proto::from_raw(dtype, shape, proto::bytes_of(bytes), bytes.owner());
+    ++next_raw;
+    return tensor;
   };
   for (const auto& input : request.inputs()) {
-    inference.inputs.push_back({input.name(), naming("input", input.name(), [&] { return read(input); })});
+    inference.inputs.push_back(
+        {input.name(), naming("input", input.name(), [&] { return with_eviction([&] { return read(input); }); })});
   }
   if (next_raw != raw.end()) reject("raw_input_contents has more entries than there are inputs");
-}
-
-// What comes before the bytes of a field.
-std::string field_prefix(int field, size_t size) {
-  uint8_t prefix[16];
-  uint8_t* end = io::CodedOutputStream::WriteTagToArray(tag_of(field), prefix);
-  return {prefix, io::CodedOutputStream::WriteVarint64ToArray(size, end)};
 }
 
 // A message may be written field by field, so the raw contents simply follow the rest.
@@ -161,17 +177,23 @@ Rope encode(const Inference& inference, ModelInferResponse response) {
 
   Rope rope;
   std::string text = response.SerializeAsString();
+  // The request's own reservation covers a small reply. The copies of many small outputs need one of their own.
+  const auto append_text = [&] {
+    const bool is_small = rope.size() + text.size() < kWorthSharing;
+    is_small ? rope.append(std::exchange(text, {})) : rope.append_counted(std::exchange(text, {}));
+  };
   for (const RequestedOutput& output : inference.requested) {
     const Tensor raw = output.shared ? Tensor(DType::kUint8, {0}) : proto::to_raw(output.tensor);
     text += field_prefix(ModelInferResponse::kRawOutputContentsFieldNumber, raw.byte_size());
     if (raw.byte_size() < kWorthSharing) {
       text += proto::bytes_of(raw);
+      if (text.size() >= kWorthSharing) append_text();
     } else {
-      rope.append(std::exchange(text, {}));
+      append_text();
       rope.append(raw);
     }
   }
-  rope.append(std::move(text));
+  append_text();
   if (rope.size() > std::numeric_limits<int>::max() - kWorthSharing) {
     fail(ErrorCode::kResourceExhausted, "the reply has {} bytes, and gRPC carries at most 2 GiB", rope.size());
   }
@@ -181,8 +203,12 @@ Rope encode(const Inference& inference, ModelInferResponse response) {
 }  // namespace
 
 void decode(io::ZeroCopyInputStream& wire, size_t size, const SharedMemory& shared, Inference& inference) {
-  const Parts parts = take_apart(wire, size);
-  const MemoryReservation parsed(parts.fields.size() > kWorthSharing ? parts.fields.size() * kParsedGrowth : 0);
+  Parts parts = take_apart(wire, size);
+  if (parts.fields.size() > kWorthCounting) {
+    io::ArrayInputStream fields(parts.fields.data(), parts.fields.size());
+    // Names and strings are copied once more out of the parsed form.
+    parts.memory.add(parsed_size_bound(fields, *ModelInferRequest::descriptor()) + parts.fields.size());
+  }
   ModelInferRequest request;
   if (!request.ParseFromString(parts.fields)) reject_damaged();
   if (request.id().size() + request.model_name().size() + request.model_version().size() > kMaxNameBytes) {
@@ -200,7 +226,9 @@ void decode(io::ZeroCopyInputStream& wire, size_t size, const SharedMemory& shar
   }
 }
 
-Rope encode(const Inference& inference) { return encode(inference, {}); }
+Rope encode(const Inference& inference) {
+  return with_eviction([&] { return encode(inference, {}); });
+}
 
 Rope encode_for_stream(const Inference& inference) {
   ModelStreamInferResponse message;
@@ -211,7 +239,7 @@ Rope encode_for_stream(const Inference& inference) {
     response.set_id(inference.id);
     return Rope(message.SerializeAsString());
   }
-  const Rope inner = encode(inference, std::move(response));
+  const Rope inner = with_eviction([&] { return encode(inference, response); });
   Rope rope(field_prefix(ModelStreamInferResponse::kInferResponseFieldNumber, inner.size()));
   rope.append(inner);
   return rope;

@@ -1,9 +1,9 @@
 #include "server/grpc/server.h"
 
 #include <absl/synchronization/mutex.h>
+#include <google/protobuf/stubs/logging.h>
+#include <grpc/grpc.h>
 #include <grpc/support/log.h>
-#include <grpcpp/ext/proto_server_reflection_plugin.h>
-#include <grpcpp/health_check_service_interface.h>
 #include <grpcpp/resource_quota.h>
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
@@ -13,15 +13,16 @@
 #include <unistd.h>
 #include <cerrno>
 
+#include <future>
 #include <list>
 #include <thread>
 #include <unordered_set>
 #include <utility>
 
-#include "proto/service.pb.h"
 #include "server/diagnostics/errors.h"
-#include "server/diagnostics/log.h"
 #include "server/grpc/calls.h"
+#include "server/grpc/standard_services.h"
+#include "server/logging/log.h"
 #include "server/text/files.h"
 #include "server/text/text.h"
 
@@ -31,20 +32,25 @@ namespace {
 using namespace std::chrono_literals;
 using WallClock = std::chrono::system_clock;
 
-constexpr const char* kServiceName = "inference.GRPCInferenceService";
 constexpr int kMaxCallsPerConnection = 1024;
-constexpr auto kStallCheckInterval = 500ms;
+constexpr auto kTickInterval = 500ms;
+constexpr auto kDrainTickInterval = 10ms;
+constexpr auto kSettleTime =
+    20ms;                          // A frame is taken to reach a client, and its next call to arrive, within this time.
 constexpr auto kFarewell = 250ms;  // for clients to acknowledge the end of their connections
 
 // Does what protoc's service class would, from a table.
 class Methods : public grpc::Service {
  public:
-  explicit Methods(server::Service& service) {
-    add("ModelInfer", [&] { return GrpcCall::for_inference(service); });
-    add("ModelStreamInfer", [&] { return GrpcCall::for_stream(service); });
+  explicit Methods(GrpcPort& port) {
+    add(kInferenceService, "ModelInfer", [&] { return GrpcCall::for_inference(port); });
+    add(kInferenceService, "ModelStreamInfer", [&] { return GrpcCall::for_stream(port); });
     for (const Operation& operation : operations()) {
-      add(operation.name, [&] { return GrpcCall::for_operation(service, operation); });
+      add(kInferenceService, operation.name, [&] { return GrpcCall::for_operation(port, operation); });
     }
+    add(kHealthService, "Check", [&] { return new_health_check(port); });
+    add(kHealthService, "Watch", [&] { return new_health_watch(port); });
+    add(kReflectionService, "ServerReflectionInfo", [&] { return new_reflection_call(port); });
   }
 
   int size() const { return factories_.size(); }
@@ -55,8 +61,8 @@ class Methods : public grpc::Service {
   }
 
  private:
-  void add(const std::string& name, std::function<std::shared_ptr<GrpcCall>()> factory) {
-    paths_.push_back(fmt::format("/{}/{}", kServiceName, name));
+  void add(std::string_view service, std::string_view name, std::function<std::shared_ptr<GrpcCall>()> factory) {
+    paths_.push_back(fmt::format("/{}/{}", service, name));
     AddMethod(new grpc::internal::RpcServiceMethod(paths_.back().c_str(), grpc::internal::RpcMethod::BIDI_STREAMING,
                                                    nullptr));
     MarkMethodRaw(size());
@@ -71,8 +77,8 @@ class Methods : public grpc::Service {
 // after each idle second, during which nobody is answered.
 class CompletionThread {
  public:
-  CompletionThread(Methods& methods, std::unique_ptr<grpc::ServerCompletionQueue> queue)
-      : methods_(methods), queue_(std::move(queue)) {}
+  CompletionThread(GrpcPort& port, Methods& methods, std::unique_ptr<grpc::ServerCompletionQueue> queue)
+      : port_(port), methods_(methods), queue_(std::move(queue)) {}
 
   ~CompletionThread() { stop(); }
 
@@ -94,46 +100,69 @@ class CompletionThread {
     auto* on_end = new Continuation([this, call](bool /*ok*/) {
       if (call->context.IsCancelled()) call->cancel();
       open_.erase(call.get());
+      count(*call, -1);
     });
     call->context.AsyncNotifyWhenDone(on_end);
     methods_.await(method, *call, queue_.get(), new Continuation([this, method, call, on_end](bool ok) {
-                     // A call that never began never ends either.
-                     if (!ok) return delete on_end;
+                     if (!ok) {
+                       // The server is shutting down. A call that never began never ends either.
+                       release_at_ = std::min(release_at_, Clock::now() + kSettleTime);
+                       return delete on_end;
+                     }
                      open_.insert(call.get());
-                     call->start();
+                     count(*call, 1);
+                     port_.is_draining() ? held_.push_back(call) : call->start();
                      await(method);
                    }));
   }
 
+  void count(const GrpcCall& call, int change) {
+    port_.open_calls += change;
+    if (call.is_unary_inference()) port_.open_inferences += change;
+    if (port_.is_draining()) port_.last_event = Clock::now();
+  }
+
   void run() {
-    WallClock::time_point next_check;
+    Time last_tick;
     while (true) {
+      const Time next_tick = last_tick + (port_.is_draining() ? kDrainTickInterval : kTickInterval);
+      const Time now = Clock::now();
+      if (now >= next_tick) tick(last_tick = now);
       void* tag = nullptr;
       bool ok = false;
-      const auto event = queue_->AsyncNext(&tag, &ok, open_.empty() ? WallClock::time_point::max() : next_check);
+      const bool is_idle = open_.empty() && held_.empty();
+      const auto event =
+          queue_->AsyncNext(&tag, &ok, is_idle ? WallClock::time_point::max() : WallClock::now() + (next_tick - now));
       if (event == grpc::CompletionQueue::SHUTDOWN) return;
-      if (event == grpc::CompletionQueue::GOT_EVENT)
+      if (event == grpc::CompletionQueue::GOT_EVENT) {
         (*std::unique_ptr<Continuation>(static_cast<Continuation*>(tag)))(ok);
-      if (WallClock::now() < next_check) continue;
-      cut_off_stalled();
-      next_check = WallClock::now() + kStallCheckInterval;
+      }
     }
   }
 
-  void cut_off_stalled() {
-    const Time now = Clock::now();
+  void tick(Time now) {
+    if (now >= release_at_) {
+      for (const auto& call : std::exchange(held_, {})) call->start();
+    }
     for (GrpcCall* call : open_) {
+      call->tick(now);
       if (!call->has_stalled(now)) continue;
       log(Level::kWarning, "a client stalled for longer than --client-timeout-secs", {{"peer", call->context.peer()}});
       call->context.TryCancel();
     }
   }
 
+  GrpcPort& port_;
   Methods& methods_;
   const std::unique_ptr<grpc::ServerCompletionQueue> queue_;
   std::shared_ptr<void> own_hold_{queue_.get(), [](grpc::ServerCompletionQueue* queue) { queue->Shutdown(); }};
   const std::weak_ptr<void> hold_ = own_hold_;
   std::unordered_set<GrpcCall*> open_;
+
+  // The calls that arrive during a drain wait here until GOAWAY has gone out. See GrpcServer::shut_down.
+  std::vector<std::shared_ptr<GrpcCall>> held_;
+  Time release_at_ = kNever;
+
   std::thread thread_;
 };
 
@@ -151,11 +180,8 @@ std::shared_ptr<grpc::ServerCredentials> credentials_for(const TlsFiles& tls) {
 int client_timeout_ms(const Limits& limits) { return std::min(limits.client_timeout, Seconds(24h)) / 1ms; }
 
 void set_limits(grpc::ServerBuilder& builder, const Limits& limits) {
-  builder.SetMaxReceiveMessageSize(std::min(limits.grpc_message_bytes, memory_limit()));
+  builder.SetMaxReceiveMessageSize(limits.grpc_message_bytes);
   builder.AddChannelArgument(GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION, 0);
-  // Messages on their way in are gRPC's to count. Past its quota it closes idle connections and ends calls.
-  constexpr int kReflectionThreads = 16;  // each of that service's open calls holds one
-  builder.SetResourceQuota(grpc::ResourceQuota().Resize(memory_limit() / 2).SetMaxThreads(kReflectionThreads));
   builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, kMaxCallsPerConnection);
   builder.AddChannelArgument(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, client_timeout_ms(limits));
 }
@@ -176,62 +202,101 @@ void set_keepalive(grpc::ServerBuilder& builder, const GrpcConnections& options,
   if (options.max_age_grace_ms > 0) set(GRPC_ARG_MAX_CONNECTION_AGE_GRACE_MS, options.max_age_grace_ms);
 }
 
+// The accept4 at the end of this file asks this whether there is room for a connection.
+std::atomic<const MemoryWatch*> watch_for_accept = nullptr;
+
 class GrpcServer : public FrontEnd {
  public:
-  GrpcServer(Service& service, const Endpoint& endpoint) : methods_(service) {
+  GrpcServer(Service& service, MemoryWatch& memory, const Endpoint& endpoint)
+      : port_{service, memory}, methods_(port_) {
     gpr_set_log_function([](gpr_log_func_args* entry) { log(Level::kWarning, "gRPC", {{"error", entry->message}}); });
     google::protobuf::SetLogHandler(nullptr);  // it would repeat, outside the log, what clients are told
     // Debian builds Abseil with this check on, and it taxes each of gRPC's locks.
     absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
-    grpc::EnableDefaultHealthCheckService(true);
-    grpc::reflection::InitProtoReflectionServerBuilderPlugin();
-    // Reflection describes only what is linked in, and nothing else refers to the service's file.
-    google::protobuf::internal::StrongReference(descriptor_table_proto_2fservice_2eproto);
 
     const bool is_ipv6 = endpoint.host.find(':') != std::string::npos;
     const std::string address =
         fmt::format("{}:{}", is_ipv6 ? "[" + endpoint.host + "]" : endpoint.host, endpoint.port);
     grpc::ServerBuilder builder;
-    builder.AddListeningPort(address, credentials_for(endpoint.tls), &port_);
+    builder.AddListeningPort(address, credentials_for(endpoint.tls), &port_number_);
     builder.RegisterService(&methods_);
     // Left to gRPC, a second server would quietly share the port.
     builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, endpoint.shares_port ? 1 : 0);
     set_limits(builder, service.options().limits);
     set_keepalive(builder, service.options().grpc_connections, service.options().limits);
-    for (int i = 0; i < endpoint.threads; ++i) threads_.emplace_back(methods_, builder.AddCompletionQueue());
+    for (int i = 0; i < endpoint.threads; ++i) threads_.emplace_back(port_, methods_, builder.AddCompletionQueue());
+    // gRPC counts the messages that are on their way in. Past its quota it closes idle connections and ends calls.
+    const auto quota = std::make_shared<grpc::ResourceQuota>();
+    builder.SetResourceQuota(*quota);
     server_ = builder.BuildAndStart();
     if (!server_) {
       fail(ErrorCode::kUnavailable, "cannot serve gRPC on {}: the port is taken, or the address or a TLS file is wrong",
            address);
     }
-    show_ready(false);
+    memory.on_quota([quota](size_t bytes) { quota->Resize(bytes); });
+    watch_for_accept = &memory;
     for (CompletionThread& thread : threads_) thread.start();
   }
 
-  int port() const override { return port_; }
+  int port() const override { return port_number_; }
 
-  void show_ready(bool ready) override {
-    server_->GetHealthCheckService()->SetServingStatus(kServiceName, ready);
-    server_->GetHealthCheckService()->SetServingStatus(ready);
+  void start_draining(Time grace_end) override {
+    port_.grace_end = grace_end;
+    port_.last_event = port_.drain_start = Clock::now();
+    shutdown_ = std::async(std::launch::async, [this] { shut_down(); });
   }
 
+  // A message may take long to arrive, so an inference is awaited even after the grace period.
+  bool is_drained() override {
+    const Time now = Clock::now();
+    return now > goaway_settled_.load() &&
+           (port_.open_calls == 0 || (now > port_.grace_end.load() && port_.open_inferences == 0));
+  }
+
+  // gRPC has closed the port already, when it sent GOAWAY.
+  void stop_listening() override {}
+
   void stop() override {
-    server_->Shutdown(WallClock::now() + kFarewell);
+    if (!shutdown_.valid()) start_draining(Clock::now());
+    while (shutdown_.wait_for(kFarewell) == std::future_status::timeout)
+      grpc_server_cancel_all_calls(server_->c_server());
     for (CompletionThread& thread : threads_) thread.stop();
+    watch_for_accept = nullptr;
+    port_.memory.on_quota(nullptr);
     server_.reset();
   }
 
  private:
+  // gRPC sends GOAWAY only as it shuts down, and from then on it drops each new call, even one that its client sent
+  // before the GOAWAY arrived. So this picks a moment when no call is on its way. New calls are held unanswered
+  // meanwhile, which silences every client that waits for a reply before its next call.
+  void shut_down() {
+    // Calls that come on a timer never cease, but the safest moment for them is just after one has come.
+    constexpr auto kPatience = 10 * kSettleTime;
+    while (true) {
+      const Time now = Clock::now();
+      const auto silence = now - port_.last_event.load();
+      const auto waited = now - port_.drain_start.load();
+      if (silence > kSettleTime || (waited > kPatience && silence < 500us) || waited > 2 * kPatience) break;
+      std::this_thread::sleep_for(250us);
+    }
+    goaway_settled_ = Clock::now() + kSettleTime;
+    server_->Shutdown();
+  }
+
+  GrpcPort port_;
   Methods methods_;
   std::list<CompletionThread> threads_;
   std::unique_ptr<grpc::Server> server_;
-  int port_ = 0;
+  int port_number_ = 0;
+  std::atomic<Time> goaway_settled_ = kNever;
+  std::future<void> shutdown_;
 };
 
 }  // namespace
 
-std::unique_ptr<FrontEnd> listen_grpc(Service& service, const Endpoint& endpoint) {
-  return std::make_unique<GrpcServer>(service, endpoint);
+std::unique_ptr<FrontEnd> listen_grpc(Service& service, MemoryWatch& memory, const Endpoint& endpoint) {
+  return std::make_unique<GrpcServer>(service, memory, endpoint);
 }
 
 }  // namespace cameo::server
@@ -240,5 +305,11 @@ std::unique_ptr<FrontEnd> listen_grpc(Service& service, const Endpoint& endpoint
 extern "C" int accept4(int fd, sockaddr* addr, socklen_t* addr_len, int flags) {
   const auto accepted = static_cast<int>(syscall(SYS_accept4, fd, addr, addr_len, flags));
   if (accepted < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM)) errno = EAGAIN;
+  // gRPC has no limit on connections, and each takes memory. Told EINTR, it goes on to the next.
+  if (const auto* watch = cameo::server::watch_for_accept.load(); accepted >= 0 && watch && watch->is_crowded()) {
+    close(accepted);
+    errno = EINTR;
+    return -1;
+  }
   return accepted;
 }

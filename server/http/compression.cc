@@ -22,13 +22,14 @@ std::optional<HttpResponse> decompress(HttpRequest& request, size_t max_bytes) {
   const std::optional<Wrapper> encoding = encoding_named(name);
   if (!encoding) return HttpResponse::error(415, "Content-Encoding must be gzip or deflate");
 
-  const std::optional<Rope> plain = inflated(Rope(std::exchange(request.body, {})), *encoding, max_bytes);
+  Rope packed;
+  packed.append(Rope::Piece{request.body.bytes()});
+  const std::optional<Rope> plain = inflated(packed, *encoding, max_bytes);
+  request.body = {};
   if (!plain) {
     return HttpResponse::error(413, fmt::format("the body inflates past --http-max-input-size, {} bytes", max_bytes));
   }
-  request.count_body(plain->size());
-  request.body.reserve(plain->size());
-  for (const Rope::Piece& piece : plain->pieces()) request.body += piece.bytes;
+  for (const Rope::Piece& piece : plain->pieces()) request.body.append(piece.bytes, plain->size());
   return std::nullopt;
 }
 

@@ -4,6 +4,7 @@
 #include "server/diagnostics/errors.h"
 #include "server/http/json.h"
 #include "server/http/tensor_json.h"
+#include "server/memory/eviction.h"
 #include "server/text/text.h"
 
 namespace cameo::server::http_codec {
@@ -14,7 +15,6 @@ using rapidjson::kObjectType;
 using rapidjson::kStringType;
 
 constexpr const char* kLengthHeader = "Inference-Header-Content-Length";
-constexpr size_t kTextGrowth = 6;  // at most: "false," for a byte, or "\u0000"
 
 const Json& required(const Json& object, const char* key, rapidjson::Type type) {
   const Json* member = find_member(object, key, type);
@@ -52,6 +52,7 @@ struct InputReader {
   const HttpRequestPtr& request;
   const JsonBody& json;
   const SharedMemory& shared;
+  MemoryTally& memory;
   std::string_view binary;  // what is left of it
 
   Tensor read(const Json& input) {
@@ -68,13 +69,28 @@ struct InputReader {
 
     if (*size > binary.size()) reject("binary_data_size is {}, but only {} bytes are left", *size, binary.size());
     const std::string_view raw = binary.substr(0, *size);
+    if (dtype == DType::kString) memory.add(raw.size());
+    Tensor tensor = proto::from_raw(dtype, shape_of(input), raw, request);
     binary.remove_prefix(*size);
-    return proto::from_raw(dtype, shape_of(input), raw, request);
+    return tensor;
   }
 };
 
 bool is_binary(const Inference& inference, const RequestedOutput& output) {
   return !output.shared && output.binary.value_or(inference.binary_outputs);
+}
+
+// The text is allocated once with this size, so it never holds two copies of itself as it grows.
+size_t text_bound(const Inference& inference) {
+  constexpr size_t kRecordBytes = 128;  // This covers the keys and the punctuation of the reply, or of one output.
+  constexpr size_t kEscapeBytes = 6;
+  constexpr size_t kSizeBytes = 21;
+  size_t bytes = kRecordBytes + kEscapeBytes * (inference.model.size() + inference.id.size());
+  for (const RequestedOutput& output : inference.requested) {
+    bytes += kRecordBytes + kEscapeBytes * output.name.size() + kSizeBytes * output.tensor.rank();
+    if (!output.shared && !is_binary(inference, output)) bytes += json_data_bound(output.tensor);
+  }
+  return bytes;
 }
 
 void write_output(const Inference& inference, const RequestedOutput& output, JsonWriter& writer, Rope& binary) {
@@ -103,7 +119,7 @@ void write_output(const Inference& inference, const RequestedOutput& output, Jso
 }  // namespace
 
 void decode(const HttpRequestPtr& request, int max_depth, const SharedMemory& shared, Inference& inference) {
-  const std::string_view body = request->body;
+  const std::string_view body = request->body.bytes();
   const std::optional<std::string_view> declared = request->header(kLengthHeader);
   const std::optional<int64_t> length = declared ? parse_count(*declared) : std::ssize(body);
   if (!length || *length > std::ssize(body)) {
@@ -115,16 +131,18 @@ void decode(const HttpRequestPtr& request, int max_depth, const SharedMemory& sh
     return;
   }
 
-  const JsonBody json(body.substr(0, *length), max_depth);
+  MemoryTally memory;
+  const JsonBody json(body.substr(0, *length), max_depth, memory);
   if (const Json* id = find_member(json.root(), "id", kStringType)) inference.id = text_of(*id);
   const Parameters parameters = parameters_of(json.root());
   inference.read_parameters(parameters);
   inference.binary_outputs = parameters.flag("binary_data_output").value_or(false);
 
-  InputReader reader{request, json, shared, body.substr(*length)};
+  InputReader reader{request, json, shared, memory, body.substr(*length)};
   for (const Json& input : required(json.root(), "inputs", kArrayType).GetArray()) {
     const std::string name = text_of(required(input, "name", kStringType));
-    inference.inputs.push_back({name, naming("input", name, [&] { return reader.read(input); })});
+    inference.inputs.push_back(
+        {name, naming("input", name, [&] { return with_eviction([&] { return reader.read(input); }); })});
   }
   if (!reader.binary.empty()) reject("{} bytes of binary data belong to no input", reader.binary.size());
 
@@ -139,14 +157,19 @@ void decode(const HttpRequestPtr& request, int max_depth, const SharedMemory& sh
 size_t bytes_as_text(const Inference& inference) {
   size_t bytes = 0;
   for (const RequestedOutput& output : inference.requested) {
-    if (!output.shared && !is_binary(inference, output)) bytes += output.tensor.byte_size();
+    if (output.shared || is_binary(inference, output)) continue;
+    bytes += output.tensor.byte_size();
+    if (output.tensor.dtype() != DType::kString) continue;
+    for (const std::string& text : output.tensor.values<std::string>()) bytes += text.size();
   }
   return bytes;
 }
 
 HttpResponse encode(const Inference& inference) {
-  MemoryReservation memory(bytes_as_text(inference) * kTextGrowth);
+  const size_t most_bytes = text_bound(inference);
+  MemoryReservation memory(most_bytes);
   JsonWriter writer;
+  writer.reserve(most_bytes);
   Rope binary;
   bool has_binary = false;
   writer.StartObject();
@@ -167,6 +190,7 @@ HttpResponse encode(const Inference& inference) {
   if (has_binary) response.headers.emplace_back(kLengthHeader, std::to_string(text->first.size()));
   response.body.append(Rope::Piece{text->first, text});
   response.body.append(binary);
+  response.is_counted = true;
   return response;
 }
 

@@ -14,11 +14,36 @@ using rapidjson::SizeType;
 constexpr size_t kMaxValues = 100'000;  // outside the data of tensors
 constexpr int kTensorDepth = 3;         // the body, a list, a tensor
 
+// A value takes 16 bytes on the document's stack, which grows by half, and as many in the document. Then the caller
+// makes a record of it, such as an input or a parameter.
+constexpr size_t kValueBytes = 128;
+
+// A name may be copied into the document, the request, and each layer of an error that quotes it. An uploaded file is
+// only copied into the document, and decoded.
+constexpr size_t kCopiesOfName = 8;
+constexpr size_t kCopiesOfFile = 2;
+
+// The parser copies each string and number to a stack before it reports it, so the longest of them sets its size.
+class CountingAllocator : public rapidjson::CrtAllocator {
+ public:
+  explicit CountingAllocator(MemoryTally* memory = nullptr) : memory_(memory) {}
+
+  void* Realloc(void* block, size_t old_size, size_t new_size) {
+    memory_->add(new_size - old_size);
+    void* const grown = CrtAllocator::Realloc(block, old_size, new_size);
+    if (!grown) throw std::bad_alloc();
+    return grown;
+  }
+
+ private:
+  MemoryTally* memory_;
+};
+
 // Passes the parser's events on to a document, within limits, putting [begin, end] in place of a tensor's data.
 class Filter : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Filter> {
  public:
-  Filter(rapidjson::Document& document, const rapidjson::MemoryStream& stream, int max_depth)
-      : document_(document), stream_(stream), max_depth_(max_depth) {}
+  Filter(rapidjson::Document& document, const rapidjson::MemoryStream& stream, int max_depth, MemoryTally& memory)
+      : document_(document), stream_(stream), max_depth_(max_depth), memory_(memory) {}
 
   bool Null() { return skips() || document_.Null(); }
   bool Bool(bool value) { return skips() || document_.Bool(value); }
@@ -27,12 +52,15 @@ class Filter : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Filter> {
   }
   bool String(const char* text, SizeType size, bool copy) {
     check_text({text, size});
+    memory_.add(size * (in_data_ ? 1 : file_is_next_ ? kCopiesOfFile : kCopiesOfName));
     return skips() || document_.String(text, size, copy);
   }
 
   bool Key(const char* text, SizeType size, bool copy) {
     check_text({text, size});
     if (skips()) return true;
+    memory_.add(size * kCopiesOfName);
+    file_is_next_ = depth_ < kTensorDepth && std::string_view(text, size).starts_with("file:");
     data_is_next_ = depth_ == kTensorDepth && std::string_view(text, size) == "data";
     return document_.Key(text, size, copy);
   }
@@ -70,8 +98,10 @@ class Filter : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Filter> {
 
   bool skips() {
     data_is_next_ = false;
-    if (!in_data_ && ++values_ > kMaxValues) reject("the JSON has over {} values beside tensors' data", kMaxValues);
-    return in_data_;
+    if (in_data_) return true;
+    if (++values_ > kMaxValues) reject("the JSON has over {} values beside tensors' data", kMaxValues);
+    memory_.add(kValueBytes);
+    return false;
   }
 
   void descend() {
@@ -81,15 +111,17 @@ class Filter : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Filter> {
   rapidjson::Document& document_;
   const rapidjson::MemoryStream& stream_;
   const int max_depth_;
+  MemoryTally& memory_;
   int depth_ = 0;
   size_t values_ = 0;
   bool data_is_next_ = false;
+  bool file_is_next_ = false;
   bool in_data_ = false;
 };
 
 }  // namespace
 
-JsonBody::JsonBody(std::string_view text, int max_depth) : text_(text) {
+JsonBody::JsonBody(std::string_view text, int max_depth, MemoryTally& memory) : text_(text) {
   constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
   if (text_.starts_with(kByteOrderMark)) text_.remove_prefix(kByteOrderMark.size());
   if (text_.empty()) text_ = "{}";
@@ -98,8 +130,10 @@ JsonBody::JsonBody(std::string_view text, int max_depth) : text_(text) {
   auto parse = [&](rapidjson::Document& document) {
     constexpr unsigned kFlags =
         rapidjson::kParseNanAndInfFlag | rapidjson::kParseValidateEncodingFlag | rapidjson::kParseNumbersAsStringsFlag;
-    Filter filter(document, stream, max_depth);
-    const rapidjson::ParseResult result = rapidjson::Reader().Parse<kFlags>(stream, filter);
+    Filter filter(document, stream, max_depth, memory);
+    CountingAllocator allocator(&memory);
+    rapidjson::GenericReader<rapidjson::UTF8<>, rapidjson::UTF8<>, CountingAllocator> reader(&allocator);
+    const rapidjson::ParseResult result = reader.Parse<kFlags>(stream, filter);
     if (result.IsError()) {
       reject("the body is not JSON, at byte {}: {}", result.Offset(), describe(result));
     }

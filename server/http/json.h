@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "server/memory/tally.h"
 #include "server/text/json_writer.h"
 
 namespace cameo::server {
@@ -18,7 +19,8 @@ using Json = rapidjson::Value;
 class JsonBody {
  public:
   // `text` must outlive this. Throws if it is malformed or past a limit. No text at all is an empty object.
-  JsonBody(std::string_view text, int max_depth);
+  // `memory` counts the parsed form, and the copies that the caller will make of its strings.
+  JsonBody(std::string_view text, int max_depth, MemoryTally& memory);
 
   const Json& root() const { return document_; }
   std::string_view text_of_data(const Json& data) const;

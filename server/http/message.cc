@@ -28,12 +28,6 @@ std::optional<std::string_view> HttpRequest::header(std::string_view name) const
   return std::nullopt;
 }
 
-void HttpRequest::count_body(size_t bytes) {
-  if (bytes <= memory.bytes()) return;
-  memory = {};
-  memory = MemoryReservation(bytes);
-}
-
 // The KServe SDK reads an error only under exactly this type, with no charset.
 HttpResponse HttpResponse::json(std::string text, int status) {
   return {status, {{"Content-Type", "application/json"}}, Rope(std::move(text))};

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "cameo/error.h"
-#include "cameo/memory.h"
+#include "server/http/body.h"
 #include "server/transport/rope.h"
 
 namespace cameo::server {
@@ -20,14 +20,11 @@ struct HttpRequest {
   std::string method;
   std::string target;
   HttpHeaders headers;
-  std::string body;
-  MemoryReservation memory;  // of the body
+  RequestBody body;
+  MemoryTally memory;  // This counts the headers, and whatever is parsed from the body and kept with the request.
 
   // Names match without case.
   std::optional<std::string_view> header(std::string_view name) const;
-
-  // Counts the body as having this size, or throws.
-  void count_body(size_t bytes);
 };
 
 using HttpRequestPtr = std::shared_ptr<HttpRequest>;
@@ -37,6 +34,8 @@ struct HttpResponse {
   HttpHeaders headers;
   Rope body;
   std::function<void(bool was_sent)> on_end;  // Called when the last byte has been written, or never will be.
+  bool is_counted = false;                    // The body counts itself against the memory limit.
+  bool commits_state = false;                 // Sending it advances a sequence.
 
   static HttpResponse json(std::string text, int status = 200);
   static HttpResponse error(int status, std::string_view message);
@@ -48,7 +47,12 @@ class HttpHandler {
   using Respond = std::function<void(HttpResponse)>;
   using Cancel = std::function<void()>;
 
+  enum class Purpose { kHealth, kInference, kOther };
+
   virtual ~HttpHandler() = default;
+
+  // A server that is past one of its limits uses this to choose the requests that it still serves.
+  virtual Purpose purpose_of(const HttpRequest& head) const = 0;
 
   // Sees each request before its body is read, and may answer it there.
   virtual std::optional<HttpResponse> screen(const HttpRequest& head) const = 0;

@@ -154,9 +154,9 @@ HttpResponse health(bool yes, bool is_stopping) {
 }  // namespace
 
 MessagePtr decode(const Operation& operation, const std::map<std::string, std::string>& fields, std::string_view body,
-                  int max_depth) {
+                  int max_depth, MemoryTally& memory) {
   MessagePtr request(operation.request_type.New());
-  const JsonBody json(body, max_depth);
+  const JsonBody json(body, max_depth, memory);
   read_scalars(json.root(), *request);
   if (auto* load = dynamic_cast<inference::RepositoryModelLoadRequest*>(request.get())) {
     read_parameters(json.root(), *load->mutable_parameters());

@@ -1,8 +1,8 @@
 #include "server/http/request_reader.h"
 
+#include <algorithm>
 #include <boost/beast/http/parser.hpp>
 #include <boost/beast/http/status.hpp>
-#include <boost/beast/http/string_body.hpp>
 
 #include "server/diagnostics/errors.h"
 #include "server/text/text.h"
@@ -15,19 +15,56 @@ namespace http = boost::beast::http;
 constexpr size_t kMaxHeadBytes = 32 << 10;
 constexpr size_t kMaxChunks = 100'000;
 
+// Beast and the request each keep a copy of every header, and each copy has a record of its own.
+size_t parsed_size_of_head(std::string_view head) {
+  constexpr size_t kHeaderRecordBytes = 256;
+  return 3 * head.size() + kHeaderRecordBytes * std::ranges::count(head, '\n');
+}
+
+// This is Beast's Body concept. Its own string_body would allocate the whole Content-Length at once.
+struct GrowingBody {
+  struct value_type {  // NOLINT(readability-identifier-naming): Beast sets the name.
+    RequestBody received;
+    size_t most_bytes = 0;
+  };
+
+  class reader {  // NOLINT(readability-identifier-naming): Beast sets the name.
+   public:
+    template <typename Head>
+    reader(Head& /*head*/, value_type& body) : body_(body) {}
+
+    void init(const boost::optional<uint64_t>& length, boost::beast::error_code& error) {
+      body_.most_bytes = length.value_or(body_.most_bytes);
+      error = {};
+    }
+
+    size_t put(boost::asio::const_buffer bytes, boost::beast::error_code& error) {
+      body_.received.append({static_cast<const char*>(bytes.data()), bytes.size()}, body_.most_bytes);
+      error = {};
+      return bytes.size();
+    }
+
+    static void finish(boost::beast::error_code& error) { error = {}; }
+
+   private:
+    value_type& body_;
+  };
+};
+
 }  // namespace
 
-struct RequestReader::Parser : http::request_parser<http::string_body> {
+struct RequestReader::Parser : http::request_parser<GrowingBody> {
   size_t head_bytes = 0;
   size_t chunks = 0;
   std::function<void(uint64_t, boost::beast::string_view, boost::beast::error_code&)> count_chunk =
       [this](uint64_t, boost::beast::string_view, boost::beast::error_code&) { ++chunks; };
 };
 
-RequestReader::RequestReader(const HttpHandler& handler, size_t max_body_bytes)
-    : handler_(handler), max_body_bytes_(max_body_bytes), parser_(std::make_unique<Parser>()) {
+RequestReader::RequestReader(Screen screen, size_t max_body_bytes)
+    : screen_(std::move(screen)), max_body_bytes_(max_body_bytes), parser_(std::make_unique<Parser>()) {
   parser_->header_limit(kMaxHeadBytes);
   parser_->body_limit(max_body_bytes);
+  parser_->get().body().most_bytes = max_body_bytes;
   parser_->on_chunk_header(parser_->count_chunk);
 }
 
@@ -35,6 +72,7 @@ RequestReader::~RequestReader() = default;
 
 bool RequestReader::has_begun() const { return parser_->got_some(); }
 bool RequestReader::keeps_alive() const { return parser_->is_done() && parser_->keep_alive(); }
+size_t RequestReader::bytes_left() const { return parser_->content_length_remaining().value_or(max_body_bytes_); }
 bool RequestReader::is_head_request() const { return parser_->get().method() == http::verb::head; }
 
 size_t RequestReader::read(std::string_view bytes) {
@@ -45,10 +83,10 @@ size_t RequestReader::read(std::string_view bytes) {
       const size_t taken = parser_->put(boost::asio::buffer(bytes.substr(used)), error);
       used += taken;
       // Beast's own limit holds for each call alone.
-      if (stage_ == Stage::kHead) parser_->head_bytes += taken;
+      if (stage_ != Stage::kHead) return;
+      parser_->head_bytes += taken;
       if (parser_->head_bytes > kMaxHeadBytes) error = http::error::header_limit;
-      // Only what has come counts, so that a client cannot hold memory with a mere promise.
-      request_->count_body(parser_->get().body().size());
+      request_->memory.add(parsed_size_of_head(bytes.substr(used - taken, taken)));
     });
     if (no_memory) {
       refuse(HttpResponse::error(*no_memory));
@@ -67,7 +105,8 @@ size_t RequestReader::read(std::string_view bytes) {
       on_head();
     }
     if (!refusal_ && parser_->is_done()) {
-      request_->body = std::move(parser_->get().body());
+      request_->body = std::move(parser_->get().body().received);
+      forget_fields();
       stage_ = Stage::kDone;
     }
   }
@@ -83,14 +122,21 @@ void RequestReader::on_head() {
   }
   stage_ = Stage::kBody;
   wants_continue_ = equal_without_case(request_->header("Expect").value_or(""), "100-continue");
-  if (std::optional<HttpResponse> response = handler_.screen(*request_)) refuse(std::move(*response));
+  if (std::optional<HttpResponse> response = screen_(*request_)) refuse(std::move(*response));
 }
 
 void RequestReader::refuse(HttpResponse response) {
   refusal_ = std::move(response);
   stage_ = Stage::kDone;
   request_.reset();
-  std::string().swap(parser_->get().body());
+  parser_->get().body() = {};
+  forget_fields();
+}
+
+// The parser outlives the request, whose tally is the one that counts the headers.
+void RequestReader::forget_fields() {
+  parser_->get().clear();
+  parser_->get().target("");
 }
 
 std::string response_head(const HttpResponse& response, bool keep_alive) {

@@ -14,7 +14,10 @@ class RequestReader {
  public:
   enum class Stage { kHead, kBody, kDone };
 
-  RequestReader(const HttpHandler& handler, size_t max_body_bytes);
+  // Sees the head of the request before its body is read, and may answer it there.
+  using Screen = std::function<std::optional<HttpResponse>(const HttpRequest& head)>;
+
+  RequestReader(Screen screen, size_t max_body_bytes);
   ~RequestReader();
 
   // Returns how many bytes it used. Offer the others again, with more.
@@ -23,12 +26,18 @@ class RequestReader {
   Stage stage() const { return stage_; }
   bool has_begun() const;
 
+  // Returns the most bytes that the body can still have.
+  size_t bytes_left() const;
+
   // True once, if the client is waiting to be told to send the body.
   bool take_continue() { return std::exchange(wants_continue_, false); }
 
   // When done, there is a refusal or else a request.
   std::optional<HttpResponse>& refusal() { return refusal_; }
   HttpRequestPtr take_request() { return std::move(request_); }
+
+  // Drops what has been read, and makes `response` the refusal.
+  void refuse(HttpResponse response);
 
   // Whether another request may follow on the connection.
   bool keeps_alive() const;
@@ -39,9 +48,9 @@ class RequestReader {
   struct Parser;
 
   void on_head();
-  void refuse(HttpResponse response);
+  void forget_fields();
 
-  const HttpHandler& handler_;
+  const Screen screen_;
   const size_t max_body_bytes_;
   const std::unique_ptr<Parser> parser_;
   Stage stage_ = Stage::kHead;

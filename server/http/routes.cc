@@ -1,15 +1,16 @@
 #include "server/http/routes.h"
 
 #include <algorithm>
-#include <charconv>
 #include <limits>
 #include <map>
 
 #include "server/diagnostics/errors.h"
-#include "server/diagnostics/log.h"
 #include "server/http/compression.h"
 #include "server/http/infer_codec.h"
 #include "server/http/operation_codec.h"
+#include "server/http/url.h"
+#include "server/logging/log.h"
+#include "server/memory/eviction.h"
 #include "server/metrics/prometheus.h"
 #include "server/operations.h"
 #include "server/text/text.h"
@@ -34,41 +35,33 @@ struct Route {
   std::string path;         // a part such as ":name" matches anything, and becomes that field
   Permission permission;
   std::function<void(const Exchange&)> serve;
+  bool is_inference = false;
 };
 
-std::string percent_decoded(std::string_view text) {
-  std::string decoded;
-  for (size_t i = 0; i < text.size(); ++i) {
-    unsigned char byte = text[i];
-    if (byte == '%') {
-      const std::string_view hex = text.substr(i + 1, 2);
-      if (hex.size() < 2 || std::from_chars(hex.begin(), hex.end(), byte, 16).ptr != hex.end()) {
-        reject("the path has a '%' without two hexadecimal digits");
-      }
-      i += 2;
-    }
-    decoded += static_cast<char>(byte);
-  }
-  if (!is_utf8(decoded)) reject("the path is not UTF-8");
-  return decoded;
-}
-
-std::optional<Fields> match(const Route& route, const std::vector<std::string_view>& parts) {
-  const std::vector<std::string_view> pattern = split(route.path, '/');
+std::optional<Fields> match(const std::vector<std::string_view>& pattern, const std::vector<std::string_view>& parts) {
   const auto fits = [](std::string_view wanted, std::string_view part) {
     return wanted.starts_with(':') ? !part.empty() : wanted == part;
   };
   if (!std::ranges::equal(pattern, parts, fits)) return std::nullopt;
   Fields fields;
   for (size_t i = 0; i < parts.size(); ++i) {
-    if (pattern[i].starts_with(':')) fields.emplace(pattern[i].substr(1), percent_decoded(parts[i]));
+    if (pattern[i].starts_with(':')) fields.emplace(pattern[i].substr(1), decode_path_segment(parts[i]));
   }
   return fields;
 }
 
 class Router : public HttpHandler {
  public:
-  Router(Service& service, std::vector<Route> routes) : service_(service), routes_(std::move(routes)) {}
+  Router(Service& service, std::vector<Route> routes) : service_(service), routes_(std::move(routes)) {
+    for (const Route& route : routes_) patterns_.push_back(split(route.path, '/'));
+  }
+
+  Purpose purpose_of(const HttpRequest& head) const override {
+    std::optional<Found> found;
+    attempt([&] { found = find(head); });
+    if (found && found->route->permission == Permission::kHealth) return Purpose::kHealth;
+    return found && found->route->is_inference ? Purpose::kInference : Purpose::kOther;
+  }
 
   std::optional<HttpResponse> screen(const HttpRequest& head) const override {
     std::optional<Found> found;
@@ -97,7 +90,7 @@ class Router : public HttpHandler {
   Cancel handle(HttpRequestPtr request, Respond respond) const override {
     // A few compressed bytes may be very many.
     const size_t bytes =
-        request->header("Content-Encoding") ? std::numeric_limits<size_t>::max() : request->body.size();
+        request->header("Content-Encoding") ? std::numeric_limits<size_t>::max() : request->body.bytes().size();
     Found found = *find(*request);
     const auto inference = std::make_shared<Inference>();
     service_.convert(
@@ -125,8 +118,8 @@ class Router : public HttpHandler {
   // The first that matches.
   std::optional<Found> find(const HttpRequest& request) const {
     const std::vector<std::string_view> parts = split(path_of(request), '/');
-    for (const Route& route : routes_) {
-      if (std::optional<Fields> fields = match(route, parts)) return Found{&route, std::move(*fields)};
+    for (size_t i = 0; i < routes_.size(); ++i) {
+      if (std::optional<Fields> fields = match(patterns_[i], parts)) return Found{&routes_[i], std::move(*fields)};
     }
     // Triton's clients leave the slashes of a name as they are.
     const std::string_view path = path_of(request);
@@ -138,17 +131,19 @@ class Router : public HttpHandler {
 
   Service& service_;
   const std::vector<Route> routes_;
+  std::vector<std::vector<std::string_view>> patterns_;  // These are the segments of each route's path.
 };
 
 void send_answer(const InferencePtr& inference, std::optional<Wrapper> encoding, const Respond& respond) {
   HttpResponse response;
   if (!inference->error) {
     inference->error = attempt([&] {
-      response = http_codec::encode(*inference);
+      response = with_eviction([&] { return http_codec::encode(*inference); });
       if (encoding) compress(response, *encoding);
     });
   }
   if (inference->error) response = HttpResponse::error(*inference->error);
+  response.commits_state = inference->transaction && !inference->error;
   response.on_end = [inference](bool was_sent) { Service::settle(*inference, was_sent); };
   respond(std::move(response));
 }
@@ -179,9 +174,11 @@ Route operation_route(std::string_view method, std::string path, std::string_vie
     Service& service = exchange.service;
     const HttpRequestPtr& request = exchange.request;
     operation.perform(
-        service, http_codec::decode(operation, exchange.fields, request->body, service.options().limits.json_depth),
+        service,
+        http_codec::decode(operation, exchange.fields, request->body.bytes(), service.options().limits.json_depth,
+                           request->memory),
         [&service, request, respond = exchange.respond](const Message& reply, const std::optional<Error>& error) {
-          respond(error ? HttpResponse::error(*error) : http_codec::encode(reply, !service.admission().is_open()));
+          respond(error ? HttpResponse::error(*error) : http_codec::encode(reply, service.is_stopping()));
         });
   };
   return {method, std::move(path), operation.permission, serve};
@@ -192,16 +189,18 @@ Route absent_route(std::string path, std::string_view feature) {
           [feature](const Exchange&) { fail(ErrorCode::kUnsupported, "cameo has no {}", feature); }};
 }
 
+std::vector<Route> health_routes() {
+  return {operation_route("GET", "/v2/health/live", "ServerLive"),
+          operation_route("GET", "/v2/health/ready", "ServerReady")};
+}
+
 }  // namespace
 
 std::unique_ptr<HttpHandler> inference_routes(Service& service) {
-  std::vector<Route> routes = {
-      operation_route("GET", "/v2/health/live", "ServerLive"),
-      operation_route("GET", "/v2/health/ready", "ServerReady"),
-      operation_route("GET", "/v2/models/stats", "ModelStatistics"),
-  };
+  std::vector<Route> routes = health_routes();
+  routes.push_back(operation_route("GET", "/v2/models/stats", "ModelStatistics"));
   for (const std::string model : {"/v2/models/:name", "/v2/models/:name/versions/:version"}) {
-    routes.push_back({"POST", model + "/infer", Permission::kInfer, infer});
+    routes.push_back({"POST", model + "/infer", Permission::kInfer, infer, /*is_inference=*/true});
     routes.push_back(operation_route("GET", model, "ModelMetadata"));
     routes.push_back(operation_route("GET", model + "/ready", "ModelReady"));
     routes.push_back(operation_route("GET", model + "/config", "ModelConfig"));
@@ -231,10 +230,13 @@ std::unique_ptr<HttpHandler> inference_routes(Service& service) {
 std::unique_ptr<HttpHandler> metrics_routes(Service& service) {
   const auto scrape = [](const Exchange& exchange) {
     const Repository& repository = exchange.service.repository();
-    std::string text = prometheus_text(repository.catalog().all(), repository.loads(), exchange.service.threads());
+    std::string text = prometheus_text(repository.catalog().all(), repository.loads(), exchange.service.threads(),
+                                       exchange.service.options().memory_limit);
     exchange.respond({200, {{"Content-Type", "text/plain; version=0.0.4; charset=utf-8"}}, Rope(std::move(text))});
   };
-  return std::make_unique<Router>(service, std::vector<Route>{{"GET", "/metrics", Permission::kInfer, scrape}});
+  std::vector<Route> routes = health_routes();
+  routes.push_back({"GET", "/metrics", Permission::kInfer, scrape});
+  return std::make_unique<Router>(service, std::move(routes));
 }
 
 }  // namespace cameo::server

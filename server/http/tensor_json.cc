@@ -83,7 +83,7 @@ class ElementReader : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Ele
 
  private:
   [[noreturn]] void refuse(std::string_view what) const {
-    reject("element {} is {}, which {} cannot hold", count_, what, proto::datatype_name(declared_));
+    reject("element {} is {}, which {} cannot hold", count_, printable(what), proto::datatype_name(declared_));
   }
 
   Tensor& tensor_;
@@ -115,6 +115,25 @@ Tensor read_json_data(std::string_view array, DType dtype, std::vector<int64_t> 
     reject("shape {} has {} elements, but data has {}", to_string(tensor.shape()), count, elements.count());
   }
   return tensor.cast(dtype);
+}
+
+size_t json_data_bound(const Tensor& tensor) {
+  if (tensor.dtype() == DType::kString) {
+    constexpr size_t kEscapeBytes = std::size("\\u0000") - 1;
+    size_t bytes = 0;
+    for (const std::string& text : tensor.values<std::string>()) {
+      bytes += std::size("\"\",") - 1;
+      for (const unsigned char byte : text) bytes += byte < ' ' ? kEscapeBytes : byte == '"' || byte == '\\' ? 2 : 1;
+    }
+    return bytes;
+  }
+  // The size of each example includes its final zero, which stands for the comma.
+  const size_t width = size_of(tensor.dtype());
+  const size_t longest = width == 8                 ? std::size("-2.2250738585072014e-308")
+                         : is_float(tensor.dtype()) ? std::size("-1.17549435e-38")
+                         : width == 4               ? std::size("-2147483648")
+                                                    : std::size("-32768");
+  return tensor.size() * longest;
 }
 
 void write_json_data(const Tensor& tensor, JsonWriter& writer) {

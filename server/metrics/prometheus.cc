@@ -2,16 +2,17 @@
 
 #include <prometheus/metric_family.h>
 #include <prometheus/text_serializer.h>
-#include <unistd.h>
 
 #include <cmath>
 #include <ctime>
-#include <fstream>
 #include <mutex>
 #include <span>
 
 #include "cameo/devices.h"
 #include "cameo/memory.h"
+#include "server/logging/log.h"
+#include "server/memory/memory_watch.h"
+#include "server/metrics/events.h"
 
 namespace cameo::server {
 namespace {
@@ -119,11 +120,21 @@ void add_device(Scrape& scrape, const DeviceUsage& usage) {
   scrape.counter("cameo_device_busy_seconds_total", "Time spent waiting for them", labels, usage.busy_seconds);
 }
 
-double resident_bytes() {
-  double mapped_pages = 0;
-  double resident_pages = 0;
-  std::ifstream("/proc/self/statm") >> mapped_pages >> resident_pages;
-  return resident_pages * sysconf(_SC_PAGESIZE);
+// A model that is served starts at 0, so that Prometheus sees its first event as an increase.
+void add_events(Scrape& scrape, const std::vector<ServablePtr>& models) {
+  EventCounts counts = event_counts();
+  for (const ServablePtr& model : models) {
+    counts.failed_loads.try_emplace(model->name());
+    counts.expired_sequences.try_emplace({model->name(), model->version()});
+  }
+  for (const auto& [name, count] : counts.failed_loads) {
+    scrape.counter("cameo_model_load_failures_total", "Loads that failed", {{"model", name}}, count);
+  }
+  for (const auto& [model, count] : counts.expired_sequences) {
+    scrape.counter("cameo_sequences_expired_total", "Sequences that ended because they were idle for too long",
+                   {{"model", model.first}, {"version", std::to_string(model.second)}}, count);
+  }
+  scrape.counter("cameo_log_lines_dropped_total", "Log lines that could not be written", {}, dropped_log_lines());
 }
 
 double cpu_seconds() { return static_cast<double>(std::clock()) / CLOCKS_PER_SEC; }
@@ -145,15 +156,19 @@ double cpu_utilization(int threads) {
 
 }  // namespace
 
-std::string prometheus_text(const std::vector<ServablePtr>& models, const ModelLoads& loads, int threads) {
+std::string prometheus_text(const std::vector<ServablePtr>& models, const ModelLoads& loads, int threads,
+                            size_t memory_limit) {
   Scrape scrape;
   for (const ServablePtr& model : models) add_model(scrape, *model);
   for (const auto& load : loads) add_load(scrape, load);
+  add_events(scrape, models);
   for (const DeviceUsage& usage : device_usage()) add_device(scrape, usage);
   scrape.gauge("nv_cpu_utilization", "Share of its CPUs that the server used since the last scrape", {},
                cpu_utilization(threads));
-  scrape.gauge("nv_cpu_memory_used_bytes", "Resident memory of the server", {}, resident_bytes());
-  scrape.gauge("nv_cpu_memory_total_bytes", "The memory limit", {}, memory_limit());
+  scrape.gauge("nv_cpu_memory_used_bytes", "Resident memory of the server", {}, ResidentMemory::now().total);
+  scrape.gauge("nv_cpu_memory_total_bytes", "The memory limit", {}, memory_limit);
+  scrape.gauge("cameo_memory_budget_bytes", "The part of the limit that the program itself leaves free", {},
+               cameo::memory_limit());
   scrape.gauge("cameo_memory_in_use_bytes", "Memory that counts against the limit", {}, memory_in_use());
   scrape.counter("process_cpu_seconds_total", "CPU time of the server", {}, cpu_seconds());
   return scrape.text();

@@ -4,9 +4,14 @@
 #include <functional>
 
 #include "server/diagnostics/errors.h"
+#include "server/memory/eviction.h"
+#include "server/memory/tally.h"
 
 namespace cameo::server {
 namespace {
+
+// malloc adds a header to each block, and rounds its size up.
+constexpr size_t kAllocationOverhead = 24;
 
 // One line too many or too few shifts every label after it, so no label of such a list can be trusted.
 std::span<const std::string> labels_for(const Tensor& scores, int64_t width, const std::vector<std::string>* labels) {
@@ -24,21 +29,26 @@ Tensor classify_as(const Tensor& scores, uint64_t count, bool by_row, const std:
   const int64_t width = rows > 0 ? scores.size() / rows : 0;
   const std::span labels = labels_for(scores, width, all_labels);
   const int64_t kept = std::min<uint64_t>(count, width);
-  Tensor classes(DType::kString, by_row ? std::vector{rows, kept} : std::vector{kept});
+  // A tensor counts its strings but not their characters, so the result carries a tally of those.
+  const auto result = std::make_shared<std::pair<MemoryTally, Tensor>>();
+  auto& [characters, classes] = *result;
+  classes = Tensor(DType::kString, by_row ? std::vector{rows, kept} : std::vector{kept});
   auto text = classes.values<std::string>().begin();
 
+  std::string line;
   const Tensor wide = scores.cast(dtype_of<T>());
   Tensor indices(DType::kInt64, {width});
   const std::span order = indices.values<int64_t>();
   for (int64_t row = 0; row < rows && kept > 0; ++row) {
     const std::span values = wide.values<T>().subspan(row * width, width);
     for (const int64_t i : top_k(order, kept, [&](int64_t index) { return values[index]; })) {
-      *text = std::to_string(values[i]) + ":" + std::to_string(i);
-      if (!labels.empty() && !labels[i % labels.size()].empty()) *text += ":" + labels[i % labels.size()];
-      ++text;
+      line.assign(std::to_string(values[i])).append(":").append(std::to_string(i));
+      if (!labels.empty() && !labels[i % labels.size()].empty()) line.append(":").append(labels[i % labels.size()]);
+      if (line.size() > text->capacity()) characters.add(line.size() + kAllocationOverhead);
+      *text++ = std::string(line);
     }
   }
-  return classes;
+  return Tensor::wrap(DType::kString, classes.shape(), classes.data(), result);
 }
 
 }  // namespace
@@ -49,9 +59,11 @@ bool labels_fit(const std::vector<std::string>& labels, int64_t classes) {
 }
 
 Tensor classify(const Tensor& scores, uint64_t count, bool by_row, const std::vector<std::string>* labels) {
-  if (is_float(scores.dtype())) return classify_as<double>(scores, count, by_row, labels);
-  if (is_signed(scores.dtype())) return classify_as<int64_t>(scores, count, by_row, labels);
-  return classify_as<uint64_t>(scores, count, by_row, labels);
+  return with_eviction([&] {
+    if (is_float(scores.dtype())) return classify_as<double>(scores, count, by_row, labels);
+    if (is_signed(scores.dtype())) return classify_as<int64_t>(scores, count, by_row, labels);
+    return classify_as<uint64_t>(scores, count, by_row, labels);
+  });
 }
 
 }  // namespace cameo::server

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "server/diagnostics/errors.h"
+#include "server/memory/eviction.h"
 
 namespace cameo::server {
 namespace {
@@ -81,13 +82,15 @@ int64_t OnnxModel::work_of(const Inference& inference) const {
 
 void OnnxModel::run_batch(std::span<Request* const> requests, const std::function<void()>& pause) const {
   model_->run(requests, pause);
-  if (requests.size() == 1) return;
 
-  // Company must not cost a request its answer, and memory that its batch-mates held is free now.
   for (Request* const& request : requests) {
-    if (!request->error || request->error->code() != ErrorCode::kResourceExhausted) continue;
-    request->error.reset();
-    model_->run({&request, 1}, pause);
+    // Company must not cost a request its answer, and memory that its batch-mates held is free now.
+    bool had_company = requests.size() > 1;
+    while (request->error && request->error->code() == ErrorCode::kResourceExhausted &&
+           (std::exchange(had_company, false) || evict_idle_model())) {
+      request->error.reset();
+      model_->run({&request, 1}, pause);
+    }
   }
 }
 

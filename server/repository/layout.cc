@@ -1,5 +1,6 @@
 #include "server/repository/layout.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -89,6 +90,19 @@ uint64_t stamp_of(const fs::path& path) {
          hash_value(fs::canonical(path.parent_path(), missing));
 }
 
+// Asks the kernel where a path leads. fs::canonical would read each link as text, which goes wrong for a link into
+// another container's files, /proc/PID/root/..., as KServe makes for an oci:// image.
+fs::path real_path(const fs::path& path) {
+  const int file = open(path.c_str(), O_PATH | O_CLOEXEC);
+  if (file < 0 && errno != ENOENT && errno != ENOTDIR)
+    fail(ErrorCode::kUnavailable, "cannot read {}: {}", path.string(), std::strerror(errno));
+  if (file < 0) return path.has_relative_path() ? real_path(path.parent_path()) / path.filename() : path;
+  std::error_code has_no_proc;
+  const fs::path real = fs::read_symlink(fmt::format("/proc/self/fd/{}", file), has_no_proc);
+  close(file);
+  return has_no_proc ? fs::canonical(path) : real;
+}
+
 }  // namespace
 
 void FileStamps::add(const std::string& path) { stamps_.try_emplace(path, stamp_of(path)); }
@@ -125,11 +139,11 @@ std::string ModelSource::file(const std::string& subfolder, const std::string& r
   if (is_bare) reject("'{}' needs the model to have a folder of its own", relative);
   const fs::path found = fs::path(path) / subfolder / inner;
   const auto lies_in = [&](const fs::path& folder) {
-    return *fs::weakly_canonical(found).lexically_relative(folder).begin() != "..";
+    return *real_path(found).lexically_relative(folder).begin() != "..";
   };
   // A version's model may be a link. Other files lie in the folder, or beside the real config, as in a linked cache.
-  if (!parse_count(subfolder) && !lies_in(fs::canonical(path)) &&
-      !lies_in(fs::weakly_canonical(fs::path(path) / kConfigName).parent_path())) {
+  if (!parse_count(subfolder) && !lies_in(real_path(path)) &&
+      !lies_in(real_path(fs::path(path) / kConfigName).parent_path())) {
     reject("'{}' is a link that leads out of the model's folder", relative);
   }
   return found;

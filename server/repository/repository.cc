@@ -3,7 +3,8 @@
 #include <algorithm>
 
 #include "server/diagnostics/errors.h"
-#include "server/diagnostics/log.h"
+#include "server/logging/log.h"
+#include "server/metrics/events.h"
 #include "server/models/ensemble_wiring.h"
 #include "server/text/text.h"
 
@@ -145,6 +146,7 @@ std::vector<std::string> Repository::load_source(const ModelSource& source, cons
     record.last = std::move(tried);
   }
   if (error) {
+    count_failed_load(name);
     catalog_.mark_failed(name, version, error->what());
     log(Level::kError, "load failed", {{"model", name}, {"version", version}, {"error", error->what()}});
     throw error->within(fmt::format("failed to load '{}'", name));
@@ -221,10 +223,8 @@ void Repository::withdraw(const std::string& name, const std::string& reason) {
 }
 
 void Repository::stop_missing(const std::string& name) {
-  std::unique_lock lock(mutex_);
-  if (missing_.erase(name) == 0) return;
-  lock.unlock();
-  on_change_();
+  const std::lock_guard lock(mutex_);
+  missing_.erase(name);
 }
 
 void Repository::unload(const std::string& name, bool with_dependents) {

@@ -36,9 +36,6 @@ class Repository {
   // The threads for whatever may load a model.
   WorkerPool& loaders() { return loaders_; }
 
-  // Calls `listener` whenever is_complete() may have changed. Set it before start().
-  void on_change(std::function<void()> listener) { on_change_ = std::move(listener); }
-
   // Loads in the background what the options ask for at the start, then calls `done` with the errors.
   void start(std::function<void(std::vector<Error>)> done);
 
@@ -60,6 +57,9 @@ class Repository {
 
   // Whether a request would be served, if need be after a load on demand.
   bool is_ready(const std::string& name, const std::string& version) const;
+
+  // Unloads the model that has been idle for longest, other than `except`. Returns false if every model is in use.
+  bool evict_one(const std::string& except);
 
   // The rest block. If a load fails, what was being served stays. It returns its warnings.
   std::vector<std::string> load(const std::string& name, const LoadOverrides& overrides = {});
@@ -88,7 +88,6 @@ class Repository {
   std::vector<ServablePtr> load_members(const std::string& name, const std::vector<EnsembleStep>& steps,
                                         Ancestors ancestors);
   Versions load_versions(const Config& config, uint64_t salt, FileStamps& files, std::string& current);
-  bool evict_one(const std::string& except);
   void withdraw(const std::string& name, const std::string& reason);
   void stop_missing(const std::string& name);
 
@@ -103,7 +102,6 @@ class Repository {
   const Loader loader_;
   Catalog catalog_;
   std::atomic<bool> stopping_ = false;
-  std::function<void()> on_change_ = [] {};
 
   mutable std::mutex mutex_;
   ModelSources sources_;  // at the last scan

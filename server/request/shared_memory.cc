@@ -91,6 +91,7 @@ Tensor SharedMemory::read(const SharedRange& range, DType dtype, std::vector<int
   const auto region = find(range);
   Tensor raw(DType::kUint8, {static_cast<int64_t>(range.size)});
   transfer(pread, region->file, raw.data(), range.size, region->offset + range.offset);
+  const MemoryReservation characters(dtype == DType::kString ? range.size : 0);
   return proto::from_raw(dtype, std::move(shape), proto::bytes_of(raw), raw.owner());
 }
 

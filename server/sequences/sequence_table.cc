@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "server/diagnostics/errors.h"
+#include "server/metrics/events.h"
 #include "server/sequences/transaction.h"
 
 namespace cameo::server {
@@ -97,6 +98,7 @@ void SequenceTable::rest(Slots::iterator slot, Time now, Lives& dropped) {
     const Servable& model = *live.sequence->model;
     const Time expiry = after(slot->second.idle_since, model.spec().sequence_idle);
     const bool is_over = expiry <= now || model.standing == Servable::Standing::kUnloaded;
+    if (expiry <= now) count_expired_sequence(model.name(), model.version());
     (is_over ? dropped : kept).push_back(live);
     if (!is_over) first_expiry = std::min(first_expiry, expiry);
   }

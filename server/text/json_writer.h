@@ -32,6 +32,7 @@ class JsonWriter : private StringSink, public rapidjson::Writer<StringSink> {
   void number(float value);
   void number(double value);
 
+  void reserve(size_t bytes) { text.reserve(bytes); }
   const std::string& written() const { return text; }
   std::string take() { return std::move(text); }
 };

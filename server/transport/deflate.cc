@@ -7,6 +7,7 @@
 
 #include "proto/tensors.h"
 #include "server/diagnostics/errors.h"
+#include "server/memory/eviction.h"
 
 namespace cameo::server {
 namespace {
@@ -22,7 +23,7 @@ int pump(int (*code)(z_stream*, int), z_stream& stream, const Rope& input, Rope&
   std::string_view rest;
   int status = Z_OK;
   while (status == Z_OK && output.size() <= max_bytes) {
-    Tensor block(DType::kUint8, {kBlockBytes});
+    Tensor block = with_eviction([] { return Tensor(DType::kUint8, {kBlockBytes}); });
     stream.next_out = block.values<uint8_t>().data();
     stream.avail_out = kBlockBytes;
     while (status == Z_OK && stream.avail_out > 0) {

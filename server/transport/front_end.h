@@ -1,16 +1,24 @@
 #pragma once
 
+#include <chrono>
+
 namespace cameo::server {
 
-// A port that is being served.
+// A port that is being served. To stop without losing a call, the server calls these functions in their order.
 class FrontEnd {
  public:
   virtual ~FrontEnd() = default;
 
   virtual int port() const = 0;
 
-  // For a protocol that announces readiness, rather than wait to be asked.
-  virtual void show_ready(bool /*ready*/) {}
+  // Tells the clients to go elsewhere. Those that have not heard yet are still served until `grace_end`.
+  virtual void start_draining(std::chrono::steady_clock::time_point grace_end) = 0;
+
+  // Whether stopping now would lose no call, apart from the inferences that Admission knows of.
+  virtual bool is_drained() = 0;
+
+  // Takes no more connections. Those that came just before may make is_drained() false again.
+  virtual void stop_listening() = 0;
 
   // Closes every connection, cancels what they asked for, and waits until that has ended. Call it exactly once.
   virtual void stop() = 0;

@@ -1,5 +1,6 @@
 #include "server/transport/rope.h"
 
+#include "cameo/memory.h"
 #include "proto/tensors.h"
 
 namespace cameo::server {
@@ -12,6 +13,13 @@ void Rope::append(Piece piece) {
 void Rope::append(std::string text) {
   const auto owner = std::make_shared<std::string>(std::move(text));
   append(Piece{*owner, owner});
+}
+
+void Rope::append_counted(std::string text) {
+  if (text.empty()) return;
+  MemoryReservation memory(text.capacity());
+  const auto owner = std::make_shared<std::pair<MemoryReservation, std::string>>(std::move(memory), std::move(text));
+  append(Piece{owner->second, owner});
 }
 
 void Rope::append(const Tensor& numbers) { append(Piece{proto::bytes_of(numbers), numbers.owner()}); }

@@ -23,6 +23,10 @@ class Rope {
   void append(Piece piece);
   void append(std::string text);
   void append(const Tensor& numbers);
+
+  // Also counts the text against the memory limit for as long as it lives, or throws.
+  void append_counted(std::string text);
+
   void append(const Rope& other);
 
   const std::vector<Piece>& pieces() const { return pieces_; }

@@ -76,7 +76,7 @@ void read_http(std::string_view bytes) {
   static const std::unique_ptr<server::HttpHandler> routes = server::inference_routes(service());
   const auto request = std::make_shared<server::HttpRequest>(
       server::HttpRequest{take_line(bytes), take_line(bytes), {{take_line(bytes), take_line(bytes)}}});
-  request->body = bytes;
+  request->body.append(bytes, bytes.size());
   if (routes->screen(*request)) return;
   const auto status = std::make_shared<std::promise<int>>();
   routes->handle(request, [status](const server::HttpResponse& response) { status->set_value(response.status); });

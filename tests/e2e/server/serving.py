@@ -21,6 +21,8 @@ import tritonclient.http as triton_http
 from tritonclient.grpc import service_pb2, service_pb2_grpc
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
+from toy_models import FOREVER
+
 # Only a failing test waits this long.
 PATIENCE = 60
 
@@ -163,6 +165,19 @@ def wait_until(condition):
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(0.01)
     return result
+
+
+def occupy(server, model, threads):
+    """Gives each thread a request that lasts until it is cancelled."""
+    calls = []
+    for _ in range(threads):
+        calls.append(server.start(model, FOREVER))
+        wait_until(lambda: server.metric("cameo_running_batches") == len(calls))
+    return calls
+
+
+def post(path, body, length=None):
+    return f"POST {path} HTTP/1.1\r\nContent-Length: {length or len(body)}\r\n\r\n{body}".encode()
 
 
 @contextlib.contextmanager

@@ -208,7 +208,7 @@ def test_one_id_may_live_on_two_versions_that_are_served(serve, repository):
 
 def test_a_model_is_not_evicted_while_a_replaced_version_has_sequences(serve, repository):
     repository.add("total", TOTAL).add("first", *heavy(6000)).add("second", *heavy(6000))
-    server = serve(repository, "--model-control-mode=explicit", "--load-on-demand", "--memory-limit=64MiB")
+    server = serve(repository, "--model-control-mode=explicit", "--load-on-demand", "--memory-limit=88MiB")
     add(server, 0, 1, sequence_start=True)
     repository.add("total", TOTAL, version=2)
     server.grpc.load_model("total")
@@ -234,7 +234,7 @@ def test_a_cache_grows_in_place(serve, repository):
     graph = """g (int64[1, n] x, float[1, p, 4096] past) => (int64[1, n] y, float[1, q, 4096] present) {
         y = Identity(x)  entries = Gather(table, x)  present = Concat<axis = 1>(past, entries) }"""
     # 32 MiB of entries lie in 48 MiB, so there is no room for a copy.
-    server = serve(repository.add("m", graph, {"table": (1, 4096)}), "--memory-limit=88MiB")
+    server = serve(repository.add("m", graph, {"table": (1, 4096)}), "--memory-limit=124MiB")
     server.infer("m", {"x": np.zeros((1, 2048), np.int64)}, sequence_id=1, sequence_start=True)
     for _ in range(3):
         server.infer("m", {"x": np.zeros((1, 1), np.int64)}, sequence_id=1)
