@@ -20,6 +20,7 @@ Constant::Constant(DType dtype, std::vector<int64_t> shape, Loader read)
 
 Tensor Constant::load() {
   const Lock lock(*this);
+  ++exact_uses_;
   return tensor_ ? tensor_ : loader_();
 }
 
@@ -32,8 +33,20 @@ Tensor Constant::hold() {
   return tensor_;
 }
 
+void Constant::offer_rounded(Loader rounded) {
+  const Lock lock(*this);
+  if (in_file_) rounded_ = std::move(rounded);
+}
+
+void Constant::keep_exact() {
+  const Lock lock(*this);
+  ++exact_uses_;
+}
+
 void Constant::detach() {
   const Lock lock(*this);
+  Loader rounded = std::exchange(rounded_, nullptr);
+  if (in_file_ && rounded && exact_uses_ == 1) replace_with(std::move(rounded));
   if (in_file_) hold();
 }
 

@@ -31,6 +31,13 @@ class Constant {
   // The elements, from now on held in memory.
   Tensor hold();
 
+  // Offers a rounded copy that has been made with a single load(). If nothing else wants the elements before detach(),
+  // then that copy stands in for them afterwards, and the exact elements are never held.
+  void offer_rounded(Loader rounded);
+
+  // Says that some code which has not been compiled yet may want the exact elements.
+  void keep_exact();
+
   // Ends any need for the file.
   void detach();
 
@@ -72,6 +79,8 @@ class Constant {
   Loader loader_;
   bool in_file_ = false;
   bool held_ = false;
+  int64_t exact_uses_ = 0;
+  Loader rounded_;
   std::map<std::string, std::shared_ptr<const void>> forms_;
   std::map<std::string, std::vector<std::weak_ptr<Constant>>> folds_;
 };

@@ -27,6 +27,11 @@ Closure close_over(const std::string& origin, const Body& body, const Types& lea
     closure.subgraph.parameters.push_back({expr.type(), is_pinned});
     closure.arguments.push_back(expr);
   }
+  if (!can_build_ahead(closure.subgraph)) {
+    for (const ConstantPtr& constant : constants) {
+      if (constant) constant->keep_exact();
+    }
+  }
   closure.subgraph.body = [body, constants, origin](Builder& builder, const Exprs& arguments) {
     builder.symbols().set_origin(origin);
     Exprs inputs;

@@ -151,6 +151,24 @@ Patch add_integers(Node& node, const Symbols& symbols) {
   return {[inputs](Builder& b) { return emit(QuantizedAdd{}, b.exprs(inputs)); }, {node.inputs[0]->producer}};
 }
 
+// Turns the results of QuantizeBlocks back into a matrix of this shape.
+Tensor dequantized(const Tensor& bytes, const Tensor& scales, const std::vector<int64_t>& shape, bool transposed) {
+  Tensor matrix(DType::kFloat32, shape);
+  const std::span<float> weights = matrix.values<float>();
+  const std::span<const uint8_t> levels = bytes.values<uint8_t>();
+  const std::span<const float> steps = scales.values<float>();
+  const int64_t columns = shape[!transposed], depth = shape[transposed], padded_depth = bytes.size() / columns;
+  for (int64_t column = 0; column < columns; ++column) {
+    checkpoint(depth);
+    for (int64_t k = 0; k < depth; ++k) {
+      const int64_t at = column * padded_depth + k;
+      weights[transposed ? column * depth + k : k * columns + column] =
+          (levels[at] - static_cast<float>(QuantizeBlocks::kZero)) * steps[at / QuantizeBlocks::kBlockSize];
+    }
+  }
+  return matrix;
+}
+
 Patch quantize_weights(Node& node, const Symbols&) {
   // Smaller matrices stay in the cache, and gain too little to be worth their error.
   constexpr int64_t kLeastWeights = 1 << 14;
@@ -163,6 +181,10 @@ Patch quantize_weights(Node& node, const Symbols&) {
   }
   return {[=, &node](Builder& b) {
     const Exprs blocks = b.fold(QuantizeBlocks{transposed}, {weights});
+    // A later plan finds these same blocks, so the model need not keep the float weights for it.
+    weights->constant->offer_rounded(
+        [bytes = blocks[0].value()->constant, scales = blocks[1].value()->constant, shape = weights->constant->shape(),
+         transposed] { return dequantized(bytes->load(), scales->load(), shape, transposed); });
     return emit(BlockMatMul{8, true},
                 {b.expr(node.inputs[0]), blocks[0], blocks[1], blocks[1].scalar(QuantizeBlocks::kZero)});
   }};
