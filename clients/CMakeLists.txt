@@ -21,6 +21,10 @@ target_link_libraries(
 
 add_executable(cameo cli/main.cc)
 target_link_libraries(cameo PRIVATE cameo_clients cameo_clients_internals)
+# A sanitizer brings an operator new of its own.
+if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+  target_link_libraries(cameo PRIVATE cameo_counted_new)
+endif()
 
 # These only parse flags or make calls, and their libraries take long to optimize.
 set_source_files_properties(cli/main.cc cli/flags/picture_flags.cc cli/serve/serve.cc cli/serve/triton_flags.cc

@@ -74,7 +74,11 @@ class JpegDecoder {
   JpegDecoder(const JpegDecoder&) = delete;
   ~JpegDecoder() { jpeg_destroy_decompress(&jpeg_); }
 
+  // libjpeg allocates with malloc, so its large blocks are reserved here.
   ImageFile decode(std::string_view file) {
+    // Each APP1 marker is copied, behind a header of its own.
+    constexpr size_t kBytesPerMarker = 64;
+    const MemoryReservation markers(file.size() + kBytesPerMarker * std::ranges::count(file, '\xe1'));
     call([&] {
       jpeg_create_decompress(&jpeg_);
       jpeg_.progress = &progress_;
@@ -89,6 +93,7 @@ class JpegDecoder {
     ImageFile image{canvas(DType::kUint8, jpeg_.image_height, jpeg_.image_width, kColours)};
     read_metadata(image);
 
+    const MemoryReservation coefficients(coefficient_bytes());
     const bool is_ink = jpeg_.out_color_space == JCS_CMYK;
     if (!is_ink) jpeg_.out_color_space = JCS_RGB;
     std::vector<uint8_t> inks(4 * jpeg_.image_width);
@@ -110,6 +115,16 @@ class JpegDecoder {
   template <typename Calls>
   void call(const Calls& calls) {
     if (!escape_.attempt(calls)) damaged("JPEG", escape_.reason);
+  }
+
+  // A file with several scans is kept whole, as coefficients, until its last scan has been read.
+  size_t coefficient_bytes() {
+    if (!jpeg_has_multiple_scans(&jpeg_)) return 0;
+    size_t blocks = 0;
+    for (const jpeg_component_info& component : std::span(jpeg_.comp_info, jpeg_.num_components)) {
+      blocks += size_t{component.width_in_blocks} * component.height_in_blocks;
+    }
+    return blocks * sizeof(JBLOCK);
   }
 
   // CMYK is stored as Adobe began it, with 255 for no ink.
@@ -217,10 +232,13 @@ class PngDecoder {
   }
 
   Escape escape_{};
-  png_structp png_ = png_create_read_struct(
+  // libpng allocates with operator new here, so that its memory counts against the limit like all the rest.
+  png_structp png_ = png_create_read_struct_2(
       PNG_LIBPNG_VER_STRING, &escape_,
       [](png_structp png, const char* message) { static_cast<Escape*>(png_get_error_ptr(png))->leave(message); },
-      [](png_structp, const char* /*warning*/) {});
+      [](png_structp, const char* /*warning*/) {}, nullptr,
+      [](png_structp, png_alloc_size_t bytes) { return ::operator new(bytes, std::nothrow); },
+      [](png_structp, void* block) { ::operator delete(block); });
   png_infop info_ = png_create_info_struct(png_);
 };
 

@@ -28,7 +28,7 @@ Error to_error(const std::exception_ptr& thrown) {
   } catch (const Stopped& stopped) {
     return stopped.reason;
   } catch (const std::bad_alloc&) {
-    return {ErrorCode::kResourceExhausted, "out of memory; raise the process's memory limit"};
+    return {ErrorCode::kResourceExhausted, "the work needs more memory than the memory limit or the system allows"};
   } catch (const std::exception& error) {
     return {ErrorCode::kInternal, error.what()};
   } catch (...) {
@@ -195,9 +195,9 @@ Model::Model(Engine& engine, const std::string& path, const ModelOptions& option
   const auto check_stop = [&] {
     if (options.stop.stop_requested()) throw Stopped{{ErrorCode::kCancelled, "the load was stopped"}};
   };
-  const StopScope scope{StopToken(&check_stop)};
   std::optional<onnx::ImportedModel> imported;
   try {
+    const StopScope scope{StopToken(&check_stop)};
     imported = onnx::import_model(path, kExtensions, options.before_reading);
     impl_ = std::make_unique<Impl>(*engine.pool_, std::move(*imported), options);
   } catch (...) {

@@ -1,5 +1,6 @@
 #include "cameo/memory.h"
 
+#include <malloc.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -11,23 +12,62 @@
 #include <sanitizer/asan_interface.h>
 #endif
 
+#include "cameo/reclaim.h"
 #include "ops/fail.h"
 #include "ops/resources/allocate.h"
 #include "ops/resources/container_limits.h"
+#include "ops/resources/foreign_code.h"
+#include "ops/resources/heap.h"
+#include "ops/resources/stop.h"
 
 namespace cameo {
 namespace {
 
 constexpr size_t kHugePage = size_t{2} << 20;
 
-std::atomic<size_t> bytes_in_use = 0;
+constexpr int64_t kMiB = 1 << 20;
+
+std::atomic<size_t> reserved_bytes = 0;
+std::atomic<int64_t> heap_bytes = 0;
+
+// This much has been handed back to malloc since it was last trimmed, and may therefore still be resident.
+std::atomic<size_t> freed_bytes = 0;
+
+// The heap counts in whole mebibytes, so that the program's own small tables never show in the total.
+size_t counted_heap() { return std::max<int64_t>(heap_bytes, 0) / kMiB * kMiB; }
 
 std::atomic<size_t>& limit() {
   static std::atomic<size_t> bytes = [] {
+    const StopScope uncounted({});  // A counted allocation would ask for the limit again.
     const size_t machine = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
     return std::min(machine, read_container_limits().memory_bytes.value_or(machine));
   }();
   return bytes;
+}
+
+// Makes malloc return its free pages to the system, if they could take the process past the limit.
+void trim_if_needed() {
+  const size_t most = limit();
+  const size_t freed = freed_bytes;
+  const bool is_worth_trimming = freed > std::max<size_t>(most / 32, kMiB);
+  if (is_worth_trimming && memory_in_use() + freed > most && freed_bytes.exchange(0) >= freed) malloc_trim(0);
+}
+
+// Gives back spare memory until `try_count` succeeds. Returns false if it never does.
+template <typename TryCount>
+bool make_room(size_t bytes, TryCount try_count) {
+  for (bool may_have_spare = bytes <= limit(); !try_count(); may_have_spare = reclaim_one()) {
+    // The last try comes after a reclaim that found nothing, since another thread may just have freed what there was.
+    if (!may_have_spare) return false;
+  }
+  trim_if_needed();
+  return true;
+}
+
+// A block that has a reservation is allocated without a stop token, or counted_new.cc would count it a second time.
+void* new_reserved_block(size_t bytes) {
+  const StopScope uncounted({});
+  return ::operator new(bytes, std::nothrow);
 }
 
 [[noreturn]] void refused_by_system(size_t bytes) {
@@ -37,32 +77,60 @@ std::atomic<size_t>& limit() {
 
 }  // namespace
 
+constinit thread_local bool this_thread_is_in_foreign_code = false;
+
 size_t memory_limit() { return limit(); }
 
-void set_memory_limit(size_t bytes) { limit() = bytes; }
-
-size_t memory_in_use() { return bytes_in_use; }
-
-MemoryReservation::MemoryReservation(size_t bytes) : bytes_(bytes) {
-  const size_t most = limit();
-  size_t used = bytes_in_use;
-  do {
-    if (bytes > most - std::min(used, most)) {
-      fail(ErrorCode::kResourceExhausted, "{} more bytes would pass the memory limit of {} bytes ({} are in use)",
-           bytes, most, used);
-    }
-  } while (!bytes_in_use.compare_exchange_weak(used, used + bytes));
+void set_memory_limit(size_t bytes) {
+  limit() = bytes;
+  while (memory_in_use() > bytes && reclaim_one()) continue;
 }
 
-MemoryReservation::~MemoryReservation() { bytes_in_use -= bytes_; }
+size_t memory_in_use() { return reserved_bytes + counted_heap(); }
+
+bool try_count_heap(int64_t bytes) {
+  return make_room(bytes, [bytes] {
+    heap_bytes += bytes;
+    if (memory_in_use() <= limit()) return true;
+    heap_bytes -= bytes;
+    return false;
+  });
+}
+
+void count_heap(int64_t change) {
+  heap_bytes += change;
+  if (change < 0) freed_bytes += -change;
+}
+
+void check_memory_limit() { const MemoryReservation one_more_byte(1); }
+
+MemoryReservation::MemoryReservation(size_t bytes) : bytes_(bytes) {
+  const auto try_reserve = [bytes] {
+    const size_t most = limit();
+    size_t reserved = reserved_bytes;
+    do {
+      if (bytes > most - std::min(reserved + counted_heap(), most)) return false;
+    } while (!reserved_bytes.compare_exchange_weak(reserved, reserved + bytes));
+    return true;
+  };
+  if (!make_room(bytes, try_reserve)) {
+    fail(ErrorCode::kResourceExhausted, "{} more bytes would pass the memory limit of {} bytes ({} are in use)", bytes,
+         memory_limit(), memory_in_use());
+  }
+}
+
+MemoryReservation::~MemoryReservation() { reserved_bytes -= bytes_; }
 
 std::shared_ptr<std::byte> allocate(size_t bytes) {
   MemoryReservation reservation(bytes);
-  // Aligned by hand: before glibc 2.38 an aligned allocation cannot reuse a freed one of its size, and the heap grows.
-  void* block = ::operator new(bytes + kAlignment, std::nothrow);
+  void* block = new_reserved_block(bytes + kAlignment);
   if (!block) refused_by_system(bytes);
+  // Aligned by hand: before glibc 2.38 an aligned allocation cannot reuse a freed one of its size, and the heap grows.
   return {static_cast<std::byte*>(block) + kAlignment - reinterpret_cast<uintptr_t>(block) % kAlignment,
-          [block, reservation = std::move(reservation)](std::byte*) { ::operator delete(block); }};
+          [block, reservation = std::move(reservation)](std::byte*) {
+            ::operator delete(block);
+            freed_bytes += reservation.bytes();
+          }};
 }
 
 std::shared_ptr<std::byte> allocate_pages(size_t bytes) {

@@ -9,6 +9,7 @@
 #include <cwctype>
 
 #include "ops/fail.h"
+#include "ops/resources/foreign_code.h"
 
 namespace cameo {
 namespace {
@@ -74,11 +75,18 @@ std::vector<std::string_view> split(std::string_view text, const SplitText& how)
 }
 
 std::shared_ptr<const RE2> compile_pattern(const std::string& pattern, bool takes_longest) {
+  check_memory_limit();
+  const ForeignCode re2;
   RE2::Options options(RE2::Quiet);
   options.set_longest_match(takes_longest);
   auto compiled = std::make_shared<const RE2>(pattern, options);
   expect(compiled->ok(), "the pattern is not valid: {}", compiled->error());
   return compiled;
+}
+
+bool matches_whole(const RE2& pattern, const std::string& text) {
+  const ForeignCode re2;
+  return RE2::FullMatch(text, pattern);
 }
 
 bool starts_character(char byte) { return (byte & 0xc0) != 0x80; }
@@ -94,6 +102,7 @@ size_t next_character(std::string_view text, size_t at) {
 std::optional<std::pair<size_t, size_t>> find_match(const RE2& pattern, std::string_view text, size_t start) {
   re2::StringPiece match;
   checkpoint(1000);
+  const ForeignCode re2;
   if (start > text.size() ||
       !pattern.Match({text.data(), text.size()}, start, text.size(), RE2::UNANCHORED, &match, 1)) {
     return {};
@@ -173,9 +182,10 @@ Types MatchText::infer(const Types& in, Symbols&) const {
 }
 
 void MatchText::evaluate(const Call& call) const {
+  check_memory_limit();  // Each pattern keeps a cache of states, which grows to several megabytes as it is used.
   for (int64_t i = 0; i < call.in[0].size(); ++i) {
     checkpoint(100 + 100 * std::ssize(call.in[0].as<std::string>()[i]));
-    call.out[0].as<bool>()[i] = RE2::FullMatch(call.in[0].as<std::string>()[i], *pattern);
+    call.out[0].as<bool>()[i] = matches_whole(*pattern, call.in[0].as<std::string>()[i]);
   }
 }
 
@@ -213,12 +223,12 @@ Types Tokenize::infer(const Types& in, Symbols& symbols) const {
 }
 
 Tensors Tokenize::produce(const Tensors& in) const {
-  static const RE2 kUtf8("(?s).*");
+  static const std::shared_ptr<const RE2> kUtf8 = compile_pattern("(?s).*", false);
   const std::span<const std::string> texts = in[0].values<std::string>();
   // The tokens are counted first, so that all their memory is in the budget before it is used.
   int64_t most = 0, total = 0;
   for (size_t i = 0; i < texts.size(); ++i) {
-    if (!RE2::FullMatch(texts[i], kUtf8)) fail(ErrorCode::kInvalidInput, "string {} is not valid UTF-8", i);
+    if (!matches_whole(*kUtf8, texts[i])) fail(ErrorCode::kInvalidInput, "string {} is not valid UTF-8", i);
     int64_t count = 0;
     for_each_token(texts[i], *this, [&](std::string_view) { ++count; });
     most = std::max(most, count);

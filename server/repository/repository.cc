@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "cameo/reclaim.h"
 #include "server/diagnostics/errors.h"
 #include "server/logging/log.h"
 #include "server/metrics/events.h"
@@ -152,7 +153,8 @@ std::vector<std::string> Repository::load_source(const ModelSource& source, cons
     throw error->within(fmt::format("failed to load '{}'", name));
   }
   const Versions pinned = catalog_.versions_of(name);  // against other loads, which evict too
-  while (options_.load_on_demand && memory_in_use() > kFullShare * memory_limit() && evict_one(name)) continue;
+  while (options_.load_on_demand && memory_in_use() > kFullShare * memory_limit() && (reclaim_one() || evict_one(name)))
+    continue;
   stop_missing(name);
   for (const std::string& field : record.ignored) warnings.push_back(field + " has no effect");
   return warnings;

@@ -2,6 +2,7 @@
 
 #include "engine/executors/plugins/device.h"
 #include "ops/fail.h"
+#include "ops/resources/foreign_code.h"
 
 namespace cameo {
 
@@ -20,6 +21,7 @@ Types CustomOp::infer(const Types& in, Symbols& symbols) const {
   }
   std::vector<cameo_value> results(outputs);
   cameo_message message{};
+  const ForeignCode plugin;
   const cameo_status status = definition->infer(&node, results.data(), &message);
   node.size_named(0);  // a computation that failed is the first cause
   if (status != CAMEO_OK) throw plugin_error(status, message);
@@ -51,6 +53,7 @@ void CustomOp::evaluate(const Call& call) const {
   for (const View& output : call.out) out.push_back(show(output));
   const cameo_call operands{nullptr, in.data(), in.size(), out.data(), out.size()};
   cameo_message message{};
+  const ForeignCode plugin;
   const cameo_status status = definition->run(&node, &operands, &message);
   if (status != CAMEO_OK) throw plugin_error(status, message);
 }

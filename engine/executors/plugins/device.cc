@@ -70,6 +70,7 @@ std::shared_ptr<std::byte> Device::allocate(size_t bytes) const {
     throw;
   }
   return {static_cast<std::byte*>(address), [this, bytes](std::byte* freed) {
+            const ForeignCode plugin;
             functions_.release(info_.handle, freed);
             memory_in_use_ -= bytes;
           }};
@@ -103,6 +104,7 @@ Tensor Device::download(const Tensor& on_device) const {
 }
 
 bool Device::bid(const cameo_node& node, cameo_bid& bid, std::string& why_not) const {
+  const ForeignCode plugin;
   cameo_message message{};
   const cameo_status status = functions_.bid(info_.handle, &node, &bid, &message);
   if (status == CAMEO_DECLINED) {
@@ -118,10 +120,14 @@ bool Device::bid(const cameo_node& node, cameo_bid& bid, std::string& why_not) c
 std::shared_ptr<void> Device::compile(const cameo_node& node) const {
   void* kernel = nullptr;
   call(functions_.compile, info_.handle, &node, &kernel);
-  return {kernel, [this](void* unused) { functions_.destroy(info_.handle, unused); }};
+  return {kernel, [this](void* unused) {
+            const ForeignCode plugin;
+            functions_.destroy(info_.handle, unused);
+          }};
 }
 
 void Device::run(std::span<cameo_job> jobs) const {
+  const ForeignCode plugin;
   const auto start = std::chrono::steady_clock::now();
   functions_.run(info_.handle, jobs.data(), jobs.size());
   busy_seconds_ += std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();

@@ -6,6 +6,7 @@
 #include "cameo/error.h"
 #include "cameo/plugin.h"
 #include "cameo/tensor.h"
+#include "ops/resources/foreign_code.h"
 
 namespace cameo {
 
@@ -47,6 +48,7 @@ class Device {
   // Calls one of the functions that end with a message, and throws if it fails.
   template <typename Function, typename... Arguments>
   void call(Function function, Arguments... arguments) const {
+    const ForeignCode plugin;
     cameo_message message{};
     if (const cameo_status status = function(arguments..., &message); status != CAMEO_OK) throw error(status, message);
   }

@@ -10,6 +10,7 @@
 #include <set>
 
 #include "ops/fail.h"
+#include "ops/resources/foreign_code.h"
 
 namespace cameo {
 namespace {
@@ -61,6 +62,7 @@ class PluginRegistry {
   void load(const fs::path& path) {
     const std::scoped_lock lock(mutex_);
     try {
+      const ForeignCode plugin;
       add(open_library(path));
     } catch (const Error& error) {
       throw error.within("plug-in " + path.string());

@@ -72,14 +72,19 @@ Executable::Executable(CompiledGraph compiled, const CompileOptions& options)
     }
   }
   idle_frames_.reserve(kMaxIdleFrames);
+  reclaimable_.emplace(Reclaimable::Cost::kCheap, [this] { return take_idle_frame() != nullptr; });
+}
+
+std::unique_ptr<Frame> Executable::take_idle_frame() const {
+  const std::scoped_lock lock(mutex_);
+  if (idle_frames_.empty()) return nullptr;
+  std::unique_ptr<Frame> frame = std::move(idle_frames_.back());
+  idle_frames_.pop_back();
+  return frame;
 }
 
 std::unique_ptr<Frame> Executable::bind(std::span<const Tensor* const> inputs) const {
-  std::unique_ptr<Frame> frame;
-  if (const std::scoped_lock lock(mutex_); !idle_frames_.empty()) {
-    frame = std::move(idle_frames_.back());
-    idle_frames_.pop_back();
-  }
+  std::unique_ptr<Frame> frame = take_idle_frame();
   if (!frame) frame = std::make_unique<Frame>(schedule_);
   if (frame->bind(inputs)) return frame;
   release(std::move(frame));

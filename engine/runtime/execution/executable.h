@@ -2,6 +2,7 @@
 
 #include <unordered_map>
 
+#include "cameo/reclaim.h"
 #include "engine/runtime/execution/frame.h"
 #include "engine/runtime/execution/plan_cache.h"
 
@@ -35,6 +36,7 @@ class Executable {
   void run_kernel(int index, std::span<Runner> runners, RunContext& context) const;
   void run_on_device(int first, int end, std::span<Runner> runners) const;
   void run_on_tensors(int index, std::span<Runner> runners, RunContext& context) const;
+  std::unique_ptr<Frame> take_idle_frame() const;
   void release(std::unique_ptr<Frame> frame) const;
 
   std::vector<std::string> near_misses_;
@@ -43,8 +45,9 @@ class Executable {
   Schedule schedule_;
   std::unordered_map<const Subgraph*, std::unique_ptr<PlanCache>> inner_plans_;
 
-  mutable std::mutex mutex_;
+  mutable std::mutex mutex_;  // Nothing may be allocated under it, because a reclaim takes it.
   mutable std::vector<std::unique_ptr<Frame>> idle_frames_;
+  std::optional<Reclaimable> reclaimable_;
 };
 
 }  // namespace cameo

@@ -134,11 +134,23 @@ std::shared_ptr<const Executable> PlanCache::plan_for(const std::vector<Paramete
   auto compiled = std::make_shared<const Executable>(compile({source_->body, parameters}, known, options_), options_);
   if (std::shared_ptr<const Executable> cached = find(key)) return cached;
 
-  Entries dropped;
+  Entries added, dropped;
+  added.emplace_back(std::move(key), compiled);
   const std::scoped_lock lock(mutex_);
-  others_.emplace_front(std::move(key), compiled);
+  others_.splice(others_.begin(), added);
   if (others_.size() > kMaxOtherPlans) dropped.splice(dropped.end(), others_, std::prev(others_.end()));
   return compiled;
+}
+
+// Drops the least recently used plan that no request is running.
+bool PlanCache::drop_idle_plan() const {
+  Entries dropped;
+  const std::scoped_lock lock(mutex_);
+  const auto is_idle = [](const auto& entry) { return entry.second.use_count() == 1; };
+  const auto idle = std::find_if(others_.rbegin(), others_.rend(), is_idle);
+  if (idle == others_.rend()) return false;
+  dropped.splice(dropped.end(), others_, std::prev(idle.base()));
+  return true;
 }
 
 std::shared_ptr<const Executable> PlanCache::find(const std::string& key) const {

@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "cameo/model.h"
+#include "cameo/reclaim.h"
 #include "engine/compiler/compile.h"
 #include "engine/runtime/threads/thread_pool.h"
 
@@ -73,6 +74,7 @@ class PlanCache {
  private:
   using Entries = std::list<std::pair<std::string, std::shared_ptr<const Executable>>>;
 
+  bool drop_idle_plan() const;
   std::shared_ptr<const Executable> find(const std::string& key) const;
   std::shared_ptr<const Executable> plan_for(const std::vector<Parameter>& parameters,
                                              std::span<const Tensor* const> inputs) const;
@@ -81,8 +83,9 @@ class PlanCache {
   CompileOptions options_;
   std::shared_ptr<Executable> main_;
 
-  mutable std::mutex mutex_;
-  mutable Entries others_;  // The most recently used comes first.
+  mutable std::mutex mutex_;  // Nothing may be allocated under it, because a reclaim takes it.
+  mutable Entries others_;    // The most recently used comes first.
+  Reclaimable reclaimable_{Reclaimable::Cost::kExpensive, [this] { return drop_idle_plan(); }};
 };
 
 }  // namespace cameo

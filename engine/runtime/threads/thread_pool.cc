@@ -11,6 +11,7 @@
 
 #include "engine/runtime/threads/tbb_threads.h"
 #include "ops/resources/allocate.h"
+#include "ops/resources/foreign_code.h"
 #include "ops/resources/stop.h"
 
 namespace cameo {
@@ -136,6 +137,7 @@ class ThreadPool::State {
     const auto board = std::find_if(boards_.begin(), boards_.end(), [](Board& b) { return !b.taken.exchange(true); });
     if (board == boards_.end()) return nullptr;
     board->tile_set = &tile_set;
+    const ForeignCode tbb;
     for (int count = helpers_; count < wanted_helpers && count + busy < threads;) {
       if (helpers_.compare_exchange_weak(count, count + 1)) tbb_.enqueue([this] { help(); });
     }

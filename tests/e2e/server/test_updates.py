@@ -100,7 +100,7 @@ def test_the_poll_loads_a_model_whose_weights_come_late(serve, repository):
 
 
 def test_the_poll_loads_a_model_once_there_is_room(serve, repository):
-    server = serve(repository.add("first", *heavy(6000)), *POLL, "--memory-limit=80MiB")
+    server = serve(repository.add("first", *heavy(6000)), *POLL, "--memory-limit=96MiB")
     repository.add("second", *heavy(6000))
     wait_until(lambda: "load failed" in server.log)
     shutil.rmtree(repository.path / "first")
