@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/runtime/execution/executable.h"
+#include "engine/runtime/execution/small_vector.h"
 #include "ops/fail.h"
 
 namespace cameo {
@@ -12,13 +13,16 @@ using Calls = std::vector<ControlCall*>;
 
 // Runs the plans on each call's arguments, but for the first `skipped`.
 void invoke(const PlanCache& plans, const Calls& calls, size_t skipped, RunContext& context) {
-  std::vector<std::vector<const Tensor*>> inputs(calls.size());
-  std::vector<Invocation> invocations(calls.size());
-  std::vector<Invocation*> list;
-  for (size_t i = 0; i < calls.size(); ++i) {
-    for (const Tensor& argument : std::span(calls[i]->arguments).subspan(skipped)) inputs[i].push_back(&argument);
-    invocations[i] = {inputs[i], calls[i]->stop};
-    list.push_back(&invocations[i]);
+  if (calls.empty()) return;
+  // These lists are made on every trip of a loop, so they avoid the heap.
+  SmallVector<const Tensor*, 32> inputs(calls.size() * calls[0]->arguments.size());
+  SmallVector<Invocation> invocations(calls.size());
+  SmallVector<Invocation*> list(calls.size());
+  for (ControlCall* call : calls) {
+    const size_t first = inputs.size();
+    for (const Tensor& argument : std::span(call->arguments).subspan(skipped)) inputs.push_back(&argument);
+    invocations.push_back({std::span(inputs).subspan(first), call->stop});
+    list.push_back(&invocations.back());
   }
   plans.run(list, context);
   for (size_t i = 0; i < calls.size(); ++i) {
@@ -139,10 +143,11 @@ class LoopRun {
 void run_loop(const Loop& loop, const PlanCache& body, const Calls& calls, RunContext& context) {
   std::list<LoopRun> runs;
   for (ControlCall* call : calls) runs.emplace_back(loop, *call);
+  Calls running;
   while (true) {
     runs.remove_if([](LoopRun& run) { return !run.start_trip(); });
     if (runs.empty()) return;
-    Calls running;
+    running.clear();
     for (LoopRun& run : runs) running.push_back(&run.call());
     invoke(body, running, 0, context);
     for (LoopRun& run : runs) run.finish_trip();
