@@ -4,6 +4,7 @@
 
 #include "ops/fail.h"
 #include "ops/primitives/movement.h"
+#include "ops/primitives/sequences.h"
 #include "ops/primitives/views.h"
 
 namespace cameo {
@@ -16,7 +17,9 @@ Tensor container_of(DType dtype, const Tensors& elements) {
 }
 
 // A kernel's inputs may lie in the arena, and a container outlives the step.
-Tensor owned(const Tensor& tensor) { return run_op(Copy{}, {tensor})[0]; }
+Tensor owned(const Tensor& tensor) {
+  return tensor.dtype() == DType::kSequence ? shareable(tensor) : run_op(Copy{}, {tensor})[0];
+}
 
 void expect_sequence(const Type& type) {
   expect(type.dtype == DType::kSequence, "expected a sequence, not {}", to_string(type));
@@ -78,14 +81,9 @@ Types Splice::infer(const Types& in, Symbols&) const {
 }
 
 Tensors Splice::produce(const Tensors& in) const {
-  Tensors elements(in[0].values<Tensor>().begin(), in[0].values<Tensor>().end());
   const int64_t position = in[1].values<int64_t>()[0], length = in[0].size();
-  if (in.size() == 2) {
-    elements.erase(elements.begin() + checked_index(position, length));
-  } else {
-    elements.insert(elements.begin() + (position == length ? length : checked_index(position, length)), owned(in[2]));
-  }
-  return {container_of(DType::kSequence, elements)};
+  if (in.size() == 2) return {with_erased(in[0], checked_index(position, length))};
+  return {with_inserted(in[0], position == length ? length : checked_index(position, length), owned(in[2]))};
 }
 
 Types Cut::infer(const Types& in, Symbols&) const {

@@ -5,6 +5,7 @@
 #include "engine/runtime/execution/executable.h"
 #include "engine/runtime/execution/small_vector.h"
 #include "ops/fail.h"
+#include "ops/primitives/sequences.h"
 
 namespace cameo {
 namespace {
@@ -98,7 +99,13 @@ class Stack {
 class LoopRun {
  public:
   LoopRun(const Loop& loop, ControlCall& call) : loop_(loop), call_(call), stacks_(loop.results.size() - loop.carried) {
-    attempt(call, [&] { limit_ = only_element<int64_t>(call.arguments[0], "trip count"); });
+    attempt(call, [&] {
+      limit_ = only_element<int64_t>(call.arguments[0], "trip count");
+      // Every trip checks the types of its sequences, which takes constant time only for those that are shareable.
+      for (Tensor& argument : call.arguments) {
+        if (argument.dtype() == DType::kSequence) argument = shareable(argument);
+      }
+    });
   }
 
   // Readies the next trip, or else sets the results and returns false.

@@ -11,6 +11,7 @@
 #include "cameo/memory.h"
 #include "engine/executors/plugins/device.h"
 #include "ops/fail.h"
+#include "ops/primitives/sequences.h"
 #include "ops/resources/allocate.h"
 
 namespace cameo {
@@ -20,11 +21,9 @@ bool has_type(const Tensor* tensor, const Type& type) {
   if (!tensor || !*tensor) return type.dtype == DType::kUndefined;
   if (tensor->dtype() != type.dtype || tensor->rank() != type.rank()) return false;
   if (!is_container(type.dtype) || type.dtype == DType::kMap) return true;
-  const std::span<const Tensor> elements = tensor->values<Tensor>();
-  return std::all_of(elements.begin(), elements.end(), [&](const Tensor& element) {
-    return (type.element_dtype == DType::kUndefined || element.dtype() == type.element_dtype) &&
-           (type.element_rank < 0 || element.rank() == type.element_rank);
-  });
+  const ElementType common = common_element_type(*tensor);
+  return tensor->size() == 0 || ((type.element_dtype == DType::kUndefined || common.dtype == type.element_dtype) &&
+                                 (type.element_rank < 0 || common.rank == type.element_rank));
 }
 
 // Binds each size that is a bare symbol of this stage.

@@ -7,6 +7,7 @@
 #include "engine/runtime/execution/executable.h"
 #include "engine/runtime/execution/small_vector.h"
 #include "ops/fail.h"
+#include "ops/primitives/sequences.h"
 
 namespace cameo {
 namespace {
@@ -35,13 +36,9 @@ Type fitted_type(const Parameter& parameter, const Tensor* tensor, Fit fit) {
     }
   }
   if (is_container(type.dtype) && type.dtype != DType::kMap) {
-    const std::span<const Tensor> elements = tensor->values<Tensor>();
-    type.element_dtype = elements.empty() ? declared.element_dtype : elements[0].dtype();
-    type.element_rank = elements.empty() ? declared.element_rank : elements[0].rank();
-    for (const Tensor& element : elements) {
-      if (element.dtype() != type.element_dtype) type.element_dtype = DType::kUndefined;
-      if (element.rank() != type.element_rank) type.element_rank = -1;
-    }
+    const ElementType common = common_element_type(*tensor);
+    type.element_dtype = tensor->size() == 0 ? declared.element_dtype : common.dtype;
+    type.element_rank = tensor->size() == 0 ? declared.element_rank : common.rank;
   }
   return type;
 }
