@@ -113,6 +113,7 @@ void Graph::erase_if_dead(Node& node) {
   for (std::vector<Node*> suspects{&node}; !suspects.empty();) {
     Node& suspect = *suspects.back();
     suspects.pop_back();
+    checkpoint(50);
     if (suspect.erased || suspect.binds_symbols ||
         std::any_of(suspect.outputs.begin(), suspect.outputs.end(), is_needed)) {
       continue;
@@ -128,6 +129,7 @@ void Graph::erase_if_dead(Node& node) {
 void Graph::sweep() {
   for (auto node = nodes_.rbegin(); node != nodes_.rend(); ++node) erase_if_dead(*node);
   for (Value& value : values_) {
+    checkpoint(30);
     if (value.producer && value.producer->erased) value.producer = nullptr;
     if (!is_needed(&value)) value.constant = nullptr;
   }

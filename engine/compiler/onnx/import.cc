@@ -22,6 +22,7 @@ ImportedModel import_model(const std::string& path, const Extensions& extensions
 
   ImportedModel imported{describe(source->model, extensions)};
   for (const auto& tensor : source->model.tensors) {
+    checkpoint(300);
     imported.weights.push_back(source->constants[tensor.get()] = constant_for(tensor));
   }
   std::vector<std::string> names;

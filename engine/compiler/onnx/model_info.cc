@@ -4,8 +4,10 @@
 #include <map>
 #include <set>
 #include <tuple>
+#include <unordered_map>
 
 #include "engine/compiler/onnx/support.h"
+#include "ops/resources/stop.h"
 
 namespace cameo::onnx {
 namespace {
@@ -29,6 +31,7 @@ class OperatorCounter {
 
  private:
   void add(const NodeDef& node) {
+    checkpoint(500);
     OperatorCount& count = counts_[{node.domain, node.op, node.opset}];
     if (count.count++ == 0) count = {node.domain, node.op, node.opset, 1};
     count.supported &= obstacle_to(node, extensions_).empty();
@@ -44,15 +47,17 @@ class OperatorCounter {
   std::map<std::tuple<std::string_view, std::string_view, int64_t>, OperatorCount> counts_;
 };
 
-// The ZipMap that `name` comes from, directly or through Identity nodes.
-const NodeDef* zip_map_behind(const GraphDef& graph, std::string_view name) {
-  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    if (node->outputs.size() != 1 || node->outputs[0] != name) continue;
-    if (node->op == "ZipMap" && node->domain == "ai.onnx.ml") return &*node;
-    if (node->op != "Identity" || node->inputs.empty()) break;
-    name = node->inputs[0];
+// Finds the values that come from a ZipMap, directly or through Identity nodes, and gives the ZipMap of each.
+std::unordered_map<std::string_view, const NodeDef*> find_zip_maps(const GraphDef& graph) {
+  std::unordered_map<std::string_view, const NodeDef*> zip_maps;
+  for (const NodeDef& node : graph.nodes) {
+    checkpoint(50);
+    if (node.outputs.size() != 1) continue;
+    if (node.op == "ZipMap" && node.domain == "ai.onnx.ml") zip_maps[node.outputs[0]] = &node;
+    if (node.op != "Identity" || node.inputs.empty() || !zip_maps.contains(node.inputs[0])) continue;
+    zip_maps.emplace(node.outputs[0], zip_maps.at(node.inputs[0]));
   }
-  return nullptr;
+  return zip_maps;
 }
 
 // Protocols carry tensors, so a sequence of maps is offered as rows of scores, with the keys beside them.
@@ -74,9 +79,9 @@ ModelInfo describe(const ModelDef& model, const Extensions& extensions) {
                  model.ir_version,   model.metadata,      OperatorCounter(extensions).count(model.graph)};
   // Before IR version 4 every weight had to be listed as an input, and none could be fed.
   if (model.ir_version < 4) std::erase_if(info.inputs, [](const Port& input) { return input.has_default; });
+  const auto zip_maps = find_zip_maps(model.graph);
   for (Port& output : info.outputs) {
-    if (output.dtype != DType::kSequence) continue;
-    if (const NodeDef* zip_map = zip_map_behind(model.graph, output.name)) unzip(output, *zip_map);
+    if (output.dtype == DType::kSequence && zip_maps.contains(output.name)) unzip(output, *zip_maps.at(output.name));
   }
   for (const auto& tensor : model.tensors) info.weight_bytes += tensor->stored_bytes();
   return info;

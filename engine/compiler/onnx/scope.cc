@@ -35,6 +35,7 @@ Expr Scope::find(std::string_view name) const {
 Exprs Scope::lower(size_t first) {
   for (size_t i = first; i < graph_.nodes.size(); ++i) {
     const NodeDef& node = graph_.nodes[i];
+    checkpoint(1000);
     builder_.symbols().set_origin(label_of(node));
     try {
       const Exprs results = node.function ? call_function(node) : lower_node(node);
@@ -107,6 +108,7 @@ Exprs Scope::defer_from(size_t first, Value* pinned, bool pin_shapes) {
   std::unordered_set<std::string_view> seen;
   Exprs captured;
   const auto capture = [&](std::string_view name) {
+    checkpoint(100);
     if (!find(name) || !seen.insert(name).second) return;
     names.push_back(name);
     captured.push_back(find(name));

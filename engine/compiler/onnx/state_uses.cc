@@ -4,6 +4,8 @@
 #include <array>
 #include <unordered_map>
 
+#include "ops/resources/stop.h"
+
 namespace cameo::onnx {
 namespace {
 
@@ -133,6 +135,7 @@ class Tracer {
   std::vector<Known> walk(const GraphDef& graph, Names names) {
     for (const auto& tensor : graph.initializers) names.try_emplace(tensor->name, Known{.constant = tensor.get()});
     for (const NodeDef& node : graph.nodes) {
+      checkpoint(300);
       std::vector<Known> results = results_of(node, names);
       results.resize(node.outputs.size());
       for (size_t i = 0; i < results.size(); ++i) {
@@ -167,6 +170,7 @@ class Tracer {
   }
 
   void follow(Trace trace, const NodeDef& node, size_t input, const Names& names, std::vector<Known>& results) {
+    checkpoint(500 * std::ssize(results));
     uses_[trace.pair].is_recurrent |= is_hidden_state_of(node, input);
     for (const CacheInput& cache : kCacheInputs) {
       if (cache.op != node.op || cache.domain != node.domain || cache.input != input) continue;

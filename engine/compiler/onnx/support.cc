@@ -54,6 +54,7 @@ class Survey {
       }
     };
     for (const NodeDef& node : graph.nodes) {
+      checkpoint(500);
       size.nodes += (std::ssize(node.inputs) + std::ssize(node.outputs)) / kOperandsPerNode;
       if (const std::string obstacle = obstacle_to(node, extensions_); !obstacle.empty()) {
         const std::string_view domain = node.domain.empty() ? std::string_view("ai.onnx") : node.domain;

@@ -53,6 +53,7 @@ class ShareChooser {
   }
 
   void add_node(const Node& node) {
+    checkpoint(2000);
     // A device's kernels hold the constants that they read, and a view has no kernel.
     if (is_view(node) && node.inputs[0]->constant) return;
     const DeviceExecutor::Bid bid = executor_.bid(node);
@@ -65,6 +66,7 @@ class ShareChooser {
   }
 
   void add_copies(const Value& value, bool host_needs_it) {
+    checkpoint(300 + 100 * std::ssize(value.readers));
     const double seconds = executor_.seconds_to_copy(bytes_of(value.type, typical_));
     const int producer = vertex_of(value.producer), download = cut_.add_vertex(), upload = cut_.add_vertex();
     cut_.add_edge(producer, download, seconds);
@@ -94,6 +96,7 @@ class TransferMaker {
   void make(const std::vector<std::pair<int, int>>& state) {
     std::vector<Node*> nodes;
     for (Node& node : graph_.nodes()) {
+      checkpoint(200);
       nodes.push_back(&node);
       for (const Value* output : node.outputs) shares_.values[output] = shares_.of(&node);
     }
@@ -108,6 +111,7 @@ class TransferMaker {
 
     for (Node* node : nodes) {
       for (int i = 0; i < node->inputs.size(); ++i) {
+        checkpoint(100);
         if (Value* input = node->inputs[i]; !input->constant && shares_.of(input) != shares_.of(node)) {
           graph_.set_input(*node, i, moved(input, shares_.of(node), node->position));
         }

@@ -8,6 +8,7 @@ namespace cameo {
 bool expand_declined(Graph& graph, const Executors& executors) {
   bool expanded = false;
   for (Node& node : graph.nodes()) {
+    checkpoint(300);
     if (node.erased || node.op.form() != Op::Form::kComposite || executor_for(node, executors)) continue;
     // After the node, so that composites within the expansion get their turn.
     Builder builder(graph, std::next(node.position));

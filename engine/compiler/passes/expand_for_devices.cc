@@ -36,6 +36,7 @@ void expand_what_devices_lack(Graph& graph, const Target& target) {
   std::vector<Node*> nodes;
   for (Node& node : graph.nodes()) nodes.push_back(&node);
   for (size_t next = 0; next < nodes.size(); ++next) {
+    checkpoint(1000);
     const Node& node = *nodes[next];
     if (node.op.form() != Op::Form::kComposite ||
         std::ranges::any_of(target.devices, [&](const auto& device) { return device->takes(node); }) ||

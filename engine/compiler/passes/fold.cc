@@ -54,6 +54,7 @@ void merge_duplicates(Graph& graph) {
     if (node.erased || node.op.has(kImpure) || node.binds_symbols) continue;
     std::string key = node.op.to_string();
     for (int i = 0; i < node.inputs.size(); ++i) {
+      checkpoint(300);
       if (const ConstantPtr& constant = node.inputs[i]->constant) {
         std::string identity = describe(constant);
         if (constant->size() <= kComparedByValue && is_plain(constant->dtype())) {

@@ -59,6 +59,7 @@ bool needs_rounded_inputs(const Node& node) {
 std::unordered_set<const Value*> values_to_round(const Graph& graph) {
   std::unordered_set<const Value*> rounded(graph.outputs().begin(), graph.outputs().end());
   for (auto node = graph.nodes().rbegin(); node != graph.nodes().rend(); ++node) {
+    checkpoint(100);
     if (node->erased || std::ranges::none_of(node->inputs, is_half)) continue;
     if (needs_rounded_inputs(*node) || (only_picks(node->op) && rounded.contains(node->outputs[0]))) {
       rounded.insert(node->inputs.begin(), node->inputs.end());
@@ -83,6 +84,7 @@ void widen_half_floats(Graph& graph) {
   const std::unordered_set<const Value*> rounded = values_to_round(graph);
   std::unordered_map<const Value*, Value*> wide;
   for (Node& node : graph.nodes()) {
+    checkpoint(100);
     if (node.erased || !can_widen(node) || std::ranges::none_of(node.inputs, is_half)) continue;
     Value* old = node.outputs[0];
     // Data that is only moved is widened only if that has been done already.

@@ -3,11 +3,18 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
+#include <optional>
+#include <queue>
+#include <set>
 
 #include "ops/resources/allocate.h"
+#include "ops/resources/stop.h"
 
 namespace cameo {
 namespace {
+
+using Tenants = std::vector<ArenaPlan::Tenant>;
+using Rivals = std::vector<std::vector<int>>;
 
 // More than any machine has, so the arena is refused, and little enough that sums cannot overflow.
 constexpr int64_t kHuge = int64_t{1} << 56;
@@ -21,17 +28,29 @@ template <typename Less>
 std::vector<int> sorted_indices(size_t count, Less less) {
   std::vector<int> indices(count);
   std::iota(indices.begin(), indices.end(), 0);
-  std::stable_sort(indices.begin(), indices.end(), less);
+  std::stable_sort(indices.begin(), indices.end(), [&](int a, int b) {
+    checkpoint(10);
+    return less(a, b);
+  });
   return indices;
 }
 
-// For each tenant, those that are live at the same time.
-std::vector<std::vector<int>> find_rivals(const std::vector<ArenaPlan::Tenant>& tenants) {
-  std::vector<std::vector<int>> rivals(tenants.size());
+std::vector<int> in_order_of_birth(const Tenants& tenants) {
+  return sorted_indices(tenants.size(), [&](int a, int b) { return tenants[a].first_step < tenants[b].first_step; });
+}
+
+// Lists for each tenant those that are live at the same time. The lists grow with the square of the number of live
+// tenants, so this gives up if they become far longer than those of real models.
+std::optional<Rivals> find_rivals(const Tenants& tenants) {
+  constexpr int64_t kPairsForEachTenant = 64, kPairsAlwaysAllowed = 1 << 15;
+  int64_t allowance = kPairsAlwaysAllowed + kPairsForEachTenant * std::ssize(tenants);
+  Rivals rivals(tenants.size());
   std::vector<int> live;
-  for (const int i :
-       sorted_indices(tenants.size(), [&](int a, int b) { return tenants[a].first_step < tenants[b].first_step; })) {
+  for (const int i : in_order_of_birth(tenants)) {
+    checkpoint(100 + 10 * std::ssize(live));
     std::erase_if(live, [&](int other) { return tenants[other].last_step < tenants[i].first_step; });
+    allowance -= std::ssize(live);
+    if (allowance < 0) return std::nullopt;
     for (const int other : live) rivals[other].push_back(i);
     rivals[i] = live;
     live.push_back(i);
@@ -45,11 +64,11 @@ struct Placement {
 };
 
 // Each tenant in turn takes the lowest gap that it fits in.
-Placement place(const std::vector<int>& order, const std::vector<int64_t>& sizes,
-                std::vector<std::vector<int>>& rivals) {
+Placement place(const std::vector<int>& order, const std::vector<int64_t>& sizes, Rivals& rivals) {
   Placement placement{std::vector<int64_t>(sizes.size(), -1)};
   std::vector<int64_t>& offsets = placement.offsets;
   for (const int i : order) {
+    checkpoint(100 + 50 * std::ssize(rivals[i]));
     std::sort(rivals[i].begin(), rivals[i].end(), [&](int a, int b) { return offsets[a] < offsets[b]; });
     int64_t offset = 0;
     for (const int rival : rivals[i]) {
@@ -62,32 +81,120 @@ Placement place(const std::vector<int>& order, const std::vector<int64_t>& sizes
   return placement;
 }
 
+// Largest first is usually best. Longest-lived first wins where small values outlast many large ones.
+std::vector<int64_t> place_greedily(const Tenants& tenants, const std::vector<int64_t>& sizes, Rivals& rivals) {
+  const auto life = [&](int i) { return tenants[i].last_step - tenants[i].first_step; };
+  const Placement by_size =
+      place(sorted_indices(sizes.size(), [&](int a, int b) { return sizes[a] > sizes[b]; }), sizes, rivals);
+  const Placement by_life =
+      place(sorted_indices(sizes.size(), [&](int a, int b) { return life(a) > life(b); }), sizes, rivals);
+  return (by_life.size < by_size.size ? by_life : by_size).offsets;
+}
+
+// The free ranges of a block of kHuge bytes, as a best-fit allocator keeps them.
+class FreeList {
+ public:
+  FreeList() { add(0, kHuge); }
+
+  int64_t take(int64_t size) {
+    const auto [room, offset] = *by_size_.lower_bound({size, 0});
+    remove(by_offset_.find(offset));
+    if (room > size) add(offset + size, room - size);
+    return offset;
+  }
+
+  void give_back(int64_t offset, int64_t size) {
+    if (const auto above = by_offset_.find(offset + size); above != by_offset_.end()) size += remove(above);
+    if (auto below = by_offset_.lower_bound(offset); below != by_offset_.begin()) {
+      --below;
+      if (below->first + below->second == offset) {
+        offset = below->first;
+        size += remove(below);
+      }
+    }
+    add(offset, size);
+  }
+
+ private:
+  void add(int64_t offset, int64_t size) {
+    by_offset_.emplace(offset, size);
+    by_size_.emplace(size, offset);
+  }
+
+  int64_t remove(std::map<int64_t, int64_t>::iterator range) {
+    const auto [offset, size] = *range;
+    by_size_.erase({size, offset});
+    by_offset_.erase(range);
+    return size;
+  }
+
+  std::map<int64_t, int64_t> by_offset_;
+  std::set<std::pair<int64_t, int64_t>> by_size_;
+};
+
+// Allocates and frees the tenants in the order of the steps. This leaves more gaps than place_greedily, but its time
+// does not depend on how many tenants are live at once.
+std::vector<int64_t> place_step_by_step(const Tenants& tenants, std::vector<int64_t> sizes) {
+  // Only the order of the offsets is kept, so a size may be cut down to make sure that all tenants fit.
+  for (int64_t& size : sizes) size = std::min(size, kHuge / std::ssize(sizes));
+  const auto dies_later = [&](int a, int b) { return tenants[a].last_step > tenants[b].last_step; };
+  std::priority_queue<int, std::vector<int>, decltype(dies_later)> live(dies_later);
+  std::vector<int64_t> offsets(sizes.size());
+  FreeList free;
+  for (const int i : in_order_of_birth(tenants)) {
+    for (; !live.empty() && tenants[live.top()].last_step < tenants[i].first_step; live.pop()) {
+      checkpoint(500);
+      free.give_back(offsets[live.top()], sizes[live.top()]);
+    }
+    checkpoint(500);
+    offsets[i] = free.take(sizes[i]);
+    live.push(i);
+  }
+  return offsets;
+}
+
+// The topmost buffer at each step, while tenants are stacked from the bottom up.
+class Skyline {
+ public:
+  // Puts the tenant on top, and returns the buffers that it lies on directly. Clearing those clears all below them.
+  std::vector<int> stack(const ArenaPlan::Tenant& tenant) {
+    const auto first = split_at(tenant.first_step), end = split_at(tenant.last_step + 1);
+    std::vector<int> below;
+    for (auto top = first; top != end; ++top) {
+      if (top->second != kGround) below.push_back(top->second);
+    }
+    checkpoint(500 + 50 * std::ssize(below));
+    first->second = tenant.buffer;
+    tops_.erase(std::next(first), end);
+    return below;
+  }
+
+ private:
+  static constexpr int kGround = -1;
+
+  std::map<int, int>::iterator split_at(int step) {
+    const auto top = std::prev(tops_.upper_bound(step));
+    return tops_.try_emplace(top, step, top->second);
+  }
+
+  std::map<int, int> tops_{{0, kGround}};  // Each entry holds from its step up to that of the next entry.
+};
+
 }  // namespace
 
 ArenaPlan::ArenaPlan(std::vector<Tenant> tenants, Ints typical_symbols) {
-  const size_t count = tenants.size();
   std::vector<int64_t> sizes;
-  sizes.reserve(count);
+  sizes.reserve(tenants.size());
   for (const Tenant& tenant : tenants)
     sizes.push_back(std::max<int64_t>(1, aligned_size(tenant.bytes, typical_symbols)));
-  std::vector<std::vector<int>> rivals = find_rivals(tenants);
+  std::optional<Rivals> rivals = find_rivals(tenants);
+  const std::vector<int64_t> offsets =
+      rivals ? place_greedily(tenants, sizes, *rivals) : place_step_by_step(tenants, sizes);
 
-  // Largest first is usually best. Longest-lived first wins where small values outlast many large ones.
-  const auto life = [&](int i) { return tenants[i].last_step - tenants[i].first_step; };
-  const Placement by_size =
-      place(sorted_indices(count, [&](int a, int b) { return sizes[a] > sizes[b]; }), sizes, rivals);
-  const Placement by_life =
-      place(sorted_indices(count, [&](int a, int b) { return life(a) > life(b); }), sizes, rivals);
-  const std::vector<int64_t>& offsets = (by_life.size < by_size.size ? by_life : by_size).offsets;
-
-  std::vector<bool> listed(count);
-  for (const int i : sorted_indices(count, [&](int a, int b) { return offsets[a] < offsets[b]; })) {
-    tenants_.push_back(tenants[i]);
-    below_.emplace_back();
-    for (const int rival : rivals[i]) {
-      if (listed[rival]) below_.back().push_back(tenants[rival].buffer);
-    }
-    listed[i] = true;
+  Skyline skyline;
+  for (const int i : sorted_indices(tenants.size(), [&](int a, int b) { return offsets[a] < offsets[b]; })) {
+    below_.push_back(skyline.stack(tenants[i]));
+    tenants_.push_back(std::move(tenants[i]));
   }
 }
 

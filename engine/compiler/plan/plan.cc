@@ -11,6 +11,7 @@ namespace {
 // Calls `visit` with a reference to the buffer number of everything that the step touches.
 template <typename Visit>
 void for_each_buffer(Step& step, Visit visit) {
+  checkpoint(100 + 10 * std::ssize(step.inputs));
   for (Place& place : step.inputs) visit(place.buffer);
   for (Place& place : step.outputs) visit(place.buffer);
   if (step.scratch >= 0) visit(step.scratch);
@@ -86,6 +87,7 @@ void work_in_place(Plan& plan) {
 std::vector<ArenaPlan> plan_arenas(const Plan& plan, const Device* device) {
   std::vector<std::vector<ArenaPlan::Tenant>> tenants(plan.symbols.stage() + 1);
   for (int i = 0; i < plan.buffers.size(); ++i) {
+    checkpoint(200);
     const Buffer& buffer = plan.buffers[i];
     if (buffer.home != Buffer::Home::kArena || buffer.first_step < 0 || buffer.device != device) continue;
     const Dim bytes = product(buffer.shape) * static_cast<int64_t>(size_of(buffer.dtype));

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "engine/compiler/partition/partition.h"
 #include "ops/primitives/movement.h"
@@ -32,7 +33,11 @@ class StepMaker {
       if (shares_.of(input)) plan_.buffers.back().device = &shares_.of(input)->device();
       plan_.inputs.push_back(input->type);
     }
-    for (const auto& [input, output] : target_.state) place_cache(input, output);
+    std::unordered_map<const Value*, int> times_returned;
+    for (const Value* output : graph_.outputs()) ++times_returned[output];
+    for (const auto& [input, output] : target_.state) {
+      if (times_returned[graph_.outputs()[output]] == 1) place_cache(input, output);
+    }
     for (auto node = graph_.nodes().rbegin(); node != graph_.nodes().rend(); ++node) {
       if (node->op.as<Concat>()) place_parts(*node);
     }
@@ -42,10 +47,11 @@ class StepMaker {
       node.op.form() == Op::Form::kView ? add_view(node) : add_step(node);
       segment_ += node.binds_symbols;
     }
+    std::vector<bool> is_cache(graph_.outputs().size());
+    for (const Cache& cache : plan_.caches) is_cache[cache.output] = true;
     for (int i = 0; i < graph_.outputs().size(); ++i) {
-      const bool is_cache =
-          std::any_of(plan_.caches.begin(), plan_.caches.end(), [&](const Cache& c) { return c.output == i; });
-      plan_.outputs.push_back(is_cache ? place_of(graph_.outputs()[i]) : as_tensor(graph_.outputs()[i]));
+      checkpoint(300);
+      plan_.outputs.push_back(is_cache[i] ? place_of(graph_.outputs()[i]) : as_tensor(graph_.outputs()[i]));
     }
     return std::move(plan_);
   }
@@ -62,6 +68,7 @@ class StepMaker {
     std::unordered_map<const Executor*, std::vector<const Node*>> shares;
     int segment = 0;
     for (const Node& node : graph_.nodes()) {
+      checkpoint(1000);
       const Executor* executor = shares_.of(&node) ? shares_.of(&node) : executor_for(node, target_.executors);
       compiled_[&node] = {executor, nullptr, segment};
       shares[executor].push_back(&node);
@@ -77,6 +84,7 @@ class StepMaker {
   }
 
   Place new_place(const Type& type, Buffer buffer = {}) {
+    checkpoint(300);
     buffer.dtype = type.dtype;
     buffer.shape = type.shape;
     if (buffer.home == Buffer::Home::kArena && !is_plain(type.dtype)) buffer.home = Buffer::Home::kTensor;
@@ -102,8 +110,7 @@ class StepMaker {
     const Value *past = graph_.inputs()[input], *present = graph_.outputs()[output];
     const Concat* concat = present->made_by<Concat>();
     if (!concat || present->input(0) != past || past->readers.size() != 1 || past->is_output || is_placed(present) ||
-        !is_plain(past->type.dtype) || product(present->type.shape).stage() > 0 ||
-        std::count(graph_.outputs().begin(), graph_.outputs().end(), present) > 1) {
+        !is_plain(past->type.dtype) || product(present->type.shape).stage() > 0) {
       return;
     }
     const Cache& cache =
@@ -124,13 +131,14 @@ class StepMaker {
     Compiled& compiled = compiled_[&concat];
     compiled.needs_no_step = true;
     for (const Value* input : concat.inputs) {
+      checkpoint(500);
       part.shape = input->type.shape;
       if (can_compute_in(input, part, compiled.segment)) {
         place_of(input) = part;
       } else {
         compiled.needs_no_step = false;
       }
-      part.layout.offset = part.layout.offset + part.shape[axis] * part.layout.strides[axis];
+      part.layout.offset = plan_.symbols.bounded(part.layout.offset + part.shape[axis] * part.layout.strides[axis]);
     }
   }
 
@@ -139,12 +147,17 @@ class StepMaker {
     const Compiled& producer = compiled_[value->producer];
     if (!producer.kernel || producer.segment != segment || !has_strides(place, producer.kernel->output_strides()))
       return false;
-    return std::all_of(value->readers.begin(), value->readers.end(), [&](const Node* reader) {
+    // A value that very many Concats read is tried in only one of them, since each try visits all its readers.
+    constexpr size_t kManyReaders = 64;
+    if (value->readers.size() > kManyReaders && !tried_in_concat_.insert(value).second) return false;
+    for (size_t i = 0; i < value->readers.size(); ++i) {
+      const Node* reader = value->readers[i];
       const Kernel* kernel = compiled_[reader].kernel.get();
-      const auto input = std::find(reader->inputs.begin(), reader->inputs.end(), value) - reader->inputs.begin();
-      return kernel ? has_strides(place, kernel->input_strides(static_cast<int>(input)))
-                    : reader->op.form() == Op::Form::kView;
-    });
+      const bool accepts =
+          kernel ? has_strides(place, kernel->input_strides(value->read_as[i])) : reader->op.form() == Op::Form::kView;
+      if (!accepts) return false;
+    }
+    return true;
   }
 
   void add_view(const Node& node) {
@@ -164,6 +177,7 @@ class StepMaker {
     auto& [executor, kernel, segment, needs_no_step] = compiled_[&node];
     Step step{node.op, node.origin, {}, {}, segment, node.binds_symbols, executor};
     for (int i = 0; i < node.inputs.size(); ++i) {
+      checkpoint(300);
       step.inputs.push_back(kernel ? as_operand(node.inputs[i], kernel->input_strides(i)) : as_tensor(node.inputs[i]));
     }
     for (const Value* output : node.outputs) {
@@ -221,6 +235,7 @@ class StepMaker {
   std::vector<Place> places_;  // by value id
   std::unordered_map<const Node*, Compiled> compiled_;
   std::unordered_map<const Value*, Place> copies_;
+  std::unordered_set<const Value*> tried_in_concat_;
   std::string origin_;
   int segment_ = 0;
 };

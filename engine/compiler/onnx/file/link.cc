@@ -10,6 +10,7 @@
 #include <utility>
 
 #include "cameo/error.h"
+#include "ops/resources/stop.h"
 
 namespace cameo::onnx {
 namespace {
@@ -39,6 +40,7 @@ std::vector<int> running_order(const std::vector<NodeDef>& nodes, std::vector<st
   for (int root = 0; root < std::ssize(nodes); ++root) {
     if (states[root] == kNew) stack.push_back(root);
     while (!stack.empty()) {
+      checkpoint(20);
       const int node = stack.back();
       states[node] = kOpen;
       if (sources[node].empty()) {
@@ -81,10 +83,14 @@ class Linker {
   Names link(GraphDef& graph, const Opsets& opsets) {
     constexpr int kGiven = -1;
     std::unordered_map<std::string_view, int> writers;
-    for (const auto& initializer : graph.initializers) writers[initializer->name] = kGiven;
+    for (const auto& initializer : graph.initializers) {
+      checkpoint(200);
+      writers[initializer->name] = kGiven;
+    }
     for (Port& input : graph.inputs) input.has_default = !writers.try_emplace(input.name, kGiven).second;
     for (int i = 0; i < std::ssize(graph.nodes); ++i) {
       for (const std::string& output : graph.nodes[i].outputs) {
+        checkpoint(200);
         if (!output.empty() && !writers.try_emplace(output, i).second) {
           throw Error(ErrorCode::kInvalidModel, fmt::format("the value '{}' is defined twice", output));
         }
@@ -94,6 +100,7 @@ class Linker {
     Names outer;
     std::unordered_set<std::string_view> seen;
     const auto writer_of = [&](std::string_view name) {
+      checkpoint(200);
       if (const auto found = writers.find(name); found != writers.end()) return found->second;
       if (!name.empty() && seen.insert(name).second) outer.push_back(name);
       return kGiven;
@@ -117,6 +124,7 @@ class Linker {
 
   // Returns the names that the node reads, its subgraphs included.
   Names link(NodeDef& node, const Opsets& opsets) {
+    checkpoint(300 + 10 * std::ssize(opsets));
     node.opset = version_of(opsets, node.domain);
     if (node.opset == 0) node.opset = version_of(model_.opsets, node.domain);
     if (node.opset == 0) node.opset = node.domain.empty() ? implied_opset(model_.ir_version) : 1;

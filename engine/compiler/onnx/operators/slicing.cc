@@ -141,15 +141,15 @@ constexpr Operator kOperators[] = {
 }  // namespace
 
 Exprs split(Expr x, int axis, const Shape& sizes) {
+  Symbols& symbols = x.emitter().symbols();
   Dim total = 0;
-  for (const Dim& size : sizes) total = total + size;
-  x.emitter().symbols().require(is_equal(total, x.dim(axis)), "pieces of {} do not add up to an axis of {}",
-                                {sizes, {x.dim(axis)}});
+  for (const Dim& size : sizes) total = symbols.bounded(total + size);
+  symbols.require(is_equal(total, x.dim(axis)), "pieces of {} do not add up to an axis of {}", {sizes, {x.dim(axis)}});
   Exprs pieces;
   Dim start = 0;
   for (const Dim& size : sizes) {
     pieces.push_back(slice(x, axis, start, size));
-    start = start + size;
+    start = symbols.bounded(start + size);
   }
   return pieces;
 }

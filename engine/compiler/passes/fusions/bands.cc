@@ -68,6 +68,7 @@ void fuse_bands(Graph& graph, const Target& target) {
   if (!target.devices.empty()) return;
   const std::vector<int64_t> typical = typical_values(graph.symbols(), kTypicalSide);
   for (Node& node : graph.nodes()) {
+    checkpoint(100);
     if (node.erased || !suits_bands(node)) continue;
     if (const Run run = run_from(node, typical, target.threads); run.size() > 1) fuse(run, graph, target.executors);
   }
