@@ -35,7 +35,7 @@ void server_metadata(Service& service, const ServerMetadataRequest&, ServerMetad
   if (service.options().allow_shared_memory) reply.add_extensions("system_shared_memory");
 }
 
-void list_tensors(const std::vector<TensorSpec>& specs,
+void list_tensors(const TensorSpecs& specs,
                   google::protobuf::RepeatedPtrField<ModelMetadataResponse::TensorMetadata>& list) {
   for (const TensorSpec& spec : specs) {
     if (spec.origin == TensorSpec::Origin::kHidden) continue;

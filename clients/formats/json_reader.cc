@@ -179,9 +179,10 @@ std::vector<NamedTensor> parse_json_inputs(std::string_view text, const std::vec
   }
   if (!json.IsObject()) throw unnamed_input(ports);
 
+  const PortIndex index(ports);
   std::vector<NamedTensor> inputs;
   for (const auto& [name, value] : json.GetObject()) {
-    inputs.push_back({string_of(name), read_input(value, port_named(ports, string_of(name)))});
+    inputs.push_back({string_of(name), read_input(value, index.named(string_of(name)))});
   }
   return inputs;
 }

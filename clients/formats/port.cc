@@ -6,13 +6,17 @@
 
 namespace cameo {
 
-const Port* find_port(const std::vector<Port>& ports, std::string_view name) {
-  const auto found = std::ranges::find(ports, name, &Port::name);
-  return found == ports.end() ? nullptr : &*found;
+PortIndex::PortIndex(const std::vector<Port>& ports) {
+  for (const Port& port : ports) ports_.emplace(port.name, &port);
 }
 
-Port port_named(const std::vector<Port>& ports, const std::string& name) {
-  const Port* port = find_port(ports, name);
+const Port* PortIndex::find(std::string_view name) const {
+  const auto found = ports_.find(name);
+  return found == ports_.end() ? nullptr : found->second;
+}
+
+Port PortIndex::named(const std::string& name) const {
+  const Port* port = find(name);
   return port ? *port : Port{.name = name};
 }
 

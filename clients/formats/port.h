@@ -2,6 +2,7 @@
 
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
 #include "cameo/error.h"
@@ -9,11 +10,20 @@
 
 namespace cameo {
 
-// Null if there is none.
-const Port* find_port(const std::vector<Port>& ports, std::string_view name);
+// Finds ports by name in constant time. The list must outlive it.
+class PortIndex {
+ public:
+  explicit PortIndex(const std::vector<Port>& ports);
 
-// The port of that name, or else one of no type. It is for the model to refuse a name, with its nearest match.
-Port port_named(const std::vector<Port>& ports, const std::string& name);
+  // Returns the first port of that name, or null if there is none.
+  const Port* find(std::string_view name) const;
+
+  // The port of that name, or else one of no type. It is for the model to refuse a name, with its nearest match.
+  Port named(const std::string& name) const;
+
+ private:
+  std::unordered_map<std::string_view, const Port*> ports_;
+};
 
 // The input that a value without a name is for: the only one that has no default. Null if there is no such one.
 const Port* sole_input(const std::vector<Port>& ports);

@@ -19,7 +19,8 @@ class Ensemble::Run : public std::enable_shared_from_this<Run> {
     // An optional input that was left out is known, as no tensor, and its steps go without.
     for (const TensorSpec& input : ensemble.spec().signature.inputs) values_[input.name];
     for (const NamedTensor& input : whole_->inputs) values_[input.name].tensor = input.tensor;
-    choose_steps();
+    waiting_ = ReadySteps(needed_steps());
+    for (const auto& [name, value] : values_) waiting_.provide(name);
   }
 
   // Takes the results of `part`, if any, and starts the steps that were waiting for them.
@@ -29,11 +30,9 @@ class Ensemble::Run : public std::enable_shared_from_this<Run> {
     {
       const std::lock_guard lock(mutex_);
       if (part) absorb(*step, *part);
-      std::erase_if(waiting_, [&](const EnsembleStep* next) {
-        if (whole_->error || !next->reads_only(values_)) return false;
+      while (const EnsembleStep* next = whole_->error ? nullptr : waiting_.take()) {
         ready.emplace_back(next, part_for(*next));
-        return true;
-      });
+      }
       running_ += ready.size();
       is_over = running_ == 0;
     }
@@ -52,15 +51,17 @@ class Ensemble::Run : public std::enable_shared_from_this<Run> {
   };
 
   // As in Triton, a step runs only if an output that the client asked for depends on it.
-  void choose_steps() {
+  std::vector<const EnsembleStep*> needed_steps() {
+    std::vector<const EnsembleStep*> steps;
     for (const RequestedOutput& output : whole_->requested) needed_.insert(output.name);
     const auto is_needed = [&](const auto& names) { return needed_.contains(names.second); };
     for (auto step = ensemble_.steps_.rbegin(); step != ensemble_.steps_.rend(); ++step) {
       if (std::ranges::none_of((*step)->outputs, is_needed)) continue;
-      waiting_.push_back(*step);
+      steps.push_back(*step);
       for (const auto& [own, name] : (*step)->inputs) needed_.insert(name);
     }
-    std::ranges::reverse(waiting_);
+    std::ranges::reverse(steps);
+    return steps;
   }
 
   InferencePtr part_for(const EnsembleStep& step) const {
@@ -91,7 +92,9 @@ class Ensemble::Run : public std::enable_shared_from_this<Run> {
       return whole_->cancel();
     }
     for (const RequestedOutput& output : part.requested) {
-      values_[step.outputs.at(output.name)] = {output.tensor, output.labels};
+      const std::string& name = step.outputs.at(output.name);
+      values_[name] = {output.tensor, output.labels};
+      waiting_.provide(name);
     }
   }
 
@@ -108,7 +111,7 @@ class Ensemble::Run : public std::enable_shared_from_this<Run> {
   void deliver(RequestedOutput& output) {
     const auto& [tensor, labels] = values_[output.name];
     if (!tensor) reject("input '{}' is missing", output.name);
-    const TensorSpec& spec = *std::ranges::find(ensemble_.spec().signature.outputs, output.name, &TensorSpec::name);
+    const TensorSpec& spec = *ensemble_.spec().signature.outputs.find(output.name);
     // A member may have been replaced since the ensemble was checked against it.
     if (tensor.dtype() != spec.dtype) {
       fail(ErrorCode::kInvalidModel, "output '{}' is {}, but the config says {}", spec.name, name_of(tensor.dtype()),
@@ -125,7 +128,7 @@ class Ensemble::Run : public std::enable_shared_from_this<Run> {
 
   std::mutex mutex_;
   std::map<std::string, Value> values_;
-  std::vector<const EnsembleStep*> waiting_;
+  ReadySteps waiting_;
   size_t running_ = 0;
 };
 

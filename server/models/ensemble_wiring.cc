@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <map>
-#include <set>
+#include <utility>
 
 #include "server/diagnostics/errors.h"
 #include "server/models/shapes.h"
@@ -46,23 +46,51 @@ class Claims {
 
 }  // namespace
 
-std::vector<const EnsembleStep*> ordered_steps(const ModelSpec& ensemble) {
-  std::set<std::string> known;
-  for (const TensorSpec& input : ensemble.signature.inputs) known.insert(input.name);
+ReadySteps::ReadySteps(std::vector<const EnsembleStep*> steps) : steps_(std::move(steps)) {
+  for (size_t i = 0; i < steps_.size(); ++i) {
+    missing_.push_back(steps_[i]->inputs.size());
+    if (missing_.back() == 0) ready_.push(i);
+    for (const auto& [own, name] : steps_[i]->inputs) readers_[name].push_back(i);
+  }
+}
 
+void ReadySteps::provide(std::string_view tensor) {
+  const auto readers = readers_.extract(tensor);
+  if (!readers) return;
+  for (const size_t step : readers.mapped()) {
+    if (--missing_[step] == 0) ready_.push(step);
+  }
+}
+
+const EnsembleStep* ReadySteps::take() {
+  if (ready_.empty()) return nullptr;
+  const EnsembleStep* step = steps_[ready_.top()];
+  ready_.pop();
+  return step;
+}
+
+const EnsembleStep* ReadySteps::first_waiting() const {
+  const auto waiting = std::ranges::find_if(missing_, [](size_t count) { return count > 0; });
+  return waiting == missing_.end() ? nullptr : steps_[waiting - missing_.begin()];
+}
+
+std::vector<const EnsembleStep*> ordered_steps(const ModelSpec& ensemble) {
   std::vector<const EnsembleStep*> steps;
   steps.reserve(ensemble.steps.size());
   for (const EnsembleStep& step : ensemble.steps) steps.push_back(&step);
-  for (auto next = steps.begin(); next != steps.end(); ++next) {
-    const auto ready = std::find_if(next, steps.end(), [&](const auto* step) { return step->reads_only(known); });
-    if (ready == steps.end()) {
-      fail(ErrorCode::kInvalidModel, "the step for '{}' reads a tensor that no input or earlier step gives",
-           (*next)->model);
-    }
-    std::rotate(next, ready, ready + 1);
-    for (const auto& [own, name] : (*next)->outputs) {
+  ReadySteps ready(std::exchange(steps, {}));
+
+  NameSet known = names_in(ensemble.signature.inputs, &TensorSpec::name);
+  for (const std::string_view name : known) ready.provide(name);
+  while (const EnsembleStep* step = ready.take()) {
+    steps.push_back(step);
+    for (const auto& [own, name] : step->outputs) {
       if (!known.insert(name).second) fail(ErrorCode::kInvalidModel, "ensemble tensor '{}' is written twice", name);
+      ready.provide(name);
     }
+  }
+  if (const EnsembleStep* step = ready.first_waiting()) {
+    fail(ErrorCode::kInvalidModel, "the step for '{}' reads a tensor that no input or earlier step gives", step->model);
   }
   for (const TensorSpec& output : ensemble.signature.outputs) {
     if (!known.contains(output.name)) fail(ErrorCode::kInvalidModel, "no step gives output '{}'", output.name);
@@ -81,10 +109,10 @@ void check_members(const ModelSpec& ensemble, const std::vector<ServablePtr>& me
   for (size_t i = 0; i < members.size(); ++i) {
     const EnsembleStep& step = ensemble.steps[i];
     const ModelSignature& member = members[i]->spec().signature;
-    const auto check = [&](const auto& names, const std::vector<TensorSpec>& specs, std::string_view kind) {
+    const auto check = [&](const auto& names, const TensorSpecs& specs, std::string_view kind) {
       for (const auto& [own, name] : names) {
-        const auto spec = std::ranges::find(specs, own, &TensorSpec::name);
-        if (spec == specs.end()) {
+        const TensorSpec* spec = specs.find(own);
+        if (!spec) {
           fail(ErrorCode::kInvalidModel,
                "model '{}' has no {} '{}'; each key of {}_map names a tensor of the step's model", step.model, kind,
                own, kind);

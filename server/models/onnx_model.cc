@@ -8,9 +8,10 @@
 namespace cameo::server {
 namespace {
 
-const NamedTensor* find_input(const Inference& inference, const std::string& name) {
-  const auto found = std::ranges::find(inference.inputs, name, &NamedTensor::name);
-  return found == inference.inputs.end() ? nullptr : &*found;
+std::unordered_map<std::string_view, size_t> positions_of(const std::vector<Port>& ports) {
+  std::unordered_map<std::string_view, size_t> positions;
+  for (size_t i = 0; i < ports.size(); ++i) positions.emplace(ports[i].name, i);
+  return positions;
 }
 
 Tensor id_tensor(const ControlInput& control, const SequenceId& id) {
@@ -40,6 +41,8 @@ OnnxModel::OnnxModel(ModelSpec spec, std::shared_ptr<Statistics> statistics, std
                      Scheduler& scheduler)
     : Servable(std::move(spec), std::move(statistics)),
       model_(std::move(model)),
+      input_positions_(positions_of(model_->info().inputs)),
+      output_positions_(positions_of(model_->info().outputs)),
       scheduler_(scheduler),
       lane_([this](auto requests, const auto& pause) { run_batch(requests, pause); }, this->spec().queue,
             model_->info().weight_bytes) {}
@@ -58,26 +61,30 @@ void OnnxModel::prepare_step(Inference& inference) const {
   const std::vector<StatePair>& state = model_->state_pairs();
   if (!spec().keeps_sequences) inference.sequence.reset();
 
+  if (!inference.sequence && !spec().wants_sequences) return;
+
+  const NameSet given = names_in(inference.inputs, &NamedTensor::name);
   if (!inference.sequence) {
-    const auto is_given = [&](const StatePair& pair) { return find_input(inference, pair.input) != nullptr; };
-    if (spec().wants_sequences && (state.empty() || !std::ranges::all_of(state, is_given))) {
+    const auto is_given = [&](const StatePair& pair) { return given.contains(pair.input); };
+    if (state.empty() || !std::ranges::all_of(state, is_given)) {
       reject("a request to this model must specify a non-zero or non-empty correlation ID (sequence_id)");
     }
     return;
   }
   if (inference.rows != 1) reject("a step of a sequence must have a batch size of 1, not {}", inference.rows);
   for (const ControlInput& control : spec().controls) {
-    if (find_input(inference, control.name)) reject("input '{}' is set by the server", control.name);
+    if (given.contains(control.name)) reject("input '{}' is set by the server", control.name);
+  }
+  for (const ControlInput& control : spec().controls) {
     inference.inputs.push_back({control.name, control_tensor(control, *inference.sequence)});
   }
 }
 
 // By convention a model's first input is its main one: the tokens or the image, not a mask or a cache.
 int64_t OnnxModel::work_of(const Inference& inference) const {
-  for (const Port& port : model_->info().inputs) {
-    if (const NamedTensor* input = find_input(inference, port.name)) return std::max<int64_t>(input->tensor.size(), 1);
-  }
-  return 1;
+  const auto position = [&](const NamedTensor& input) { return input_positions_.at(input.name); };
+  const auto first = std::ranges::min_element(inference.inputs, {}, position);
+  return first == inference.inputs.end() ? 1 : std::max<int64_t>(first->tensor.size(), 1);
 }
 
 void OnnxModel::run_batch(std::span<Request* const> requests, const std::function<void()>& pause) const {
@@ -95,9 +102,8 @@ void OnnxModel::run_batch(std::span<Request* const> requests, const std::functio
 }
 
 void OnnxModel::collect_outputs(Inference& inference) const {
-  const std::vector<Port>& ports = model_->info().outputs;
   for (RequestedOutput& output : inference.requested) {
-    output.tensor = inference.outputs[std::ranges::find(ports, output.name, &Port::name) - ports.begin()];
+    output.tensor = inference.outputs[output_positions_.at(output.name)];
   }
   inference.outputs.clear();
 }

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <memory>
+#include <string_view>
+#include <unordered_map>
 
 #include "server/models/servable.h"
 
@@ -22,6 +24,8 @@ class OnnxModel : public Servable {
   void collect_outputs(Inference& inference) const;
 
   const std::shared_ptr<const Model> model_;
+  std::unordered_map<std::string_view, size_t> input_positions_;
+  std::unordered_map<std::string_view, size_t> output_positions_;
   Scheduler& scheduler_;
   Lane lane_;
 };

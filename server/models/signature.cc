@@ -14,9 +14,8 @@ namespace {
 using Origin = TensorSpec::Origin;
 using Form = TensorSpec::Form;
 
-const TensorSpec& find(const std::vector<TensorSpec>& specs, std::string_view kind, const std::string& name) {
-  const auto found = std::ranges::find(specs, name, &TensorSpec::name);
-  if (found != specs.end()) return *found;
+const TensorSpec& find(const TensorSpecs& specs, std::string_view kind, const std::string& name) {
+  if (const TensorSpec* found = specs.find(name)) return *found;
 
   std::vector<std::string> names;
   for (const TensorSpec& spec : specs) {
@@ -48,7 +47,7 @@ Tensor as_the_model_takes(const TensorSpec& spec, const Tensor& tensor, bool has
   return naming("input", spec.name, [&] { return common_value(tensor); });
 }
 
-NamedTensor input_from_raw(const Tensor& bytes, const std::vector<TensorSpec>& inputs, bool has_rows) {
+NamedTensor input_from_raw(const Tensor& bytes, const TensorSpecs& inputs, bool has_rows) {
   if (std::ranges::count(inputs, false, &TensorSpec::optional) != 1) {
     reject("a request with no JSON suits only a model with one input");
   }
@@ -66,27 +65,25 @@ NamedTensor input_from_raw(const Tensor& bytes, const std::vector<TensorSpec>& i
   return {spec.name, proto::from_raw(spec.dtype, shape, proto::bytes_of(bytes), bytes.owner())};
 }
 
-bool has_input(const Inference& inference, const std::string& name) {
-  return std::ranges::count(inference.inputs, name, &NamedTensor::name) > 0;
-}
+// The shape of each input of a request, by the name in its spec.
+using InputShapes = std::unordered_map<std::string_view, Shape>;
 
 // State stays with the server unless the client carries it.
-bool is_sent_by_default(const TensorSpec& output, const Inference& inference) {
-  return output.feeds.empty() || !inference.sequence || has_input(inference, output.feeds);
+bool is_sent_by_default(const TensorSpec& output, const Inference& inference, const InputShapes& given) {
+  return output.feeds.empty() || !inference.sequence || given.contains(output.feeds);
 }
 
 // Checks each input, applies the config's reshape, and counts the rows.
-void check_inputs(const ModelSignature& signature, Inference& inference) {
+InputShapes check_inputs(const ModelSignature& signature, Inference& inference) {
   std::optional<int64_t> rows;
-  for (auto input = inference.inputs.begin(); input != inference.inputs.end(); ++input) {
-    const TensorSpec& spec = find(signature.inputs, "input", input->name);
-    if (std::ranges::count(inference.inputs.begin(), input, spec.name, &NamedTensor::name) > 0) {
-      reject("input '{}' is given twice", spec.name);
-    }
-    Tensor& tensor = input->tensor;
+  InputShapes given;
+  for (auto& [name, tensor] : inference.inputs) {
+    const TensorSpec& spec = find(signature.inputs, "input", name);
+    if (given.contains(spec.name)) reject("input '{}' is given twice", spec.name);
     if (inference.is_part && spec.form != Form::kUnranked) tensor = with_batch_axis_as_in(tensor, spec.shape);
     check_declared(spec, tensor);
     if (spec.model_shape) tensor = reshaped(tensor, spec.shape, *spec.model_shape);
+    given.emplace(spec.name, tensor.shape());
     if (signature.max_batch_size == 0 || spec.origin == Origin::kHidden || spec.shape.empty()) continue;
 
     const int64_t size = tensor.rank() > 0 ? tensor.shape()[0] : 0;
@@ -102,22 +99,23 @@ void check_inputs(const ModelSignature& signature, Inference& inference) {
   inference.rows = rows.value_or(1);
 
   for (const TensorSpec& spec : signature.inputs) {
-    if (spec.optional || has_input(inference, spec.name)) continue;
+    if (spec.optional || given.contains(spec.name)) continue;
     reject("input '{}' is missing{}", spec.name,
            inference.sequence && !inference.state
                ? "; this model keeps no state, so if it is state, declare it in the config's sequence_batching"
                : "");
   }
+  return given;
 }
 
-const Shape& shape_of_input(const Inference& inference, const std::string& name) {
-  const auto input = std::ranges::find(inference.inputs, name, &NamedTensor::name);
-  if (input == inference.inputs.end()) reject("input '{}' is missing", name);
-  return input->tensor.shape();
+const Shape& shape_of_input(const InputShapes& given, const std::string& name) {
+  const auto input = given.find(name);
+  if (input == given.end()) reject("input '{}' is missing", name);
+  return input->second;
 }
 
-Shape scattered_shape(const TensorSpec& spec, const Inference& inference) {
-  const Shape& source = shape_of_input(inference, spec.shaped_like);
+Shape scattered_shape(const TensorSpec& spec, const InputShapes& given) {
+  const Shape& source = shape_of_input(given, spec.shaped_like);
   Shape shape = spec.shape;
   for (size_t axis = 0; axis < std::min(shape.size(), source.size()); ++axis) {
     if (shape[axis] < 0) shape[axis] = source[axis];
@@ -125,19 +123,22 @@ Shape scattered_shape(const TensorSpec& spec, const Inference& inference) {
   return shape;
 }
 
-void choose_outputs(const std::vector<TensorSpec>& outputs, Inference& inference) {
+void choose_outputs(const TensorSpecs& outputs, const InputShapes& given, Inference& inference) {
   if (inference.requested.empty()) {
     for (const TensorSpec& spec : outputs) {
-      if (is_sent_by_default(spec, inference)) inference.requested.push_back({spec.name});
+      if (is_sent_by_default(spec, inference, given)) inference.requested.push_back({spec.name});
     }
   }
+  std::vector<bool> is_wanted(outputs.size());
   for (RequestedOutput& output : inference.requested) {
     const TensorSpec& spec = find(outputs, "output", output.name);
-    if (std::ranges::count(inference.wanted, spec.name) > 0) reject("output '{}' is asked for twice", spec.name);
+    const auto position = &spec - &*outputs.begin();
+    if (is_wanted[position]) reject("output '{}' is asked for twice", spec.name);
+    is_wanted[position] = true;
     if (output.classes > 0 && !is_float(spec.dtype) && !is_integer(spec.dtype)) {
       reject("output '{}' is {}, and classification needs numbers", spec.name, proto::datatype_name(spec.dtype));
     }
-    if (!spec.shaped_like.empty()) output.scattered_shape = scattered_shape(spec, inference);
+    if (!spec.shaped_like.empty()) output.scattered_shape = scattered_shape(spec, given);
     inference.wanted.push_back(spec.name);
   }
 }
@@ -170,12 +171,13 @@ Tensor as_declared(const TensorSpec& spec, const RequestedOutput& output, std::o
 void ModelSignature::accept(Inference& inference) const {
   const bool has_rows = max_batch_size > 0;
   if (inference.bare_input) inference.inputs = {input_from_raw(inference.bare_input, inputs, has_rows)};
-  check_inputs(*this, inference);
-  choose_outputs(outputs, inference);
+  InputShapes given = check_inputs(*this, inference);
+  choose_outputs(outputs, given, inference);
 
   for (const BatchInput& made : batch_inputs) {
-    if (has_input(inference, made.name)) reject("input '{}' is set by the server", made.name);
-    inference.inputs.push_back({made.name, made.value_for(shape_of_input(inference, made.source), has_rows)});
+    if (given.contains(made.name)) reject("input '{}' is set by the server", made.name);
+    inference.inputs.push_back({made.name, made.value_for(shape_of_input(given, made.source), has_rows)});
+    given.emplace(made.name, inference.inputs.back().tensor.shape());
   }
   for (NamedTensor& input : inference.inputs) {
     input.tensor = as_the_model_takes(find(inputs, "input", input.name), input.tensor, has_rows);

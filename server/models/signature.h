@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "server/models/batch_input.h"
+#include "server/models/named_list.h"
 #include "server/request/inference.h"
 
 namespace cameo::server {
@@ -38,11 +39,13 @@ struct TensorSpec {
   Labels labels;
 };
 
+using TensorSpecs = NamedList<TensorSpec>;
+
 // The contract between a model and its clients.
 struct ModelSignature {
   int64_t max_batch_size = 0;  // above 0, the first axis of each listed tensor counts rows
-  std::vector<TensorSpec> inputs;
-  std::vector<TensorSpec> outputs;
+  TensorSpecs inputs;
+  TensorSpecs outputs;
   std::vector<BatchInput> batch_inputs;
 
   // Checks the request, gives its inputs the model's shapes, and settles which outputs it gets.

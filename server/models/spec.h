@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -37,11 +36,6 @@ struct EnsembleStep {
   // From the names of the step's own tensors to the ensemble's.
   std::map<std::string, std::string> inputs;
   std::map<std::string, std::string> outputs;
-
-  template <typename Names>
-  bool reads_only(const Names& known) const {
-    return std::ranges::all_of(inputs, [&](const auto& names) { return known.contains(names.second); });
-  }
 };
 
 // How one version of a model is served: its config, completed from its file and checked, in the server's own terms.

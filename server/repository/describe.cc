@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <type_traits>
+#include <unordered_map>
 
 #include "proto/model_config.pb.h"
 #include "proto/tensors.h"
@@ -20,6 +21,14 @@ using inference::ModelInput;
 using inference::ModelOutput;
 using Origin = TensorSpec::Origin;
 using Form = TensorSpec::Form;
+
+using PortsByName = std::unordered_map<std::string_view, const Port*>;
+
+PortsByName by_name(const std::vector<Port>& ports) {
+  PortsByName found;
+  for (const Port& port : ports) found.emplace(port.name, &port);
+  return found;
+}
 
 Shape shape_of(const Port& port) {
   if (!port.shape) return {-1};
@@ -96,22 +105,23 @@ void check_against_file(const TensorSpec& spec, const Port& port, bool is_input,
 
 // Describes each declared tensor, and writes back what the file had to supply.
 template <typename Declared>
-std::vector<TensorSpec> describe_tensors(const Config& config, google::protobuf::RepeatedPtrField<Declared>& list,
-                                         const std::vector<Port>* ports) {
+TensorSpecs describe_tensors(const Config& config, google::protobuf::RepeatedPtrField<Declared>& list,
+                             const std::vector<Port>* ports) {
   constexpr bool kIsInput = std::is_same_v<Declared, ModelInput>;
   const bool has_rows = config.message().max_batch_size() > 0;
-  std::vector<TensorSpec> specs;
+  const PortsByName in_file = ports ? by_name(*ports) : PortsByName();
+  TensorSpecs specs;
   for (Declared& declared : list) {
     naming(kIsInput ? "input" : "output", declared.name(), [&] {
-      if (std::ranges::count(specs, declared.name(), &TensorSpec::name) > 0) {
-        fail(ErrorCode::kInvalidModel, "the config lists it twice");
+      if (specs.find(declared.name())) fail(ErrorCode::kInvalidModel, "the config lists it twice");
+      if (!ports) {
+        specs.add(describe_tensor(config, declared, nullptr));
+        return;
       }
-      if (!ports) return specs.push_back(describe_tensor(config, declared, nullptr));
-
-      const auto port = std::ranges::find(*ports, declared.name(), &Port::name);
-      if (port == ports->end()) fail(ErrorCode::kInvalidModel, "the config lists it, but the model does not have it");
-      const TensorSpec& spec = specs.emplace_back(describe_tensor(config, declared, &*port));
-      check_against_file(spec, *port, kIsInput, has_rows);
+      const auto port = in_file.find(declared.name());
+      if (port == in_file.end()) fail(ErrorCode::kInvalidModel, "the config lists it, but the model does not have it");
+      const TensorSpec& spec = specs.add(describe_tensor(config, declared, port->second));
+      check_against_file(spec, *port->second, kIsInput, has_rows);
       declared.set_data_type(static_cast<inference::DataType>(to_config_type(spec.dtype)));
       declared.mutable_dims()->Assign(spec.shape.begin() + (has_rows && !spec.shape.empty()), spec.shape.end());
     });
@@ -120,50 +130,55 @@ std::vector<TensorSpec> describe_tensors(const Config& config, google::protobuf:
 }
 
 template <typename List>
-bool lists(const List& list, const std::string& name) {
-  return std::any_of(list.begin(), list.end(), [&](const auto& declared) { return declared.name() == name; });
+NameSet listed_names(const List& list) {
+  return names_in(list, [](const auto& declared) -> const std::string& { return declared.name(); });
 }
 
 // Adds by name the tensors that clients must know of, and returns the other inputs that the config leaves out.
 std::vector<const Port*> complete(ModelConfig& config, const ModelInfo& info, const std::vector<StatePair>& state,
                                   const std::vector<BatchInput>& batch_inputs) {
-  const auto& batching = config.sequence_batching();
+  // Protobuf leaves the entries of a list where they are when it grows, so these names stay valid.
+  const NameSet listed = listed_names(config.input()),
+                controls = listed_names(config.sequence_batching().control_input());
+  const NameSet made = names_in(batch_inputs, &BatchInput::name);
+  const NameSet state_inputs = names_in(state, &StatePair::input), state_outputs = names_in(state, &StatePair::output);
+  NameSet seen;
   std::vector<const Port*> hidden;
   for (const Port& port : info.inputs) {
-    if (lists(config.input(), port.name)) continue;
-    const bool is_state = std::ranges::count(state, port.name, &StatePair::input) > 0;
-    if (port.has_default || lists(batching.control_input(), port.name) ||
-        std::ranges::count(batch_inputs, port.name, &BatchInput::name) > 0 ||
-        (is_state && config.has_sequence_batching())) {
+    if (listed.contains(port.name) || !seen.insert(port.name).second) continue;
+    if (port.has_default || controls.contains(port.name) || made.contains(port.name) ||
+        (state_inputs.contains(port.name) && config.has_sequence_batching())) {
       hidden.push_back(&port);
     } else {
       config.add_input()->set_name(port.name);
     }
   }
   for (ModelInput& input : *config.mutable_input()) {
-    if (std::ranges::count(state, input.name(), &StatePair::input) > 0) input.set_optional(true);
+    if (state_inputs.contains(input.name())) input.set_optional(true);
   }
 
   if (!config.output().empty()) return hidden;
   for (const Port& port : info.outputs) {
-    const bool is_state = std::ranges::count(state, port.name, &StatePair::output) > 0;
+    const bool is_state = state_outputs.contains(port.name);
     if (!(is_state && config.has_sequence_batching())) config.add_output()->set_name(port.name);
   }
   return hidden;
 }
 
-void link_state(const ModelConfig& written, std::vector<TensorSpec>& outputs, const ModelInfo& info,
+void link_state(const ModelConfig& written, TensorSpecs& outputs, const ModelInfo& info,
                 const std::vector<StatePair>& state) {
+  const PortsByName ports = by_name(info.outputs);
+  const NameSet listed = listed_names(written.output());
+  const NameSet declared = names_in(written.sequence_batching().state(),
+                                    [](const auto& entry) -> const std::string& { return entry.output_name(); });
   for (const StatePair& pair : state) {
-    auto spec = std::ranges::find(outputs, pair.output, &TensorSpec::name);
-    if (spec == outputs.end()) {
-      const Port& port = *std::ranges::find(info.outputs, pair.output, &Port::name);
-      spec = outputs.insert(spec, {port.name, port.dtype, Origin::kHidden, shape_of(port)});
+    TensorSpec* spec = outputs.find(pair.output);
+    if (!spec) {
+      const Port& port = *ports.at(pair.output);
+      spec = &outputs.add({port.name, port.dtype, Origin::kHidden, shape_of(port)});
     }
     // As in Triton, state that the config declares is an ordinary output too if it is listed as one.
-    const auto& declared = written.sequence_batching().state();
-    const auto is_this = [&](const auto& entry) { return entry.output_name() == pair.output; };
-    if (lists(written.output(), pair.output) && std::any_of(declared.begin(), declared.end(), is_this)) continue;
+    if (listed.contains(pair.output) && declared.contains(pair.output)) continue;
     spec->feeds = pair.input;
   }
 }
@@ -195,13 +210,14 @@ Seconds sequence_idle(const ModelConfig& config, const ModelDefaults& defaults) 
 }
 
 void link_batch_outputs(const ModelConfig& config, ModelSignature& signature) {
+  const NameSet inputs = listed_names(config.input());
   for (const inference::BatchOutput& declared : config.batch_output()) {
-    if (declared.source_input_size() != 1 || !lists(config.input(), declared.source_input(0))) {
+    if (declared.source_input_size() != 1 || !inputs.contains(declared.source_input(0))) {
       fail(ErrorCode::kInvalidModel, "a batch_output needs one source_input, which the config lists as an input");
     }
     for (const std::string& name : declared.target_name()) {
-      const auto spec = std::ranges::find(signature.outputs, name, &TensorSpec::name);
-      if (spec == signature.outputs.end() || spec->origin != Origin::kConfig) {
+      TensorSpec* spec = signature.outputs.find(name);
+      if (!spec || spec->origin != Origin::kConfig) {
         fail(ErrorCode::kInvalidModel, "batch_output '{}' must be listed as an output too, with its dims", name);
       }
       spec->shaped_like = declared.source_input(0);
@@ -232,11 +248,11 @@ ModelSpec describe_model(const Config& config, int64_t version, const ModelInfo&
   ModelSignature signature{message->max_batch_size(), describe_tensors(config, *message->mutable_input(), &info.inputs),
                            describe_tensors(config, *message->mutable_output(), &info.outputs), made};
   for (const Port* port : hidden) {
-    signature.inputs.push_back({.name = port->name,
-                                .dtype = port->dtype,
-                                .origin = Origin::kHidden,
-                                .form = port->shape && port->shape->empty() ? Form::kScalar : Form::kUnranked,
-                                .optional = true});
+    signature.inputs.add({.name = port->name,
+                          .dtype = port->dtype,
+                          .origin = Origin::kHidden,
+                          .form = port->shape && port->shape->empty() ? Form::kScalar : Form::kUnranked,
+                          .optional = true});
   }
   link_state(config.message(), signature.outputs, info, state);
   link_batch_outputs(*message, signature);

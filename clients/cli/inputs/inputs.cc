@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <filesystem>
 #include <map>
+#include <set>
 
 #include "cameo/onnx_values.h"
 #include "clients/cli/inputs/invented_inputs.h"
@@ -85,8 +86,9 @@ Inputs read_archive(const Source& source, const std::vector<Port>& ports) {
     if (arrays.empty()) throw bad_input("it has no array named '{}'", source.name);
     return {{source.name, arrays[0].tensor}};
   }
+  const PortIndex index(ports);
   for (const auto& [name, tensor] : arrays) {
-    if (!name.starts_with("arr_") || find_port(ports, name)) continue;
+    if (!name.starts_with("arr_") || index.find(name)) continue;
     throw bad_input("'{}' was saved without a name; use numpy.savez(file, NAME=array), where the model's inputs are {}",
                     name, list_required(ports));
   }
@@ -114,7 +116,7 @@ Inputs read_source(const Source& source, const ModelInfo& info, const std::strin
   const Port* implied = extension == ".pb" ? port_named_in(bytes, ports) : nullptr;
   if (!implied) implied = sole_input(ports);
   if (source.name.empty() && !implied) throw unnamed_input(ports);
-  const Port port = source.name.empty() ? *implied : port_named(ports, source.name);
+  const Port port = source.name.empty() ? *implied : PortIndex(ports).named(source.name);
 
   if (is_picture(extension)) return {{port.name, read_picture(bytes, port, info, model_path, options)}};
   if (extension == ".npy") return {{port.name, parse_npy(bytes)}};
@@ -130,9 +132,10 @@ void convert_for(const Port& port, Tensor& tensor) {
                   fmt::format("converted input '{}' from {} to {}", port.name, name_of(given), name_of(port.dtype)));
 }
 
-const Tensor* find_input(const Inputs& inputs, const std::string& name) {
-  const auto found = std::ranges::find(inputs, name, &NamedTensor::name);
-  return found == inputs.end() ? nullptr : &found->tensor;
+std::map<std::string, Tensor> by_name(const Inputs& inputs) {
+  std::map<std::string, Tensor> tensors;
+  for (const auto& [name, tensor] : inputs) tensors.emplace(name, tensor);
+  return tensors;
 }
 
 void check_picture_flags(const InputOptions& options) {
@@ -149,13 +152,15 @@ void check_picture_flags(const InputOptions& options) {
 
 Inputs read_sources(const ModelInfo& info, const std::string& model_path, const InputOptions& options) {
   check_picture_flags(options);
+  const PortIndex index(info.inputs);
+  std::set<std::string> names;
   Inputs inputs;
   for (const std::string& argument : options.sources) {
     const Source source = parse_source(argument);
     within(source.path, [&] {
       for (NamedTensor& input : read_source(source, info, model_path, options)) {
-        if (find_input(inputs, input.name)) throw bad_input("input '{}' is given twice; leave one out", input.name);
-        convert_for(port_named(info.inputs, input.name), input.tensor);
+        if (!names.insert(input.name).second) throw bad_input("input '{}' is given twice; leave one out", input.name);
+        convert_for(index.named(input.name), input.tensor);
         inputs.push_back(std::move(input));
       }
     });
@@ -169,8 +174,9 @@ Inputs gather_inputs(const ModelInfo& info, const std::string& model_path, const
   const std::vector<Port>& ports = info.inputs;
   Inputs inputs = read_sources(info, model_path, options);
   InputInventor inventor(ports, inputs, options.dimensions);
+  std::map<std::string, Tensor> given = by_name(inputs);
   for (const Port& port : ports) {
-    if (port.has_default || find_input(inputs, port.name)) continue;
+    if (port.has_default || !given.try_emplace(port.name).second) continue;
     if (options.random) {
       inputs.push_back({port.name, inventor.value_for(port)});
     } else if (options.sources.empty()) {
@@ -186,11 +192,11 @@ std::vector<std::vector<int64_t>> gather_shapes(const ModelInfo& info, const std
   const std::vector<Port>& ports = info.inputs;
   const Inputs inputs = read_sources(info, model_path, options);
   const InputInventor inventor(ports, inputs, options.dimensions);
+  const std::map<std::string, Tensor> given = by_name(inputs);
   std::vector<std::vector<int64_t>> shapes;
   for (const Port& port : ports) {
     if (port.has_default) continue;
-    const Tensor* given = find_input(inputs, port.name);
-    shapes.push_back(given ? given->shape() : inventor.shape_for(port));
+    shapes.push_back(given.contains(port.name) ? given.at(port.name).shape() : inventor.shape_for(port));
   }
   return shapes;
 }

@@ -55,8 +55,9 @@ InputInventor::InputInventor(const std::vector<Port>& ports, const std::vector<N
                              const std::map<std::string, int64_t>& dimensions)
     : sizes_(dimensions.begin(), dimensions.end()) {
   for (const auto& [name, size] : dimensions) require_dimension(ports, name);
+  const PortIndex index(ports);
   for (const auto& [name, tensor] : given) {
-    const Port* port = find_port(ports, name);
+    const Port* port = index.find(name);
     if (!port || is_container(port->dtype) || !port->shape || port->shape->size() != tensor.rank()) continue;
     for (int axis = 0; axis < tensor.rank(); ++axis) {
       const std::string& label = (*port->shape)[axis].name;

@@ -23,15 +23,19 @@ namespace {
 constexpr int64_t kElementsShown = 10;
 
 // A model may list an output twice.
-bool is_repeat(const std::vector<Port>& ports, size_t index) {
-  return find_port(ports, ports[index].name) != &ports[index];
+std::vector<bool> find_repeats(const std::vector<Port>& ports) {
+  const PortIndex index(ports);
+  std::vector<bool> is_repeat(ports.size());
+  for (size_t i = 0; i < ports.size(); ++i) is_repeat[i] = index.find(ports[i].name) != &ports[i];
+  return is_repeat;
 }
 
 std::string as_json(const std::vector<Port>& ports, const std::vector<Tensor>& values) {
+  const std::vector<bool> is_repeat = find_repeats(ports);
   JsonBuilder json;
   json.object([&] {
     for (size_t i = 0; i < ports.size(); ++i) {
-      if (!is_repeat(ports, i)) json.key(ports[i].name).value(values[i], ports[i]);
+      if (!is_repeat[i]) json.key(ports[i].name).value(values[i], ports[i]);
     }
   });
   return json.text();
@@ -51,9 +55,10 @@ void add_arrays(const std::string& name, const Tensor& value, std::vector<NamedT
 }
 
 std::vector<NamedTensor> as_arrays(const std::vector<Port>& ports, const std::vector<Tensor>& values) {
+  const std::vector<bool> is_repeat = find_repeats(ports);
   std::vector<NamedTensor> arrays;
   for (size_t i = 0; i < ports.size(); ++i) {
-    if (is_repeat(ports, i)) continue;
+    if (is_repeat[i]) continue;
     const Port& port = ports[i];
     add_arrays(port.name, values[i], arrays);
     if (port.labels.empty()) continue;
