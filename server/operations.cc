@@ -126,7 +126,8 @@ const std::string& controlled_model(Service& service, const Request& request) {
   return request.model_name().empty() ? request.repository_name() : request.model_name();
 }
 
-void load_model(Service& service, const RepositoryModelLoadRequest& request, RepositoryModelLoadResponse&) {
+void load_model(Service& service, const RepositoryModelLoadRequest& request, RepositoryModelLoadResponse&,
+                const std::stop_token& stop) {
   constexpr std::string_view kFile = "file:";
   LoadOverrides overrides;
   for (const auto& [key, value] : request.parameters()) {
@@ -138,7 +139,7 @@ void load_model(Service& service, const RepositoryModelLoadRequest& request, Rep
       reject("a load takes the string 'config' and the bytes of 'file:PATH', not this '{}'", key);
     }
   }
-  service.repository().load(controlled_model(service, request), overrides);
+  service.repository().load(controlled_model(service, request), overrides, stop);
 }
 
 void unload_model(Service& service, const RepositoryModelUnloadRequest& request, RepositoryModelUnloadResponse&) {
@@ -172,18 +173,20 @@ void remove_region(Service& service, const SystemSharedMemoryUnregisterRequest& 
 void list_cuda_regions(Service&, const CudaSharedMemoryStatusRequest&, CudaSharedMemoryStatusResponse&) {}
 void remove_cuda_region(Service&, const CudaSharedMemoryUnregisterRequest&, CudaSharedMemoryUnregisterResponse&) {}
 
-template <typename Request, typename Reply>
-Operation operation(void (*answer)(Service&, const Request&, Reply&), Permission permission,
+// `answer` takes a stop token only if it can run long.
+template <typename Request, typename Reply, typename... StopToken>
+Operation operation(void (*answer)(Service&, const Request&, Reply&, const StopToken&...), Permission permission,
                     Operation::Pace pace = Operation::Pace::kAtOnce) {
   const std::string& type = Request::descriptor()->name();
-  return {type.substr(0, type.rfind("Request")),
-          permission,
-          pace,
-          Request::default_instance(),
-          Reply::default_instance(),
-          [answer](Service& service, const Message& request, Message& reply) {
-            answer(service, static_cast<const Request&>(request), static_cast<Reply&>(reply));
-          }};
+  return {
+      type.substr(0, type.rfind("Request")),
+      permission,
+      pace,
+      Request::default_instance(),
+      Reply::default_instance(),
+      [answer](Service& service, const Message& request, Message& reply, [[maybe_unused]] const std::stop_token& stop) {
+        answer(service, static_cast<const Request&>(request), static_cast<Reply&>(reply), StopToken(stop)...);
+      }};
 }
 
 }  // namespace
@@ -201,7 +204,7 @@ const std::vector<Operation>& operations() {
       operation(model_statistics, kInfer),
       operation(repository_index, kManage, kReadsDisk),
       operation(load_model, kManage, kLoads),
-      operation(unload_model, kManage, kLoads),
+      operation(unload_model, kManage, kUnloads),
       operation(list_regions, kManage),
       operation(add_region, kManage),
       operation(remove_region, kManage),
@@ -211,16 +214,19 @@ const std::vector<Operation>& operations() {
   return kAll;
 }
 
-void Operation::perform(Service& service, MessagePtr request, Respond respond) const {
-  const auto task = [this, &service, request = std::move(request), respond = std::move(respond)] {
+void Operation::perform(Service& service, MessagePtr request, std::stop_token stop, Respond respond) const {
+  const auto task = [this, &service, request = std::move(request), stop = std::move(stop),
+                     respond = std::move(respond)] {
     const std::unique_ptr<Message> reply(reply_type.New());
-    const std::optional<Error> error = attempt([&] { answer(service, *request, *reply); });
+    const std::optional<Error> error = attempt([&] { answer(service, *request, *reply, stop); });
     make_strings_utf8(*reply);
     respond(*reply, error);
   };
   Repository& repository = service.repository();
   if (pace == Pace::kLoads || (pace == Pace::kFindsModel && repository.options().load_on_demand)) {
     repository.loaders().post(task);
+  } else if (pace == Pace::kUnloads) {
+    repository.controller().post(task);
   } else if (pace == Pace::kReadsDisk) {
     service.helpers().post(task);
   } else {

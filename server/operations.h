@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <stop_token>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -23,7 +24,7 @@ using MessagePtr = std::shared_ptr<Message>;
 
 // A call of the protocol other than inference. gRPC brings its message as it is, and HTTP builds one from the route.
 struct Operation {
-  enum class Pace { kAtOnce, kReadsDisk, kFindsModel, kLoads };
+  enum class Pace { kAtOnce, kReadsDisk, kFindsModel, kLoads, kUnloads };
   using Respond = std::function<void(const Message& reply, const std::optional<Error>& error)>;
 
   std::string name;  // of the RPC
@@ -31,10 +32,10 @@ struct Operation {
   Pace pace;
   const Message& request_type;
   const Message& reply_type;
-  std::function<void(Service&, const Message& request, Message& reply)> answer;
+  std::function<void(Service&, const Message& request, Message& reply, const std::stop_token&)> answer;
 
-  // Never blocks: slow work goes to other threads.
-  void perform(Service& service, MessagePtr request, Respond respond) const;
+  // Never blocks: slow work goes to other threads. A load ends early if `stop` is requested.
+  void perform(Service& service, MessagePtr request, std::stop_token stop, Respond respond) const;
 };
 
 const std::vector<Operation>& operations();

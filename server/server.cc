@@ -67,15 +67,6 @@ ServerOptions with_memory_limit(ServerOptions options) {
   return options;
 }
 
-// Closing waits for a load that is under way, and for gRPC's write to a client that has stopped reading. Neither is
-// worth it.
-void exit_soon(int status) {
-  std::thread([status] {
-    std::this_thread::sleep_for(std::chrono::seconds(2));
-    std::_Exit(status);
-  }).detach();
-}
-
 ServedModel summary_of(const Servable& model) {
   ServedModel summary{model.name(), model.version()};
   for (const TensorSpec& input : model.spec().signature.inputs) {
@@ -113,10 +104,10 @@ class Server {
     service_.repository().start([this](const std::vector<Error>& errors) { on_loaded(errors); });
   }
 
-  // In the background, so that a signal is heeded during a load.
+  // In the background, so that a signal is heeded even if the disk is slow.
   void poll() {
-    if (!service_.has_started() || polling_.exchange(true)) return;
-    service_.repository().loaders().post([this] {
+    if (polling_.exchange(true)) return;
+    service_.repository().controller().post([this] {
       if (const auto error = attempt([&] { service_.repository().poll(); })) {
         log(Level::kError, "cannot poll the repository", {{"error", error->what()}});
       }
@@ -228,9 +219,7 @@ void serve(const ServerOptions& options, const std::function<void(const StartupR
   } else {
     stop.wait();
   }
-  const std::optional<Error> failure = attempt([&] { server.drain(); });
-  exit_soon(failure ? EXIT_FAILURE : EXIT_SUCCESS);
-  if (failure) throw Error(*failure);
+  server.drain();
 }
 
 }  // namespace cameo::server

@@ -43,7 +43,9 @@ Service::Service(const ServerOptions& options)
       engine_(options.threads),
       helpers_(engine_.threads()),
       scheduler_(engine_),
-      repository_(options.repository, engine_, scheduler_) {
+      router_(repository_, options.repository.defaults.max_queue_size),
+      repository_(options.repository, engine_, scheduler_, std::bind_front(&Router::dispatch, &router_),
+                  std::bind_front(&Router::end_sequences_of, &router_)) {
   if (options.repository.load_on_demand) set_evictor([this] { return repository_.evict_one(""); });
 }
 
@@ -78,7 +80,7 @@ void Service::infer(const InferencePtr& inference, const std::function<void()>& 
     shrink_refused(*inference);
     return finish();
   }
-  repository_.submit(inference, finish);
+  router_.submit(inference, finish);
 }
 
 void Service::settle(const Inference& inference, bool was_sent) {

@@ -6,8 +6,8 @@
 #include "cameo/engine.h"
 #include "server/admission/access.h"
 #include "server/admission/admission.h"
-#include "server/repository/repository.h"
 #include "server/request/shared_memory.h"
+#include "server/routing/router.h"
 #include "server/threads/worker_pool.h"
 
 namespace cameo::server {
@@ -24,6 +24,7 @@ class Service {
   Admission& admission() { return admission_; }
   SharedMemory& shared_memory() { return shared_memory_; }
   Repository& repository() { return repository_; }
+  const Router& router() const { return router_; }
   WorkerPool& helpers() { return helpers_; }
 
   void mark_started() { started_ = true; }
@@ -60,6 +61,7 @@ class Service {
   Admission admission_;
   WorkerPool helpers_;
   Scheduler scheduler_;
+  Router router_;
   Repository repository_;
 };
 

@@ -101,6 +101,8 @@ class OperationCall : public UnaryCall {
   OperationCall(GrpcPort& port, const Operation& operation)
       : UnaryCall(port, operation.permission), operation_(operation) {}
 
+  void cancel() override { stop_.request_stop(); }
+
  private:
   bool may_go_uncounted() const override { return true; }
 
@@ -108,12 +110,13 @@ class OperationCall : public UnaryCall {
     digest([this, self = shared_from_this()] {
       const MessagePtr request(operation_.request_type.New());
       if (const auto error = attempt([&] { parse(*request, max_bytes()); })) return refuse(*error);
-      operation_.perform(service_, request, [this, self](const Message& answer, const std::optional<Error>& error) {
-        if (error) return refuse(*error);
-        const Rope rope(answer.SerializeAsString());
-        const std::optional<Error> no_room = attempt([&] { count_reply(rope); });
-        no_room ? refuse(*no_room) : reply(rope);
-      });
+      operation_.perform(service_, request, stop_.get_token(),
+                         [this, self](const Message& answer, const std::optional<Error>& error) {
+                           if (error) return refuse(*error);
+                           const Rope rope(answer.SerializeAsString());
+                           const std::optional<Error> no_room = attempt([&] { count_reply(rope); });
+                           no_room ? refuse(*no_room) : reply(rope);
+                         });
     });
   }
 
@@ -125,6 +128,7 @@ class OperationCall : public UnaryCall {
   }
 
   const Operation& operation_;
+  std::stop_source stop_;
 };
 
 class InferenceCall : public UnaryCall {

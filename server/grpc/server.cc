@@ -8,6 +8,7 @@
 #include <grpcpp/security/server_credentials.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
+#include <netinet/in.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -205,6 +206,20 @@ void set_keepalive(grpc::ServerBuilder& builder, const GrpcConnections& options,
 // The accept4 at the end of this file asks this whether there is room for a connection.
 std::atomic<const MemoryWatch*> watch_for_accept = nullptr;
 
+// The highest file descriptor that accept4 has returned.
+std::atomic<int> highest_socket = 0;
+
+// No cancellation interrupts gRPC's write to a client that has stopped reading, but shutting the socket down does.
+void cut_connections(int port) {
+  for (int socket = 0; socket <= highest_socket; ++socket) {
+    sockaddr_in6 address{};  // An IPv4 address has its port in the same place.
+    socklen_t size = sizeof address;
+    if (getsockname(socket, reinterpret_cast<sockaddr*>(&address), &size) != 0) continue;
+    const bool is_tcp = address.sin6_family == AF_INET || address.sin6_family == AF_INET6;
+    if (is_tcp && ntohs(address.sin6_port) == port) shutdown(socket, SHUT_RDWR);
+  }
+}
+
 class GrpcServer : public FrontEnd {
  public:
   GrpcServer(Service& service, MemoryWatch& memory, const Endpoint& endpoint)
@@ -258,8 +273,9 @@ class GrpcServer : public FrontEnd {
 
   void stop() override {
     if (!shutdown_.valid()) start_draining(Clock::now());
-    while (shutdown_.wait_for(kFarewell) == std::future_status::timeout)
-      grpc_server_cancel_all_calls(server_->c_server());
+    for (bool is_first = true; shutdown_.wait_for(kFarewell) == std::future_status::timeout; is_first = false) {
+      is_first ? grpc_server_cancel_all_calls(server_->c_server()) : cut_connections(port_number_);
+    }
     for (CompletionThread& thread : threads_) thread.stop();
     watch_for_accept = nullptr;
     port_.memory.on_quota(nullptr);
@@ -311,5 +327,7 @@ extern "C" int accept4(int fd, sockaddr* addr, socklen_t* addr_len, int flags) {
     errno = EINTR;
     return -1;
   }
+  std::atomic<int>& highest = cameo::server::highest_socket;
+  for (int known = highest; accepted > known && !highest.compare_exchange_weak(known, accepted);) continue;
   return accepted;
 }

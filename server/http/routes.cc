@@ -28,6 +28,7 @@ struct Exchange {
   Fields fields;
   Respond respond;
   InferencePtr inference;  // made at once, so that it can be cancelled before it is read
+  std::stop_token stop;    // This is stopped when the client goes away.
 };
 
 struct Route {
@@ -50,9 +51,9 @@ std::optional<Fields> match(const std::vector<std::string_view>& pattern, const 
   return fields;
 }
 
-class Router : public HttpHandler {
+class RouteTable : public HttpHandler {
  public:
-  Router(Service& service, std::vector<Route> routes) : service_(service), routes_(std::move(routes)) {
+  RouteTable(Service& service, std::vector<Route> routes) : service_(service), routes_(std::move(routes)) {
     for (const Route& route : routes_) patterns_.push_back(split(route.path, '/'));
   }
 
@@ -93,16 +94,20 @@ class Router : public HttpHandler {
         request->header("Content-Encoding") ? std::numeric_limits<size_t>::max() : request->body.bytes().size();
     Found found = *find(*request);
     const auto inference = std::make_shared<Inference>();
+    const std::stop_source stop;
     service_.convert(
         bytes, [route = found.route, exchange = Exchange{service_, std::move(request), std::move(found.fields),
-                                                         std::move(respond), inference}] {
+                                                         std::move(respond), inference, stop.get_token()}] {
           const std::optional<Error> error = attempt([&] {
             const auto refusal = decompress(*exchange.request, exchange.service.options().limits.http_body_bytes);
             refusal ? exchange.respond(*refusal) : route->serve(exchange);
           });
           if (error) exchange.respond(HttpResponse::error(*error));
         });
-    return [inference] { inference->cancel(); };
+    return [inference, stop] {
+      inference->cancel();
+      stop.request_stop();
+    };
   }
 
  private:
@@ -177,6 +182,7 @@ Route operation_route(std::string_view method, std::string path, std::string_vie
         service,
         http_codec::decode(operation, exchange.fields, request->body.bytes(), service.options().limits.json_depth,
                            request->memory),
+        exchange.stop,
         [&service, request, respond = exchange.respond](const Message& reply, const std::optional<Error>& error) {
           respond(error ? HttpResponse::error(*error) : http_codec::encode(reply, service.is_stopping()));
         });
@@ -224,19 +230,19 @@ std::unique_ptr<HttpHandler> inference_routes(Service& service) {
   routes.push_back(absent_route("/v2/trace/setting", "tracing"));
   routes.push_back(absent_route("/v2/models/:name/trace/setting", "tracing"));
   routes.push_back(absent_route("/v2/logging", "log settings but its flags"));
-  return std::make_unique<Router>(service, std::move(routes));
+  return std::make_unique<RouteTable>(service, std::move(routes));
 }
 
 std::unique_ptr<HttpHandler> metrics_routes(Service& service) {
   const auto scrape = [](const Exchange& exchange) {
     const Repository& repository = exchange.service.repository();
-    std::string text = prometheus_text(repository.catalog().all(), repository.loads(), exchange.service.threads(),
-                                       exchange.service.options().memory_limit);
+    std::string text = prometheus_text(repository.catalog().all(), exchange.service.router().loads(),
+                                       exchange.service.threads(), exchange.service.options().memory_limit);
     exchange.respond({200, {{"Content-Type", "text/plain; version=0.0.4; charset=utf-8"}}, Rope(std::move(text))});
   };
   std::vector<Route> routes = health_routes();
   routes.push_back({"GET", "/metrics", Permission::kInfer, scrape});
-  return std::make_unique<Router>(service, std::move(routes));
+  return std::make_unique<RouteTable>(service, std::move(routes));
 }
 
 }  // namespace cameo::server

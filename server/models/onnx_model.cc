@@ -44,8 +44,8 @@ OnnxModel::OnnxModel(ModelSpec spec, std::shared_ptr<Statistics> statistics, std
       input_positions_(positions_of(model_->info().inputs)),
       output_positions_(positions_of(model_->info().outputs)),
       scheduler_(scheduler),
-      lane_([this](auto requests, const auto& pause) { run_batch(requests, pause); }, this->spec().queue,
-            model_->info().weight_bytes) {}
+      queue_([this](auto requests, const auto& pause) { run_batch(requests, pause); }, this->spec().queue,
+             model_->info().weight_bytes) {}
 
 void OnnxModel::execute(const InferencePtr& inference, Done done) {
   const int64_t work = work_of(*inference);
@@ -54,7 +54,7 @@ void OnnxModel::execute(const InferencePtr& inference, Done done) {
     if (!inference->error) collect_outputs(*inference);
     done();
   };
-  scheduler_.submit(std::shared_ptr<Lane>(shared_from_this(), &lane_), {inference, std::move(finish), work});
+  scheduler_.submit(std::shared_ptr<ModelQueue>(shared_from_this(), &queue_), {inference, std::move(finish), work});
 }
 
 void OnnxModel::prepare_step(Inference& inference) const {
@@ -88,15 +88,26 @@ int64_t OnnxModel::work_of(const Inference& inference) const {
 }
 
 void OnnxModel::run_batch(std::span<Request* const> requests, const std::function<void()>& pause) const {
-  model_->run(requests, pause);
+  // An unload leaves short requests time to finish, and then ends the rest.
+  constexpr Seconds kGrace(0.05);
+  bool was_unloaded = false;
+  const std::function<void()> pause_or_end = [&] {
+    pause();
+    if (standing != Standing::kUnloaded || Clock::now() - unloaded_at.load() < kGrace) return;
+    was_unloaded = true;
+    for (Request* request : requests) request->cancelled = true;
+  };
+  model_->run(requests, pause_or_end);
 
   for (Request* const& request : requests) {
     // Company must not cost a request its answer, and memory that its batch-mates held is free now.
     bool had_company = requests.size() > 1;
     while (request->error && request->error->code() == ErrorCode::kResourceExhausted &&
            (std::exchange(had_company, false) || evict_idle_model())) {
-      request->error.reset();
-      model_->run({&request, 1}, pause);
+      model_->run({&request, 1}, pause_or_end);
+    }
+    if (was_unloaded && request->error && request->error->code() == ErrorCode::kCancelled) {
+      request->error = Error(ErrorCode::kUnavailable, "it was unloaded while the request ran");
     }
   }
 }

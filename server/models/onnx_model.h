@@ -14,7 +14,7 @@ class OnnxModel : public Servable {
   OnnxModel(ModelSpec spec, std::shared_ptr<Statistics> statistics, std::shared_ptr<const Model> model,
             Scheduler& scheduler);
 
-  Scheduler::Load load() override { return scheduler_.load_of(lane_); }
+  Scheduler::Load load() override { return scheduler_.load_of(queue_); }
 
  private:
   void execute(const InferencePtr& inference, Done done) override;
@@ -27,7 +27,7 @@ class OnnxModel : public Servable {
   std::unordered_map<std::string_view, size_t> input_positions_;
   std::unordered_map<std::string_view, size_t> output_positions_;
   Scheduler& scheduler_;
-  Lane lane_;
+  ModelQueue queue_;
 };
 
 }  // namespace cameo::server

@@ -39,7 +39,7 @@ void Servable::infer(const InferencePtr& inference, Done done) {
   });
 }
 
-void Servable::warm_up(std::vector<NamedTensor> inputs) {
+void Servable::warm_up(std::vector<NamedTensor> inputs, const std::stop_token& stop) {
   const auto inference = std::make_shared<Inference>();
   inference->inputs = std::move(inputs);
   SequenceState state;
@@ -48,6 +48,7 @@ void Servable::warm_up(std::vector<NamedTensor> inputs) {
     inference->state = &state;
   }
 
+  const std::stop_callback cancel_on_stop(stop, [&] { inference->cancel(); });
   const auto finished = std::make_shared<std::promise<void>>();
   run(inference, [finished] { finished->set_value(); });
   finished->get_future().wait();

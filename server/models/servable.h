@@ -35,14 +35,15 @@ class Servable : public std::enable_shared_from_this<Servable> {
   // An inference that has an error already is only counted.
   void infer(const InferencePtr& inference, Done done);
 
-  // Runs a sample and waits for it, leaving no trace in the statistics. Throws if it fails.
-  void warm_up(std::vector<NamedTensor> inputs);
+  // Runs a sample and waits for it, leaving no trace in the statistics. Throws if it fails or is stopped.
+  void warm_up(std::vector<NamedTensor> inputs, const std::stop_token& stop);
 
   virtual Scheduler::Load load() { return {}; }
 
   // A version that was replaced takes only the steps of its live sequences, and one that was unloaded takes nothing.
   enum class Standing { kServed, kReplaced, kUnloaded };
   std::atomic<Standing> standing = Standing::kServed;
+  std::atomic<Time> unloaded_at = kNever;
 
  protected:
   // Gives an accepted inference a tensor for each requested output, or an error. Either throws or calls `done`.

@@ -113,6 +113,11 @@ void Catalog::mark_loading(const std::string& name) {
   entries_[name].is_loading = true;
 }
 
+void Catalog::mark_stopped(const std::string& name) {
+  const std::lock_guard lock(mutex_);
+  if (const auto found = entries_.find(name); found != entries_.end()) found->second.is_loading = false;
+}
+
 void Catalog::mark_failed(const std::string& name, const std::string& version, const std::string& reason) {
   const std::lock_guard lock(mutex_);
   Entry& entry = entries_[name];
@@ -151,7 +156,10 @@ void Catalog::withdraw(const std::string& name, const std::string& reason) {
   }
   for (const auto& [number, loaded] : old.versions) old.replaced.push_back(loaded.servable);
   for (const auto& weak : old.replaced) {
-    if (const ServablePtr model = weak.lock()) model->standing = Servable::Standing::kUnloaded;
+    const ServablePtr model = weak.lock();
+    if (!model) continue;
+    model->unloaded_at = Clock::now();
+    model->standing = Servable::Standing::kUnloaded;
   }
 }
 

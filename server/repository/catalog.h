@@ -48,6 +48,7 @@ class Catalog {
   std::optional<std::string> least_recently_used(const std::string& except) const;
 
   void mark_loading(const std::string& name);
+  void mark_stopped(const std::string& name);
 
   // What was being served stays. `version` is empty if the fault is no one version's.
   void mark_failed(const std::string& name, const std::string& version, const std::string& reason);

@@ -1,6 +1,7 @@
 #include "server/repository/config_tensors.h"
 
 #include <algorithm>
+#include <cstring>
 #include <random>
 
 #include "proto/model_config.pb.h"
@@ -110,11 +111,11 @@ Tensor warmup_tensor(const Config& config, const inference::ModelWarmup::Input& 
 
   const std::string row = read_tensor_file(config.source().file("warmup", input.input_data_file()), dtype,
                                            shape_of(config, input.dims(), 1));
-  const MemoryReservation memory(row.size() * rows);
-  std::string raw;
-  raw.reserve(memory.bytes());
-  for (int64_t i = 0; i < rows; ++i) raw += row;
-  return proto::from_raw(dtype, std::move(shape), raw);
+  Tensor raw(DType::kUint8, {rows, std::ssize(row)});
+  for (int64_t offset = 0; offset < raw.size(); offset += std::ssize(row)) {
+    std::memcpy(raw.data() + offset, row.data(), row.size());
+  }
+  return proto::from_raw(dtype, std::move(shape), proto::bytes_of(raw), raw.owner());
 }
 
 }  // namespace

@@ -32,6 +32,7 @@ class LoadAttempt {
 
   FileStamps files;
   bool is_ensemble = false;
+  uint64_t publications = 0;  // How many loads of any model had succeeded when this one began.
 
  private:
   std::string path_;

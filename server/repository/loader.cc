@@ -19,13 +19,14 @@ void destroy_and_trim(const Model* model) {
 }  // namespace
 
 ServablePtr Loader::load(const Config& config, int64_t version, const std::shared_ptr<Statistics>& statistics,
-                         FileStamps& files) const {
+                         FileStamps& files, const std::stop_token& stop) const {
   for (const std::string& path : config.data_files()) files.add(path);
   if (!config.steps().empty()) {
     return std::make_shared<Ensemble>(describe_ensemble(config, version), statistics, dispatch);
   }
   const Time start = Clock::now();
   ModelOptions options = config.engine_options(defaults.engine);
+  options.stop = stop;
   options.state = state_pairs(config);
   options.may_be_state = [&](const std::string& input) { return config.may_be_state(input); };
   options.before_reading = [&](const std::string& path) { files.add(path); };
@@ -35,7 +36,7 @@ ServablePtr Loader::load(const Config& config, int64_t version, const std::share
 
   for (const WarmupSample& sample : warmup_samples(config)) {
     for (uint32_t i = 0; i < sample.count; ++i)
-      naming("warm-up", sample.name, [&] { servable->warm_up(sample.inputs); });
+      naming("warm-up", sample.name, [&] { servable->warm_up(sample.inputs, stop); });
   }
   malloc_trim(0);
   statistics->record_load(Clock::now() - start);

@@ -18,7 +18,7 @@ struct Loader {
 
   // Adds to `files` each one that it looks for, even if it then throws.
   ServablePtr load(const Config& config, int64_t version, const std::shared_ptr<Statistics>& statistics,
-                   FileStamps& files) const;
+                   FileStamps& files, const std::stop_token& stop) const;
 };
 
 }  // namespace cameo::server

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <atomic>
-#include <deque>
 #include <functional>
 #include <map>
 #include <mutex>
@@ -13,7 +12,7 @@
 #include "server/repository/catalog.h"
 #include "server/repository/load_attempt.h"
 #include "server/repository/loader.h"
-#include "server/sequences/transaction.h"
+#include "server/repository/running_loads.h"
 #include "server/threads/worker_pool.h"
 
 namespace cameo::server {
@@ -27,8 +26,10 @@ struct LoadOverrides {
 // Keeps the catalog in step with the files: loads, reloads, unloads and evicts.
 class Repository {
  public:
-  // Throws if a path cannot be read. Loads nothing yet.
-  Repository(RepositoryOptions options, Engine& engine, Scheduler& scheduler);
+  // This loads nothing yet, and throws if a path cannot be read. Ensembles send their parts through `dispatch`.
+  // `on_unloaded` is told the name of each model that is unloaded, evicted or removed.
+  Repository(RepositoryOptions options, Engine& engine, Scheduler& scheduler, Dispatch dispatch = {},
+             std::function<void(const std::string&)> on_unloaded = {});
 
   const RepositoryOptions& options() const { return options_; }
   const Catalog& catalog() const { return catalog_; }
@@ -36,21 +37,23 @@ class Repository {
   // The threads for whatever may load a model.
   WorkerPool& loaders() { return loaders_; }
 
+  // The thread for polls and unloads. They stop loads, so they must never wait for a loader's thread.
+  WorkerPool& controller() { return controller_; }
+
   // Loads in the background what the options ask for at the start, then calls `done` with the errors.
   void start(std::function<void(std::vector<Error>)> done);
 
   // Whether every model that was asked for at the start, and still is, is being served.
   bool is_complete() const;
 
-  // Loads that have not begun will fail.
-  void stop() { stopping_ = true; }
+  // Stops every load, now and later.
+  void stop() { running_loads_.stop_all(); }
 
-  // Sends a client's inference to its model, and never blocks. One that waits for a load on demand keeps its order. A
-  // step of a sequence waits for its turn, and gets a transaction that the caller must settle.
-  void submit(const InferencePtr& inference, const Done& done);
+  // Whether the last scan found a model of this name, loaded or not.
+  bool has_source(const std::string& name) const;
 
-  // The present work of every version that is served, or was replaced and is still in use.
-  ModelLoads loads() const;
+  // Notes that the model is in use, so that others are evicted before it.
+  void touch(const std::string& name) { catalog_.touch(name); }
 
   // As the catalog's, but waits for a load on demand.
   ServablePtr find(const std::string& name, const std::string& version);
@@ -62,15 +65,18 @@ class Repository {
   bool evict_one(const std::string& except);
 
   // The rest block. If a load fails, what was being served stays. It returns its warnings.
-  std::vector<std::string> load(const std::string& name, const LoadOverrides& overrides = {});
+  std::vector<std::string> load(const std::string& name, const LoadOverrides& overrides = {},
+                                const std::stop_token& stop = {});
   void unload(const std::string& name, bool with_dependents);
-  void poll();
   std::vector<IndexRow> index() const;
+
+  // Unloads the models that have gone, and starts loading those that have changed. It does not wait for the loads.
+  void poll();
 
  private:
   // What the repository remembers of a model, loaded or not.
   struct Record {
-    std::mutex loading;  // held for a whole load or unload; it guards `ignored`
+    std::timed_mutex loading;  // held for a whole load or unload; it guards `ignored`
     std::vector<std::string> ignored;
     LoadAttempt last;                            // The repository's own lock guards this.
     std::atomic<bool> is_only_a_member = false;  // loaded for an ensemble, and not for itself
@@ -83,37 +89,35 @@ class Repository {
   bool is_cold(const std::string& name) const;
   LoadAttempt last_attempt(const std::string& name);
 
+  void load_in_background(const ModelSource& source, std::function<void(const Error&)> on_failure = {});
   bool needs_load_as_member(const std::string& name);
-  std::vector<std::string> load_source(const ModelSource& source, const std::string& json, const Ancestors& ancestors);
+  std::vector<std::string> load_source(const ModelSource& source, const std::string& json, const Ancestors& ancestors,
+                                       const std::stop_token& caller);
   std::vector<ServablePtr> load_members(const std::string& name, const std::vector<EnsembleStep>& steps,
-                                        Ancestors ancestors);
-  Versions load_versions(const Config& config, uint64_t salt, FileStamps& files, std::string& current);
+                                        Ancestors ancestors, const std::stop_token& stop);
+  Versions load_versions(const Config& config, uint64_t salt, FileStamps& files, std::string& current,
+                         const std::stop_token& stop);
   void withdraw(const std::string& name, const std::string& reason);
   void stop_missing(const std::string& name);
 
-  void add_members(const std::string& name, const std::string& version,
-                   std::vector<SequenceTable::Member>& members) const;
-  void dispatch(const InferencePtr& inference, const Done& done);
-  void route(const InferencePtr& inference, const Done& done, std::optional<Error> error);
-  void find_model(Inference& inference, ServablePtr& model) const;
-  void load_for_waiting(const std::string& name);
-
   const RepositoryOptions options_;
   const Loader loader_;
+  const std::function<void(const std::string&)> on_unloaded_;
   Catalog catalog_;
-  std::atomic<bool> stopping_ = false;
+  RunningLoads running_loads_;
 
   mutable std::mutex mutex_;
   ModelSources sources_;  // at the last scan
   std::map<std::string, Record> records_;
   std::set<std::string> missing_;  // asked for at the start, and not being served
-  std::map<std::string, std::deque<std::pair<InferencePtr, Done>>> waiting_;
 
   std::atomic<uint64_t> polls_ = 0;
+  std::atomic<uint64_t> publications_ = 0;  // This counts the loads that have succeeded.
+  std::recursive_timed_mutex wiring_;  // One ensemble loads at a time, or two could close a cycle that neither sees.
 
-  SequenceTable sequences_;
-  WorkerPool loaders_;           // last, so that its tasks end first
-  std::recursive_mutex wiring_;  // one ensemble loads at a time, or two could close a cycle that neither sees
+  // These come last, so that their tasks end before anything else is destroyed.
+  WorkerPool loaders_;
+  WorkerPool controller_{1};
 };
 
 }  // namespace cameo::server

@@ -18,23 +18,24 @@ constexpr Seconds kLookInterval = 500us;
 
 }  // namespace
 
-// A hold on the lock. What must not happen under it, answering a job or destroying a model, happens after its release.
-class Scheduler::Turn {
+// A hold on the lock. What must not happen under it, answering a request or destroying a model, happens after its
+// release.
+class Scheduler::Lock {
  public:
-  explicit Turn(Scheduler& scheduler) : scheduler_(scheduler), lock_(scheduler.mutex_) {}
+  explicit Lock(Scheduler& scheduler) : scheduler_(scheduler), lock_(scheduler.mutex_) {}
 
-  ~Turn() {
-    auto& lanes = scheduler_.lanes_;
-    const auto idle = std::partition(lanes.begin(), lanes.end(), [](const auto& lane) { return !lane->is_idle(); });
-    const std::vector<std::shared_ptr<Lane>> released(idle, lanes.end());
-    lanes.erase(idle, lanes.end());
-    scheduler_.has_waiting_ = std::ranges::any_of(lanes, [](const auto& lane) { return lane->size() > 0; });
+  ~Lock() {
+    auto& queues = scheduler_.queues_;
+    const auto idle = std::partition(queues.begin(), queues.end(), [](const auto& queue) { return !queue->is_idle(); });
+    const std::vector<std::shared_ptr<ModelQueue>> released(idle, queues.end());
+    queues.erase(idle, queues.end());
+    scheduler_.has_waiting_ = std::ranges::any_of(queues, [](const auto& queue) { return queue->size() > 0; });
     lock_.unlock();
 
-    for (const Job& job : over) job.done();
+    for (const QueuedRequest& request : over) request.done();
   }
 
-  void sweep(Lane& lane) { scheduler_.set_alarm(lane.sweep(now, over)); }
+  void sweep(ModelQueue& queue) { scheduler_.set_alarm(queue.sweep(now, over)); }
 
  private:
   Scheduler& scheduler_;
@@ -42,11 +43,11 @@ class Scheduler::Turn {
 
  public:
   const Time now = Clock::now();
-  Jobs over;
+  QueuedRequests over;
 };
 
 struct Scheduler::Started {
-  std::shared_ptr<Lane> lane;  // none if nothing was ready
+  std::shared_ptr<ModelQueue> queue;  // none if nothing was ready
   Batch batch;
   Time time;
   Seconds core_time{0};
@@ -64,42 +65,43 @@ Scheduler::~Scheduler() {
   timekeeper_.join();
 }
 
-void Scheduler::submit(const std::shared_ptr<Lane>& lane, Job job) {
-  Turn turn(*this);
-  Inference& inference = *job.inference;
-  if (inference.queued == Time()) inference.queued = turn.now;
-  if (lane->is_idle()) lanes_.push_back(lane);
-  if (lane->size() == 0) lane->used = std::max(lane->used, least_used_);
-  if (lane->lack_of_room(inference)) turn.sweep(*lane);
+void Scheduler::submit(const std::shared_ptr<ModelQueue>& queue, QueuedRequest request) {
+  Lock held(*this);
+  Inference& inference = *request.inference;
+  if (inference.queued == Time()) inference.queued = held.now;
+  if (queue->is_idle()) queues_.push_back(queue);
+  if (queue->size() == 0) queue->used = std::max(queue->used, least_used_);
+  if (queue->lack_of_room(inference)) held.sweep(*queue);
 
-  if (auto refusal = attempt([&] { set_alarm(lane->push(job, turn.now)); })) {
+  if (auto refusal = attempt([&] { set_alarm(queue->push(request, held.now)); })) {
     inference.error = std::move(refusal);
-    turn.over.push_back(std::move(job));
+    held.over.push_back(std::move(request));
   }
-  call_worker(turn.now);
+  call_worker(held.now);
 }
 
-Scheduler::Load Scheduler::load_of(Lane& lane) {
+Scheduler::Load Scheduler::load_of(ModelQueue& queue) {
   const std::lock_guard lock(mutex_);
-  return {lane.size(), lane.running()};
+  return {queue.size(), queue.running()};
 }
 
-std::shared_ptr<Lane> Scheduler::neediest_lane(Time now, Seconds limit) {
-  std::shared_ptr<Lane> best;
-  for (const auto& lane : lanes_) {
-    const Time ready = lane->ready_at(now, limit);
+std::shared_ptr<ModelQueue> Scheduler::neediest_queue(Time now, Seconds limit) {
+  std::shared_ptr<ModelQueue> best;
+  for (const auto& queue : queues_) {
+    const Time ready = queue->ready_at(now, limit);
     if (ready > now) {
       set_alarm(ready);
-    } else if (!best || lane->used < best->used) {
-      best = lane;
+    } else if (!best || queue->used < best->used) {
+      best = queue;
     }
   }
   return best;
 }
 
-// One worker wakes at a time, and calls the next if it leaves work behind. Jobs that arrive meanwhile join its batch.
+// One worker wakes at a time, and calls the next if it leaves work behind. Requests that arrive meanwhile join its
+// batch.
 void Scheduler::call_worker(Time now) {
-  if (worker_is_waking_ || workers_ == engine_.threads() || !neediest_lane(now, Lane::kAnyCost)) return;
+  if (worker_is_waking_ || workers_ == engine_.threads() || !neediest_queue(now, ModelQueue::kAnyCost)) return;
   worker_is_waking_ = true;
   ++workers_;
   engine_.submit([this] { work(); });
@@ -109,93 +111,97 @@ void Scheduler::work() {
   for (bool woken = true;; woken = false) {
     Started started;
     {
-      Turn turn(*this);
+      Lock held(*this);
       if (woken) worker_is_waking_ = false;
-      started = start_batch(turn, Lane::kAnyCost);
-      if (started.lane) {
+      started = start_batch(held, ModelQueue::kAnyCost);
+      if (started.queue) {
         ++running_;
-        call_worker(turn.now);
-      } else if (turn.over.empty()) {
+        call_worker(held.now);
+      } else if (held.over.empty()) {
         --workers_;
         if (stopping_) changed_.notify_all();
         return;
       }
     }
-    if (started.lane) host(std::move(started));
+    if (started.queue) host(std::move(started));
   }
 }
 
-Scheduler::Started Scheduler::start_batch(Turn& turn, Seconds limit) {
-  while (const std::shared_ptr<Lane> lane = neediest_lane(turn.now, limit)) {
-    least_used_ = std::max(least_used_, lane->used);
-    turn.sweep(*lane);
-    Batch batch = lane->take(turn.now, limit);
-    if (!batch.jobs.empty()) return {lane, std::move(batch), turn.now, core_clock(turn.now)};
+Scheduler::Started Scheduler::start_batch(Lock& held, Seconds limit) {
+  while (const std::shared_ptr<ModelQueue> queue = neediest_queue(held.now, limit)) {
+    least_used_ = std::max(least_used_, queue->used);
+    held.sweep(*queue);
+    Batch batch = queue->take(held.now, limit);
+    if (!batch.requests.empty()) return {queue, std::move(batch), held.now, core_clock(held.now)};
   }
   return {};
 }
 
 void Scheduler::host(Started started) {
-  Seconds lent{0};
-  Time next_look = started.time;
-  run(started, [&] {
-    if (!has_waiting_) return;
-    const Time now = Clock::now();
-    if (now < next_look) return;
-    next_look = after(now, kLookInterval);
-
-    // A batch that has outlived its estimate is likely to go on for as long again.
-    const Seconds own = now - started.time - lent;
-    const Seconds left = own > started.batch.estimate ? own : started.batch.estimate - own;
-    if (left >= kLeastWorthInterrupting && lent <= own) lent += lend(left / kInterruptRatio);
-  });
-  Turn turn(*this);
-  finish(turn, started, lent);
+  const Seconds lent = run_and_lend(started, started.batch.requests.size() > 1);
+  Lock held(*this);
+  finish(held, started, lent);
   --running_;
 }
 
 // Runs a batch that should cost at most `limit`, if one has no other thread, and returns how long that took.
 Seconds Scheduler::lend(Seconds limit) {
   Started guest;
-  if (Turn turn(*this); workers_ == engine_.threads()) guest = start_batch(turn, limit);
-  if (!guest.lane) return 0s;
+  if (Lock held(*this); workers_ == engine_.threads()) guest = start_batch(held, limit);
+  if (!guest.queue) return 0s;
 
-  // One that proves long is stopped by an early deadline, and starts again later. A run that fails changes nothing.
-  const Time last_moment = after(guest.time, guest.batch.patience);
-  std::vector<Time> deadlines;
-  for (const Job& job : guest.batch.jobs) {
-    deadlines.push_back(std::exchange(job.inference->deadline, std::min(job.inference->deadline, last_moment)));
-  }
-  run(guest, {});
-  for (auto deadline = deadlines.begin(); const Job& job : guest.batch.jobs) job.inference->deadline = *deadline++;
+  const Seconds lent = run_and_lend(guest, true);
   {
-    Turn turn(*this);
-    guest.lane->put_back(guest.batch, turn.now);
-    finish(turn, guest, 0s);
-    call_worker(turn.now);
+    Lock held(*this);
+    finish(held, guest, lent);
+    call_worker(held.now);
   }
   return Clock::now() - guest.time;
 }
 
+// Runs the batch, and pauses it for much shorter ones. Returns how long those took. Others wait for a batch that has
+// borrowed its thread or that has several requests, so such a batch is preempted if it proves long.
+Seconds Scheduler::run_and_lend(Started& started, bool keeps_others_waiting) {
+  Seconds lent{0};
+  Time next_look = started.time;
+  run(started, [&] {
+    if (!has_waiting_ && !keeps_others_waiting) return;
+    const Time now = Clock::now();
+    if (now < next_look) return;
+    next_look = after(now, kLookInterval);
+
+    const Seconds own = now - started.time - lent;
+    if (keeps_others_waiting && own > started.batch.patience) {
+      for (const QueuedRequest& request : started.batch.requests) request.inference->preempted = true;
+      return;
+    }
+    // A batch that has outlived its estimate is likely to go on for as long again.
+    const Seconds left = own > started.batch.estimate ? own : started.batch.estimate - own;
+    if (has_waiting_ && left >= kLeastWorthInterrupting && lent <= own) lent += lend(left / kInterruptRatio);
+  });
+  return lent;
+}
+
 void Scheduler::run(Started& started, const std::function<void()>& pause) {
-  std::vector<Request*> requests;
-  for (const Job& job : started.batch.jobs) {
-    job.inference->started = started.time;
-    started.batch.jobs.front().inference->batch_rows += job.inference->rows;
-    requests.push_back(job.inference.get());
+  std::vector<Request*> list;
+  for (const QueuedRequest& request : started.batch.requests) {
+    request.inference->started = started.time;
+    started.batch.requests.front().inference->batch_rows += request.inference->rows;
+    list.push_back(request.inference.get());
   }
-  if (const auto error = attempt([&] { started.lane->runner()(requests, pause); })) {
-    for (Request* request : requests) request->error = error;
+  if (const auto error = attempt([&] { started.queue->runner()(list, pause); })) {
+    for (Request* member : list) member->error = error;
   }
 }
 
-void Scheduler::finish(Turn& turn, Started& started, Seconds lent) {
-  const Seconds duration = turn.now - started.time;
-  const Seconds cost = (core_clock(turn.now) - started.core_time) * (1 - lent / std::max(duration, Seconds(1ns)));
-  for (const Job& job : started.batch.jobs) job.inference->finished = turn.now;
-  started.lane->finish(started.batch, turn.now, cost, duration - lent);
-  turn.over.splice(turn.over.end(), started.batch.jobs);
-  turn.sweep(*started.lane);
+void Scheduler::finish(Lock& held, Started& started, Seconds lent) {
+  const Seconds duration = held.now - started.time;
+  const Seconds cost = (core_clock(held.now) - started.core_time) * (1 - lent / std::max(duration, Seconds(1ns)));
+  started.queue->put_back(started.batch, duration - lent);
+  for (const QueuedRequest& request : started.batch.requests) request.inference->finished = held.now;
+  started.queue->finish(started.batch, held.now, cost, duration - lent);
+  held.over.splice(held.over.end(), started.batch.requests);
+  held.sweep(*started.queue);
 }
 
 // Advances by the cores that each running batch has, so that a cost is the same alone and under load.
@@ -221,9 +227,9 @@ void Scheduler::keep_time() {
       }
       alarm_ = kNever;
     }
-    Turn turn(*this);
-    for (const auto& lane : lanes_) turn.sweep(*lane);
-    call_worker(turn.now);
+    Lock held(*this);
+    for (const auto& queue : queues_) held.sweep(*queue);
+    call_worker(held.now);
   }
 }
 

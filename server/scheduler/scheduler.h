@@ -8,14 +8,15 @@
 #include <vector>
 
 #include "cameo/engine.h"
-#include "server/scheduler/lane.h"
+#include "server/scheduler/model_queue.h"
 
 namespace cameo::server {
 
 // Runs the batches of every model on the engine's threads, at most one batch for each thread.
 //
-// A free thread takes its batch from the lane that has had the least time. When none is free, a long batch lends its
-// thread to much shorter ones, for up to half of its time, and takes it back from one that proves long.
+// A free thread takes its batch from the queue that has had the least time. When none is free, a long batch lends its
+// thread to much shorter ones, for up to half of its time, and takes it back from one that proves long. A batch of
+// several requests that proves long is taken apart, so that its short requests do not wait for its long ones.
 class Scheduler {
  public:
   struct Load {
@@ -25,25 +26,26 @@ class Scheduler {
 
   explicit Scheduler(Engine& engine);
 
-  // Waits for the jobs that were submitted.
+  // Waits for the requests that were submitted.
   ~Scheduler();
 
-  // Keeps `lane` alive while it has jobs. A job that is refused is done at once, with its error.
-  void submit(const std::shared_ptr<Lane>& lane, Job job);
+  // Keeps `queue` alive while it has requests. A request that is refused is done at once, with its error.
+  void submit(const std::shared_ptr<ModelQueue>& queue, QueuedRequest request);
 
-  Load load_of(Lane& lane);
+  Load load_of(ModelQueue& queue);
 
  private:
-  class Turn;
+  class Lock;
   struct Started;
 
   void work();
-  Started start_batch(Turn& turn, Seconds limit);
+  Started start_batch(Lock& held, Seconds limit);
   void host(Started started);
   Seconds lend(Seconds limit);
+  Seconds run_and_lend(Started& started, bool keeps_others_waiting);
   static void run(Started& started, const std::function<void()>& pause);
-  void finish(Turn& turn, Started& started, Seconds lent);
-  std::shared_ptr<Lane> neediest_lane(Time now, Seconds limit);
+  void finish(Lock& held, Started& started, Seconds lent);
+  std::shared_ptr<ModelQueue> neediest_queue(Time now, Seconds limit);
   void call_worker(Time now);
   Seconds core_clock(Time now);
   void set_alarm(Time time);
@@ -51,9 +53,9 @@ class Scheduler {
 
   Engine& engine_;
   std::mutex mutex_;
-  std::vector<std::shared_ptr<Lane>> lanes_;  // those that are not idle
-  std::atomic<bool> has_waiting_ = false;     // read without the lock, between steps
-  Seconds least_used_{0};                     // where a lane that was idle joins in
+  std::vector<std::shared_ptr<ModelQueue>> queues_;  // those that are not idle
+  std::atomic<bool> has_waiting_ = false;            // read without the lock, between steps
+  Seconds least_used_{0};                            // where a queue that was idle joins in
 
   int workers_ = 0;
   bool worker_is_waking_ = false;

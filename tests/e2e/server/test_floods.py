@@ -77,6 +77,6 @@ def test_labels_cannot_be_a_link_to_a_file_elsewhere(cameo, repository, tmp_path
 
 def test_a_warm_up_counts_against_the_memory_limit(cameo, repository):
     config = """max_batch_size: 2000000000 model_warmup { batch_size: 2000000000
-        inputs { key: "x" value { data_type: TYPE_FP32 dims: 3 input_data_file: "row" } } }"""
+        inputs { key: "x" value { data_type: TYPE_FP32 dims: 25000 input_data_file: "row" } } }"""
     repository.add("scores", SCORES, config=config).write("scores/warmup/row", bytes(100_000))
     assert "memory limit" in cameo("check", repository, status=1).stdout

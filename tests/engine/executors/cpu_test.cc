@@ -6,6 +6,7 @@
 #include "engine/executors/cpu/instruction_sets.h"
 #include "ops/composites/activation.h"
 #include "ops/composites/attention.h"
+#include "ops/special/distances.h"
 #include "tests/engine/networks.h"
 
 namespace cameo::tests {
@@ -156,6 +157,12 @@ TEST_P(Cpu, MatMul) {
         "matmul", {random_.floats({2, 1, m, k}), random_.floats(transposed ? Sizes{3, n, k} : Sizes{3, k, n})},
         [=](Builder&, const Exprs& in) { return matmul(in[0], transposed ? swap_axes(in[1], 1, 2) : in[1]); });
   }
+}
+
+TEST_P(Cpu, Distances) {
+  if (tested_device() != "cpu") GTEST_SKIP() << "Devices are not offered this op.";
+  expect_kernel("distances", {random_.floats({3, 7}), random_.floats({7, 83})},
+                [](Builder&, const Exprs& in) { return emit(SquaredDistances{}, in); });
 }
 
 TEST_P(Cpu, Convolution) {

@@ -45,6 +45,12 @@ TEST(Passes, OnlyTheRowsThatAreWantedAreComputed) {
   EXPECT_LT(flops(first_token), flops(encoder) * 6 / 10);
 }
 
+TEST(Passes, SiluIsFusedOnlyWhereBothFactorsAreOfOneValue) {
+  const Tensors inputs{Random(1).floats({3, 5}), Random(2).floats({3, 5})};
+  EXPECT_EQ(expect_right(inputs, [](Builder&, const Exprs& in) { return sigmoid(in[0]) * in[0]; }), Names{"silu"});
+  EXPECT_NE(expect_right(inputs, [](Builder&, const Exprs& in) { return sigmoid(in[1]) * in[0]; }), Names{"silu"});
+}
+
 TEST(Passes, SlicesThatAreJoinedAgainAreNotCopied) {
   const Formula formula = [](Builder&, const Exprs& in) {
     const Expr whole = exp(in[0]), second = slice(whole, 1, 2, 3);
