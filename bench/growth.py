@@ -120,7 +120,9 @@ def timed_request(folder: Path, model: str) -> Cost:
     with serving(folder, 0) as (port, cost):
         ready_ms, client = cost()[0], HTTPConnection("127.0.0.1", port)
         client.request("POST", f"/v2/models/{model}/infer", body)
-        assert client.getresponse().status == 200
+        reply = client.getresponse()
+        assert reply.status == 200, reply.read()
+        reply.read()
         return cost()[0] - ready_ms, cost()[1]
 
 
