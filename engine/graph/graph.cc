@@ -85,8 +85,12 @@ Node& Graph::add_node(Position before, Op op, Values inputs, Types types) {
 }
 
 void Graph::set_outputs(Values outputs) {
+  for (Value* output : outputs_) output->returned_as.clear();
   outputs_ = std::move(outputs);
-  for (Value* output : outputs_) output->is_output = true;
+  for (int i = 0; i < outputs_.size(); ++i) {
+    outputs_[i]->is_output = true;
+    outputs_[i]->returned_as.push_back(i);
+  }
 }
 
 void Graph::set_input(Node& node, int index, Value* value) {
@@ -104,7 +108,10 @@ void Graph::replace(Value* old, Value* replacement) {
     start_reading(*readers[i], inputs[i]);
   }
   if (std::exchange(old->is_output, false)) {
-    std::replace(outputs_.begin(), outputs_.end(), old, replacement);
+    for (const int position : std::exchange(old->returned_as, {})) {
+      outputs_[position] = replacement;
+      replacement->returned_as.push_back(position);
+    }
     replacement->is_output = true;
   }
 }

@@ -20,6 +20,9 @@ struct Value {
   bool is_output = false;
   std::vector<int> read_as;  // which input of each reader it is
 
+  // The value's positions among the graph's outputs are kept, so that a long list of outputs is never searched.
+  std::vector<int> returned_as;
+
   // The op that makes it, if that is a T.
   template <typename T>
   const T* made_by() const;

@@ -33,11 +33,7 @@ class StepMaker {
       if (shares_.of(input)) plan_.buffers.back().device = &shares_.of(input)->device();
       plan_.inputs.push_back(input->type);
     }
-    std::unordered_map<const Value*, int> times_returned;
-    for (const Value* output : graph_.outputs()) ++times_returned[output];
-    for (const auto& [input, output] : target_.state) {
-      if (times_returned[graph_.outputs()[output]] == 1) place_cache(input, output);
-    }
+    for (const auto& [input, output] : target_.state) place_cache(input, output);
     for (auto node = graph_.nodes().rbegin(); node != graph_.nodes().rend(); ++node) {
       if (node->op.as<Concat>()) place_parts(*node);
     }
@@ -110,7 +106,7 @@ class StepMaker {
     const Value *past = graph_.inputs()[input], *present = graph_.outputs()[output];
     const Concat* concat = present->made_by<Concat>();
     if (!concat || present->input(0) != past || past->readers.size() != 1 || past->is_output || is_placed(present) ||
-        !is_plain(past->type.dtype) || product(present->type.shape).stage() > 0) {
+        !is_plain(past->type.dtype) || product(present->type.shape).stage() > 0 || present->returned_as.size() > 1) {
       return;
     }
     const Cache& cache =
