@@ -143,7 +143,10 @@ class InferenceCall : public UnaryCall {
   }
 
  private:
+  bool may_go_uncounted() const override { return true; }
+
   void on_message() override {
+    if (!count_for_work()) return refuse({ErrorCode::kResourceExhausted, kNoRoomForClient});
     inference_ = new_inference();
     inference_->cancelled = cancelled_;
     digest([this, self = shared_from_this()] {
@@ -319,6 +322,14 @@ void GrpcCall::start() {
     log(Level::kWarning, "a call was refused", {{"peer", context.peer()}, {"error", kNoRoomForClient}});
     refuse({ErrorCode::kResourceExhausted, kNoRoomForClient});
   }
+}
+
+bool GrpcCall::count_for_work() {
+  if (!is_uncounted_) return true;
+  if (!memory_.try_reserve_for_work(kCallBytes)) return false;
+  is_uncounted_ = false;
+  --port_.uncounted_calls;
+  return true;
 }
 
 bool GrpcCall::go_uncounted() {

@@ -70,8 +70,11 @@ class GrpcCall : public std::enable_shared_from_this<GrpcCall> {
 
   virtual void serve() = 0;
 
-  // Whether the call is brief and must work even when the memory has run out, as a health call or an unload must.
+  // Whether the call may start even when idle calls have taken all the room, because it will not stay idle itself.
   virtual bool may_go_uncounted() const { return false; }
+
+  // Counts a call that started uncounted and will now take long. Returns false if there is no room.
+  bool count_for_work();
 
   // A tag that keeps the call alive.
   void* then(Continuation next = {});
@@ -112,7 +115,7 @@ class GrpcCall : public std::enable_shared_from_this<GrpcCall> {
   TransportMemory memory_;
   TransportMemory reply_memory_;
   MemoryTally parsed_memory_;
-  bool is_uncounted_ = false;
+  std::atomic<bool> is_uncounted_ = false;
 };
 
 // A call whose client sends one message.

@@ -204,7 +204,7 @@ void set_keepalive(grpc::ServerBuilder& builder, const GrpcConnections& options,
 }
 
 // The accept4 at the end of this file asks this whether there is room for a connection.
-std::atomic<const MemoryWatch*> watch_for_accept = nullptr;
+std::atomic<MemoryWatch*> watch_for_accept = nullptr;
 
 // The highest file descriptor that accept4 has returned.
 std::atomic<int> highest_socket = 0;
@@ -248,7 +248,8 @@ class GrpcServer : public FrontEnd {
       fail(ErrorCode::kUnavailable, "cannot serve gRPC on {}: the port is taken, or the address or a TLS file is wrong",
            address);
     }
-    memory.on_quota([quota](size_t bytes) { quota->Resize(bytes); });
+    memory.control_grpc({.set_quota = [quota](size_t bytes) { quota->Resize(bytes); },
+                         .drop_connections = [this] { grpc_server_cancel_all_calls(server_->c_server()); }});
     watch_for_accept = &memory;
     for (CompletionThread& thread : threads_) thread.start();
   }
@@ -278,7 +279,7 @@ class GrpcServer : public FrontEnd {
     }
     for (CompletionThread& thread : threads_) thread.stop();
     watch_for_accept = nullptr;
-    port_.memory.on_quota(nullptr);
+    port_.memory.control_grpc({});
     server_.reset();
   }
 
@@ -288,12 +289,15 @@ class GrpcServer : public FrontEnd {
   // meanwhile, which silences every client that waits for a reply before its next call.
   void shut_down() {
     // Calls that come on a timer never cease, but the safest moment for them is just after one has come.
-    constexpr auto kPatience = 10 * kSettleTime;
+    constexpr auto kPatience = 100ms;
+    constexpr auto kLongestPeriod = 150ms;
+    constexpr auto kLongestWait = 400ms;
     while (true) {
       const Time now = Clock::now();
-      const auto silence = now - port_.last_event.load();
+      const Time last_event = port_.last_event;
       const auto waited = now - port_.drain_start.load();
-      if (silence > kSettleTime || (waited > kPatience && silence < 500us) || waited > 2 * kPatience) break;
+      const bool is_silent = now - last_event > (last_event == port_.drain_start.load() ? kSettleTime : kLongestPeriod);
+      if (is_silent || (waited > kPatience && now - last_event < 500us) || waited > kLongestWait) break;
       std::this_thread::sleep_for(250us);
     }
     goaway_settled_ = Clock::now() + kSettleTime;
@@ -321,8 +325,10 @@ std::unique_ptr<FrontEnd> listen_grpc(Service& service, MemoryWatch& memory, con
 extern "C" int accept4(int fd, sockaddr* addr, socklen_t* addr_len, int flags) {
   const auto accepted = static_cast<int>(syscall(SYS_accept4, fd, addr, addr_len, flags));
   if (accepted < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM)) errno = EAGAIN;
-  // gRPC has no limit on connections, and each takes memory. Told EINTR, it goes on to the next.
-  if (const auto* watch = cameo::server::watch_for_accept.load(); accepted >= 0 && watch && watch->is_crowded()) {
+  // The system hands out the lowest free descriptor, so its number tells how many are open. Told EINTR, gRPC goes on to
+  // the next client.
+  auto* const watch = cameo::server::watch_for_accept.load();
+  if (accepted >= 0 && watch && !watch->admit_connection(accepted)) {
     close(accepted);
     errno = EINTR;
     return -1;

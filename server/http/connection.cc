@@ -72,6 +72,8 @@ bool Connection::delays_exit(Time now) const {
   return now - std::max(last_progress_, port_.drain_start.load()) < (is_between_requests ? kMoment : kSilence);
 }
 
+size_t Connection::own_bytes() const { return port_.tls ? kTlsConnectionBytes : kConnectionBytes; }
+
 // Returns false if the connection cannot have even one request.
 bool Connection::take_place() {
   const size_t most = port_.limits.http_connections;
@@ -81,7 +83,7 @@ bool Connection::take_place() {
     --port_.connections;
     surplus_reason_ = fmt::format("the server has --http-max-connections, {}, open already", most);
   }
-  if (!memory_.try_reserve(port_.tls ? kTlsConnectionBytes : kConnectionBytes)) {
+  if (!memory_.try_reserve(own_bytes())) {
     return join(io_.uncounted, kMostUncounted);
   }
   constexpr size_t kLeastSurplus = 64;
@@ -107,10 +109,8 @@ void Connection::leave_list() {
 }
 
 std::optional<HttpResponse> Connection::screen(const HttpRequest& head) const {
-  if (list_) {
-    const HttpHandler::Purpose purpose = port_.handler->purpose_of(head);
-    if (!has_place_ && purpose != HttpHandler::Purpose::kHealth) return HttpResponse::error(503, surplus_reason_);
-    if (purpose == HttpHandler::Purpose::kInference) return HttpResponse::error(429, kNoRoomForClient);
+  if (!has_place_ && port_.handler->purpose_of(head) != HttpHandler::Purpose::kHealth) {
+    return HttpResponse::error(503, surplus_reason_);
   }
   return port_.handler->screen(head);
 }
@@ -166,7 +166,7 @@ void Connection::take(std::string_view bytes) {
   });
   if (no_memory) {
     reader_->refuse(HttpResponse::error(*no_memory));
-    has_lost_input_ = true;
+    is_last_request_ = true;
     unread_.clear();
   }
   if (!unread_.empty()) return;
@@ -200,9 +200,16 @@ void Connection::advance() {
 }
 
 void Connection::handle() {
+  HttpRequestPtr request = reader_->take_request();
+  // An inference may take long, and the few uncounted places must stay free for health calls.
+  if (list_ && port_.handler->purpose_of(*request) == HttpHandler::Purpose::kInference) {
+    if (!memory_.try_reserve_for_work(own_bytes())) return respond(HttpResponse::error(429, kNoRoomForClient));
+    leave_list();
+    is_last_request_ = true;
+  }
   state_ = State::kHandling;
   timer_.expires_at(kNever);
-  cancel_ = port_.handler->handle(reader_->take_request(), [self = shared_from_this()](HttpResponse response) {
+  cancel_ = port_.handler->handle(std::move(request), [self = shared_from_this()](HttpResponse response) {
     asio::post(self->io_.context,
                [self, response = std::move(response)]() mutable { self->respond(std::move(response)); });
   });
@@ -255,7 +262,7 @@ void Connection::respond(HttpResponse response) {
     response = HttpResponse::error(429, kNoRoomForClient);
   }
 
-  const bool keep_alive = reader_->keeps_alive() && !has_lost_input_ && !list_ && port_.drain_start.load() == kNever;
+  const bool keep_alive = reader_->keeps_alive() && !is_last_request_ && !list_ && port_.drain_start.load() == kNever;
   Rope message(response_head(response, keep_alive));
   if (!reader_->is_head_request()) message.append(response.body);
   write(std::move(message), std::exchange(probed_bytes_, 0), [this, keep_alive] {

@@ -68,6 +68,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   enum class State { kOpening, kReading, kHandling, kWriting, kLingering, kClosed };
   using Completion = std::function<void(const boost::system::error_code&, size_t bytes)>;
 
+  size_t own_bytes() const;
   bool take_place();
   bool join(std::list<Connection*>& list, size_t most);
   void leave_list();
@@ -114,7 +115,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   size_t progress_ = 0;
 
   bool is_reading_ = false;
-  bool has_lost_input_ = false;  // There was no room for some bytes, so no further request can be read.
+  bool is_last_request_ = false;  // Memory is short, so the connection closes after this response.
   std::vector<char> block_;
   MemoryTally unread_memory_;
   std::string unread_;

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdlib>
+#include <tuple>
 
 #include "cameo/memory.h"
 #include "server/diagnostics/errors.h"
@@ -29,6 +30,14 @@ constexpr double kFastestBytesPerSecond = 4e9;
 // A reservation counts at once, but becomes resident only as it is written, and until then it hides as much untracked
 // memory. So unless resident memory itself falls, the estimate of the untracked takes this long to fall.
 constexpr Seconds kFallTime = 250ms;
+
+// Returns the resident memory and the ledger's total. A tensor that is freed between the two readings must not look
+// untracked, so the ledger is read on both sides.
+std::pair<ResidentMemory, int64_t> sample() {
+  const size_t counted_before = memory_in_use();
+  const ResidentMemory resident = ResidentMemory::now();
+  return {resident, std::max(counted_before, memory_in_use())};
+}
 
 // Left to adapt, malloc comes to keep up to 64 MiB of freed tensors for each thread.
 void limit_what_malloc_keeps(int64_t limit) {
@@ -53,7 +62,7 @@ ResidentMemory ResidentMemory::now() {
 
 MemoryWatch::MemoryWatch(size_t limit)
     : limit_(std::min<size_t>(limit, INT64_MAX / 8)),
-      margin_(std::clamp(limit_ / 16, 8 * kMiB, 64 * kMiB)),
+      margin_(std::clamp(limit_ / 12, 8 * kMiB, 64 * kMiB)),
       at_start_(ResidentMemory::now()),
       is_too_small_(limit_ < at_start_.total + margin_ + kLeastRoom) {
   limit_what_malloc_keeps(limit_);
@@ -68,6 +77,7 @@ MemoryWatch::MemoryWatch(size_t limit)
     return;
   }
   update();
+  rise_top_ = untracked_at_trim_ = untracked_;
   thread_ = std::thread([this] { run(); });
 }
 
@@ -86,10 +96,34 @@ void MemoryWatch::measure() {
   update();
 }
 
-void MemoryWatch::on_quota(std::function<void(size_t)> listener) {
+void MemoryWatch::control_grpc(GrpcControls controls) {
   const std::lock_guard lock(mutex_);
-  listener_ = std::move(listener);
-  if (listener_) listener_(quota_);
+  grpc_ = std::move(controls);
+  if (grpc_.set_quota) grpc_.set_quota(quota_);
+}
+
+// gRPC has no limit on connections, and its quota sees only a part of what each of them takes. Other memory is
+// untracked too, such as a GPU driver's, so connections get the blame only when there are enough of them.
+bool MemoryWatch::admit_connection(int open_files) {
+  // An idle connection takes about 17 KiB, and several times that with TLS. It takes them only after it has been
+  // accepted.
+  constexpr int64_t kLeastConnectionBytes = 20 << 10;
+  constexpr int64_t kMostConnectionBytes = 128 << 10;
+  const int64_t share = (is_too_small_ ? kLeastRoom : limit_ - margin_ - at_start_.total) / 2;
+  if (open_files * kMostConnectionBytes < share) return true;
+  if (is_too_small_) return open_files * kLeastConnectionBytes < kLeastRoom;
+
+  const std::lock_guard lock(mutex_);
+  update();
+  const int64_t growth = untracked_ - at_start_.total;
+  const int64_t held =
+      std::max(open_files * kLeastConnectionBytes, growth < open_files * kMostConnectionBytes ? growth : 0);
+  if (held > share * 3 / 4) {
+    shed_until_ = measured_at_ + 100ms;
+    set_quota(least_quota());
+    woken_.notify_one();
+  }
+  return held < share && !is_critical_;
 }
 
 // Each wait ends before the free memory could have been used up.
@@ -103,34 +137,38 @@ void MemoryWatch::run() {
   Clock::time_point last_change = Clock::now();
   while (!stopping_) {
     const int64_t before = resident_;
-    const int64_t untracked_before = untracked_;
     const int64_t used = std::max<int64_t>(resident_, untracked_ + memory_in_use());
-    const Seconds wait((limit_ - margin_ - used) / kFastestBytesPerSecond / 2);
+    const Seconds wait(measured_at_ < shed_until_ ? 0 : (limit_ - margin_ - used) / kFastestBytesPerSecond / 2);
     const bool rests = wait < kRestingWait && measured_at_ - last_change > kCalmBeforeRest;
     is_resting_ = rests;
     woken_.wait_for(lock, std::clamp(wait, rests ? kRestingWait : kShortestWait, kLongestWait));
     update();
-    // A gRPC message that is arriving will need as much again for its tensors, and cannot ask for the room itself.
-    const auto is_short = [this] {
-      return untracked_ - at_start_.total > static_cast<int64_t>(memory_limit() - memory_in_use());
-    };
-    if (untracked_ > untracked_before + kMiB) {
-      while (is_short() && evict_idle_model()) update();
-    }
+    make_room_for_growth();
     if (resident_ != before || (rests && !is_resting_)) last_change = measured_at_;
   }
 }
 
+// A gRPC message that is arriving will need as much again for its tensors, and cannot ask for the room itself. A brief
+// reservation asks in its place, and so frees whatever can be given back.
+void MemoryWatch::make_room_for_growth() {
+  if (measured_at_ - risen_at_ > 500ms) rise_start_ = rise_top_;
+  rise_top_ = std::min(rise_top_, untracked_);
+  rise_start_ = std::min(rise_start_, untracked_);
+  if (untracked_ < rise_top_ + kMiB) return;
+  rise_top_ = untracked_;
+  risen_at_ = measured_at_;
+  attempt([&] { with_eviction([&] { return MemoryReservation(untracked_ - rise_start_); }); });
+  update();
+}
+
 void MemoryWatch::update() {
   const Clock::time_point now = Clock::now();
-  ResidentMemory resident = ResidentMemory::now();
-  int64_t counted = memory_in_use();
+  auto [resident, counted] = sample();
   if (should_trim(resident.total - counted, counted, now)) {
     malloc_trim(0);
     // Trimming holds malloc's locks, so it may take only a small share of the time, unless the limit is close.
     next_trim_ = now + (Clock::now() - now) * (resident.total > limit_ - margin_ ? 2 : 20);
-    resident = ResidentMemory::now();
-    counted = memory_in_use();
+    std::tie(resident, counted) = sample();
     untracked_at_trim_ = resident.total - counted;
   }
 
@@ -142,23 +180,38 @@ void MemoryWatch::update() {
   measured_at_ = now;
   set_memory_limit(std::max<int64_t>(limit_ - margin_ - untracked_, 0));
 
-  // A message is copied into tensors, so one that takes more than half of the room could never be served.
+  // A message is copied into tensors, so one that takes more than half of the room could never be served. And gRPC ends
+  // a call only some time after it has passed the quota, so it does not get all that is free.
   const int64_t room = limit_ - margin_ - footprint;
-  const bool is_critical = resident.total > limit_ - margin_ / 2;
-  set_quota(std::max(is_critical ? 0 : std::min(room / 2, room - counted), margin_ / 2));
-  is_crowded_ = is_critical || untracked_ - footprint > room * 3 / 4;
+  const int64_t free = room - counted;
+  const int64_t quota = std::min(room / 2, free - std::min(margin_, free / 4));
+  is_critical_ = resident.total > limit_ - margin_ * 2 / 3;
+  set_quota(std::max(is_critical_ || now < shed_until_ ? 0 : quota, least_quota()));
+
+  // gRPC's quota misses some of what a client can make it hold, such as a message that comes a byte at a time.
+  // Closing takes time, so it starts earlier if far more is untracked than the quota could explain.
+  const int64_t last_moment = limit_ - (measured - footprint > room * 3 / 4 ? 2 * margin_ : margin_ / 3);
+  const bool is_out_of_hand = resident.total > std::max(last_moment, resident_at_drop_ + kMiB);
+  resident_at_drop_ = is_out_of_hand ? resident.total : std::min(resident_at_drop_, resident.total);
+  if (is_out_of_hand && grpc_.drop_connections) {
+    log(Level::kError, "closing every gRPC connection, because resident memory is about to pass the limit");
+    grpc_.drop_connections();
+  }
 }
 
-// Much of the untracked memory may be what malloc has kept. That is not worth asking twice if nothing has changed.
+// Much of the untracked memory may be what malloc has kept. A request that reuses it saves its page faults, so it is
+// given back only when there is much of it, or when the room has run out.
 bool MemoryWatch::should_trim(int64_t untracked, int64_t counted, Clock::time_point now) const {
-  const bool is_large = untracked - at_start_.total > std::max(limit_ / 32, margin_ / 2);
-  const bool has_changed = std::abs(untracked - untracked_at_trim_) > kMiB || now - next_trim_ > 250ms;
-  return now >= next_trim_ && has_changed && (is_large || untracked + counted > limit_ - margin_);
+  if (now < next_trim_) return false;
+  const int64_t much = untracked + counted > limit_ - margin_ ? kMiB : std::max(limit_ / 16, margin_);
+  // What was in use at the last trim may have been freed since, which no measurement shows.
+  const int64_t known_in_use = now - next_trim_ > 250ms ? at_start_.total : untracked_at_trim_;
+  return untracked - known_in_use > much;
 }
 
 void MemoryWatch::set_quota(int64_t bytes) {
   bytes -= bytes % kMiB;
-  if (std::exchange(quota_, bytes) != bytes && listener_) listener_(bytes);
+  if (std::exchange(quota_, bytes) != bytes && grpc_.set_quota) grpc_.set_quota(bytes);
 }
 
 }  // namespace cameo::server

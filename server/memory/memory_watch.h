@@ -35,19 +35,29 @@ class MemoryWatch {
     if (is_resting_.load(std::memory_order_relaxed) && is_resting_.exchange(false)) woken_.notify_one();
   }
 
-  // Calls `listener` now, and whenever the number of bytes that gRPC may hold changes. It may be null.
-  void on_quota(std::function<void(size_t bytes)> listener);
+  struct GrpcControls {
+    std::function<void(size_t bytes)> set_quota;  // This is called at once, and whenever the quota changes.
+    std::function<void()> drop_connections;       // This is the last resort, just before the limit would be passed.
+  };
 
-  // Whether so much memory is held outside the ledger that gRPC should take no more connections.
-  bool is_crowded() const { return is_crowded_; }
+  // Empty controls end the calls.
+  void control_grpc(GrpcControls controls);
+
+  // Returns whether gRPC may keep a connection that it has just accepted, while about `open_files` are open. If its
+  // connections seem to fill the memory, this makes it close those that are idle.
+  bool admit_connection(int open_files);
 
  private:
   using Clock = std::chrono::steady_clock;
 
   void run();
+  void make_room_for_growth();
   void update();
   bool should_trim(int64_t untracked, int64_t counted, Clock::time_point now) const;
   void set_quota(int64_t bytes);
+
+  // Small calls, such as health calls, must get through even when the memory has run out.
+  int64_t least_quota() const { return margin_ / 4; }
 
   const int64_t limit_;
   const int64_t margin_;  // This stays free, for whatever grows between two measurements.
@@ -57,19 +67,27 @@ class MemoryWatch {
   std::mutex mutex_;
   std::condition_variable woken_;
   std::atomic<bool> is_resting_ = false;
-  std::atomic<bool> is_crowded_ = false;
   bool stopping_ = false;
 
   // These are the results of the last measurement.
   Clock::time_point measured_at_ = Clock::now();
   int64_t resident_ = 0;
   int64_t untracked_ = 0;
+  bool is_critical_ = false;  // A third of the margin is used up.
+
+  // These follow a rise of the untracked memory: where it started, where it was last seen to rise, and when.
+  int64_t rise_start_ = 0;
+  int64_t rise_top_ = 0;
+  Clock::time_point risen_at_;
+
+  Clock::time_point shed_until_;
+  int64_t resident_at_drop_ = 0;
 
   Clock::time_point next_trim_;
   int64_t untracked_at_trim_ = 0;
 
   int64_t quota_ = 0;
-  std::function<void(size_t)> listener_;
+  GrpcControls grpc_;
   std::thread thread_;
 };
 

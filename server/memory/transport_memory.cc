@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "server/diagnostics/errors.h"
+#include "server/memory/eviction.h"
 
 namespace cameo::server {
 namespace {
@@ -13,8 +14,12 @@ std::atomic<size_t> bytes_of_all = 0;
 
 bool TransportMemory::try_reserve(size_t bytes) {
   release();
-  if (bytes_of_all + bytes > memory_limit() / 2) return false;
-  if (attempt([&] { reservation_ = MemoryReservation(bytes); })) return false;
+  return bytes_of_all + bytes <= memory_limit() / 2 && try_reserve_for_work(bytes);
+}
+
+bool TransportMemory::try_reserve_for_work(size_t bytes) {
+  release();
+  if (attempt([&] { reservation_ = with_eviction([&] { return MemoryReservation(bytes); }); })) return false;
   bytes_of_all += bytes;
   return true;
 }

@@ -16,6 +16,10 @@ class TransportMemory {
 
   // Replaces what this holds. Returns false, and holds nothing, if there is no room.
   bool try_reserve(size_t bytes);
+
+  // Does the same for a client whose request has arrived. It is not idle, so it may use more than the half.
+  bool try_reserve_for_work(size_t bytes);
+
   void release();
 
  private:

@@ -329,7 +329,13 @@ bool Repository::has_source(const std::string& name) const {
 }
 
 ServablePtr Repository::find(const std::string& name, const std::string& version) {
-  if (is_cold(name)) load_source(source_of(name), "", {}, {});
+  // Another request may evict the model between the end of its load and this look-up.
+  constexpr int kMostLoads = 3;
+  Versions pinned = catalog_.versions_of(name);
+  for (int loads = 0; pinned.empty() && loads < kMostLoads && is_cold(name); ++loads) {
+    load_source(source_of(name), "", {}, {});
+    pinned = catalog_.versions_of(name);
+  }
   return catalog_.find(name, version);
 }
 

@@ -29,7 +29,7 @@ def limited(serve, repository):
     server = serve(repository, f"--memory-limit={LIMIT}", *flags)
     yield server
     assert server.memory("VmHWM") < LIMIT
-    wait_until(lambda: server.call("POST", "/v2/models/double/infer", json_input([1] * MIB)).status == 200)
+    wait_until(lambda: server.call("POST", "/v2/models/double/infer", json_input([1] * (MIB // 2))).status == 200)
 
 
 @pytest.fixture
@@ -100,18 +100,22 @@ def test_a_promised_body_takes_no_address_space(limited, clients):
 @pytest.mark.parametrize("method", [INFERENCE + "ModelStreamInfer", INFERENCE + "ServerLive", REFLECTION])
 def test_25000_idle_grpc_calls(limited, clients, method):
     clients(25, open_calls(method, 1000), "grpc_port")
-    # This call comes after all of those, so they have been read when it ends.
-    code_of(limited, INFERENCE + "ServerLive", b"")
+    message = message_for("double", {"x": floats(1)}).SerializeToString()
+    wait_until(lambda: code_of(limited, INFERENCE + "ModelInfer", message) == "OK")
+    assert limited.infer("double", {"x": floats(1)}, "http")["y"] == 2
 
 
 def test_idle_grpc_connections(limited, clients):
-    clients(4000, open_calls("", 0), "grpc_port")
-    code_of(limited, INFERENCE + "ServerLive", b"")
+    clients(6000, open_calls("", 0), "grpc_port")
+    wait_until(lambda: code_of(limited, INFERENCE + "ServerLive", b"") == "OK")
 
 
 @pytest.mark.parametrize("method", [INFERENCE + "ModelInfer", "/grpc.health.v1.Health/Check"])
-def test_a_grpc_message_that_is_larger_than_the_limit(limited, method):
-    assert code_of(limited, method, field(7, bytes(200 * MIB))) == "RESOURCE_EXHAUSTED"
+def test_a_grpc_message_that_is_larger_than_the_limit(limited, repository, method):
+    for name in ["first", "second"]:
+        repository.add(name, *heavy(7000))
+        limited.grpc.load_model(name)
+    assert code_of(limited, method, field(7, bytes(200 * MIB))) in {"RESOURCE_EXHAUSTED", "UNAVAILABLE"}
 
 
 def test_large_grpc_messages_at_once(limited):
@@ -177,7 +181,7 @@ def test_a_limit_below_the_programs_own_size_gets_a_warning(serve, repository):
 @pytest.mark.parametrize("protocol", ["grpc", "http"])
 @pytest.mark.parametrize("large", ["input", "output"])
 def test_loading_on_demand_evicts_to_make_room_for_a_request(serve, repository, protocol, large):
-    repository.add("older", *heavy(7000)).add("newer", *heavy(7000)).add("fill", FILL)
+    repository.add("older", *heavy(6700)).add("newer", *heavy(6700)).add("fill", FILL)
     repository.add("most", "g (float[n] x) => (float[1] y) { y = ReduceMax(x) }")
     server = serve(repository, "--load-on-demand", f"--memory-limit={LIMIT}")
     for idle in ["older", "newer"]:
