@@ -100,7 +100,7 @@ Tensor from_raw(DType dtype, std::vector<int64_t> shape, std::string_view raw, s
     return Tensor::wrap(dtype, std::move(shape), raw.data(), std::move(owner));
   }
   Tensor tensor(dtype, std::move(shape));
-  std::ranges::copy(raw, reinterpret_cast<char*>(tensor.data()));
+  raw.copy(reinterpret_cast<char*>(tensor.data()), raw.size());
   return tensor;
 }
 

@@ -18,7 +18,7 @@ void RequestBody::append(std::string_view bytes, size_t most) {
     data_.reset(grown);
     capacity_ = capacity;
   }
-  std::ranges::copy(bytes, data_.get() + size_);
+  bytes.copy(data_.get() + size_, bytes.size());
   size_ = size;
 }
 
