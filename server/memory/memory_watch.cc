@@ -178,11 +178,16 @@ void MemoryWatch::update() {
   untracked_ = earlier - (earlier - measured) * std::min(Seconds(now - measured_at_) / kFallTime, 1.0);
   resident_ = resident.total;
   measured_at_ = now;
-  set_memory_limit(std::max<int64_t>(limit_ - margin_ - untracked_, 0));
+
+  // State may have filled the ledger just before the untracked memory rose. A small request must then still fit, since
+  // it may be the one that ends a sequence.
+  constexpr int64_t kSmallRequestBytes = 256 << 10;
+  const int64_t room = limit_ - margin_ - footprint;
+  const int64_t least = resident.total < limit_ - margin_ * 3 / 4 ? std::min(counted, room) + kSmallRequestBytes : 0;
+  set_memory_limit(std::max({limit_ - margin_ - untracked_, least, int64_t{0}}));
 
   // A message is copied into tensors, so one that takes more than half of the room could never be served. And gRPC ends
   // a call only some time after it has passed the quota, so it does not get all that is free.
-  const int64_t room = limit_ - margin_ - footprint;
   const int64_t free = room - counted;
   const int64_t quota = std::min(room / 2, free - std::min(margin_, free / 4));
   is_critical_ = resident.total > limit_ - margin_ * 2 / 3;

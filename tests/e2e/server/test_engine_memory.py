@@ -155,6 +155,13 @@ def test_an_idle_arena_is_given_to_another_model(limited, repository):
     fill_arena(server, "second", 136)
 
 
+def test_an_idle_arena_is_given_to_a_grpc_message(limited, repository):
+    repository.add("first", OUTER_PRODUCT).add("most", "g (float[n] x) => (float[1] y) { y = ReduceMax(x) }")
+    server = limited()
+    fill_arena(server, "first", 136)
+    assert server.infer("most", {"x": np.ones(12 * MIB, np.float32)})["y"] == 1
+
+
 def test_cached_plans_are_given_back(limited, repository):
     """The axes are known only in a run, so each choice of them gets a plan, which folds a large constant of its own."""
     graph = """g (int64[1] axis, float[1] x) => (float y) {
