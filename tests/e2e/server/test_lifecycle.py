@@ -7,6 +7,7 @@ import json
 import re
 import signal
 import socket
+import struct
 import subprocess
 import urllib.request
 
@@ -18,6 +19,7 @@ from tritonclient.grpc import service_pb2_grpc
 
 from serving import (
     PATIENCE,
+    Server,
     floats,
     json_input,
     message_for,
@@ -28,7 +30,8 @@ from serving import (
     under_load,
     wait_until,
 )
-from toy_models import COUNT, DIGITS, FOREVER, SCORES, TOTAL, times
+from toy_models import COUNT, DIGITS, FILL, FOREVER, SCORES, TOTAL, times
+from wire import frame, open_calls
 
 
 def count_to(number):
@@ -98,6 +101,23 @@ def test_open_streams_are_answered_and_then_ended(serve, repository):
     with refused("UNAVAILABLE", "stopping"):
         next(replies)
     assert server.process.wait(PATIENCE) == 0
+
+
+def test_a_grpc_client_that_stops_reading_does_not_hold_up_the_exit(cameo_binary, repository, tmp_path):
+    flags = ["--exit-timeout-secs=0.1", "--client-timeout-secs=3600"]
+    server = Server(cameo_binary, tmp_path / "log", repository.add("fill", FILL), *flags)
+    message = message_for("fill", {"x": np.array([10_000_000])}).SerializeToString()
+    # The windows are so wide that it is TCP, and not HTTP/2, that holds the reply back.
+    windows = frame(4, 0, 0, struct.pack(">HI", 4, 1 << 30)) + frame(8, 0, 0, struct.pack(">I", 1 << 30))
+    call = open_calls("/inference.GRPCInferenceService/ModelInfer", 1)
+    with server.process, server.connect("grpc_port") as deaf:
+        try:
+            deaf.sendall(call + windows + frame(0, 1, 1, struct.pack(">BI", 0, len(message)) + message))
+            wait_until(lambda: len(deaf.recv(4096, socket.MSG_PEEK)) == 4096)
+            server.process.terminate()
+            assert server.process.wait(PATIENCE / 6) == 1
+        finally:
+            server.process.kill()
 
 
 @pytest.mark.parametrize("idle", [2, 200])

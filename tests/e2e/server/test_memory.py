@@ -13,6 +13,7 @@ from tritonclient.grpc import service_pb2
 
 from serving import PATIENCE, floats, json_input, message_for, post, wait_until
 from toy_models import FILL, echo, heavy, times
+from wire import field, open_calls
 
 MIB = 1 << 20
 LIMIT = 128 * MIB
@@ -47,33 +48,12 @@ def clients(limited):
         yield connect
 
 
-def frame(kind, flags, stream, payload=b""):
-    return len(payload).to_bytes(3, "big") + struct.pack(">BBI", kind, flags, stream) + payload
-
-
-def open_calls(method, count):
-    """The bytes of an HTTP/2 connection that opens calls and sends no message on them."""
-    headers = {":method": "POST", ":scheme": "http", ":path": method, ":authority": "test"}
-    headers |= {"content-type": "application/grpc", "te": "trailers"}
-    block = b"".join(bytes([0, len(k)]) + k.encode() + bytes([len(v)]) + v.encode() for k, v in headers.items())
-    preface = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + frame(4, 0, 0) + frame(4, 1, 0)
-    return preface + b"".join(frame(1, 4, 2 * i + 1, block) for i in range(count))
-
-
 def code_of(server, method, message):
     try:
         list(server.channel.stream_stream(method)(iter([message]), timeout=PATIENCE))
     except grpc.RpcError as error:
         return error.code().name
     return "OK"
-
-
-def field(number, payload):
-    length, size = bytearray(), len(payload)
-    while size > 127:
-        length.append(size & 127 | 128)
-        size >>= 7
-    return bytes([number << 3 | 2, *length, size]) + payload
 
 
 @pytest.mark.parametrize(
