@@ -7,14 +7,15 @@
 
 namespace cameo {
 
-// Adds the executors and operators of a plug-in to this process. Throws, and adds nothing, if the file is no plug-in,
-// is of a newer version, or brings a name that is taken. Those in the install's plug-in folder need no call.
+// Adds the executors and operators of a plug-in to this process. Throws, and adds nothing, if the file is not a
+// plug-in, was built for a newer version of the interface, or uses a name that is already taken. Plug-ins in the
+// installation's plug-in folder are loaded without this call.
 void load_plugin(const std::string& path);
 
-// The most that may be allocated on each device. It starts as all that the device offers.
+// Sets the most memory that cameo may allocate on each device. By default it may use all that the device offers.
 void set_device_memory_limit(size_t bytes);
 
-// Totals since the device was opened.
+// Describes the use of one device. The counts and the time are totals since the device was opened.
 struct DeviceUsage {
   std::string name;
   size_t memory_in_use = 0;
@@ -25,7 +26,7 @@ struct DeviceUsage {
   double busy_seconds = 0;
 };
 
-// Of every device that a model has asked for.
+// Returns the usage of every device that a model has asked for.
 std::vector<DeviceUsage> device_usage();
 
 }  // namespace cameo

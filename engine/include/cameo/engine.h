@@ -10,13 +10,14 @@ class ThreadPool;
 
 std::string_view version();
 
-// Models that are loaded after this use no better instruction set than "avx512", "avx2", "neon" or "scalar".
+// Limits the instruction set for models that are loaded after this call. The name is "avx512", "avx2", "neon" or
+// "scalar".
 void limit_simd(std::string_view name);
 
-// The threads that models run on. One engine serves any number of models, and must outlive them.
+// Owns the threads that models run on. One engine serves any number of models, and must outlive them.
 class Engine {
  public:
-  // With 0, as many threads as the CPU affinity and the container's quota allow.
+  // If `threads` is 0, the engine takes as many threads as the CPU affinity and the container's quota allow.
   explicit Engine(int threads = 0);
 
   // Waits for the submitted tasks.
@@ -25,7 +26,8 @@ class Engine {
   int threads() const;
 
   // Runs `task`, which must not throw, on one of the engine's threads, and returns at once. A thread that is only
-  // helping with another run leaves it for the task, so a lone run has every core and many runs have one each.
+  // helping another run stops helping and takes the task. A lone run therefore has every core, and many runs have one
+  // each.
   void submit(std::function<void()> task);
 
  private:

@@ -24,8 +24,8 @@ struct NamedTensor {
   Tensor tensor;
 };
 
-// What a model carries from one step of a sequence to the next. It serves one model and one request at a time, and
-// changes only when that request succeeds.
+// Holds what a model carries from one step of a sequence to the next, such as a KV cache. It serves one model and one
+// request at a time, and changes only when that request succeeds.
 class SequenceState {
  public:
   SequenceState();
@@ -33,7 +33,7 @@ class SequenceState {
 
   size_t bytes() const;
 
-  // Between begin() and commit(), rollback() returns to the state at begin(). No tensor is copied for that.
+  // Between begin() and commit(), rollback() restores the state as it was at begin(). This copies no tensor.
   void begin();
   void commit();
   void rollback();
@@ -44,50 +44,57 @@ class SequenceState {
   std::unique_ptr<Slots> slots_;
 };
 
+// Holds the inputs of one inference, the means to stop it and, after the run, its result.
 struct Request {
   std::vector<NamedTensor> inputs;
 
-  // The outputs to return. Empty means all, but for those that `state` keeps.
+  // These are the names of the outputs to return. If the list is empty, all outputs are returned except those that
+  // `state` keeps.
   std::vector<std::string> wanted;
 
-  // Supplies the state inputs that are left out, and takes the state outputs.
+  // If this is set, it supplies the state inputs that the request leaves out, and it receives the state outputs.
   SequenceState* state = nullptr;
 
-  // Either of these ends the run within milliseconds, even inside a step. Any thread may set `cancelled`.
+  // Passing the deadline or setting `cancelled` ends the run within milliseconds, even inside a kernel. Any thread may
+  // set `cancelled`.
   std::chrono::steady_clock::time_point deadline = std::chrono::steady_clock::time_point::max();
   std::atomic<bool> cancelled = false;
 
-  // The result: one tensor for each of the model's outputs, in its order (none where not wanted), or else an error.
+  // The run sets either `outputs` or `error`. There is one tensor for each of the model's outputs, in the model's
+  // order, and an output that was not wanted is left as Tensor().
   std::vector<Tensor> outputs;
   std::optional<Error> error;
 
-  // A scheduler sets this to make the request give way. The run ends with kUnavailable, and may be repeated.
+  // A scheduler sets this to make the request give way to other work. The run then ends with kUnavailable, and may be
+  // repeated.
   std::atomic<bool> preempted = false;
 };
 
-// A loaded ONNX model. It owns its weights, never changes, and may run on many threads at once.
+// A Model is a loaded ONNX model. It owns its weights, never changes, and may run on many threads at once.
 class Model {
  public:
-  // Throws if the file is missing or damaged, or lists everything in it that is unsupported.
+  // Throws if the file is missing, is damaged, or uses something that cameo does not support. In the last case, the
+  // error lists everything that is unsupported.
   Model(Engine& engine, const std::string& path, const ModelOptions& options = {});
   ~Model();
 
   const ModelInfo& info() const;
   const std::vector<StatePair>& state_pairs() const;
 
-  // Runs one request on the calling thread, helped by the engine's. Returns the outputs in the model's order, or
-  // throws.
+  // Runs one request on the calling thread, with help from the engine's threads. Returns the outputs in the model's
+  // order, or throws.
   std::vector<Tensor> run(std::vector<NamedTensor> inputs) const;
 
-  // Runs the requests in lock step, each with its own shapes, so that they share one pass over the weights. Each gets
-  // the bits that it would get alone, and one that fails drops out alone. `pause`, if given, is called on this thread
-  // between small pieces of work, and may run something more urgent there.
+  // Runs the requests as a batch in lock step: each keeps its own shapes, and they share one pass over the weights.
+  // Each request gets the same bits that it would get alone, and one that fails does not affect the others. If `pause`
+  // is given, it is called on this thread between small pieces of work, and may run something more urgent there.
   void run(std::span<Request* const> requests, const std::function<void()>& pause = {}) const;
 
-  // The steps and the memory plan for inputs of these shapes, one for each input that has no default.
+  // Reports the steps and the memory plan for inputs of these shapes. Give one shape for each input that has no
+  // default, in the model's order.
   PlanReport plan(const std::vector<std::vector<int64_t>>& shapes) const;
 
-  // Runs `runs` times, and reports the plan with each step's time in its quickest run.
+  // Runs the model `runs` times, and reports the plan with the shortest time that each step took.
   PlanReport profile(const std::vector<NamedTensor>& inputs, int runs) const;
 
  private:

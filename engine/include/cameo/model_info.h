@@ -10,37 +10,39 @@
 
 namespace cameo {
 
-// One axis as the file declares it.
+// Describes one axis as the file declares it.
 struct Extent {
-  int64_t size = -1;  // -1: any
-  std::string name;   // may be empty
+  int64_t size = -1;  // This is -1 if any size is allowed.
+  std::string name;   // This is the axis's symbolic name, or empty if it has none.
 };
 
-// An input or output as the file declares it. The shapes of outputs are only hints.
+// Describes an input or output as the file declares it. The shapes of outputs are only hints.
 struct Port {
   std::string name;
   DType dtype = DType::kUndefined;
 
-  // For a container, the types inside it, outermost first: {kFloat32} in a sequence of floats, {kSequence, kFloat32} in
-  // an optional one, {key, value} in a map.
+  // For a container, this lists the types inside it, outermost first. It is {kFloat32} for a sequence of floats,
+  // {kSequence, kFloat32} for an optional sequence of floats, and {key, value} for a map.
   std::vector<DType> contents;
 
-  // Of the innermost tensor; none when even the rank is open.
+  // This is the shape of the tensor, or of the innermost tensor of a container. It is absent if the file does not
+  // declare a rank.
   std::optional<std::vector<Extent>> shape;
 
   // An input with an initializer may be left out.
   bool has_default = false;
 
-  // Names for the entries of an output's last axis. A ZipMap output arrives as a tensor with its keys here.
+  // These name the entries of an output's last axis. A ZipMap output arrives as a tensor, and its keys are here.
   std::vector<std::string> labels;
-  DType label_dtype = DType::kString;  // kInt64 when the labels are numbers, written in decimal
+  DType label_dtype = DType::kString;  // This is kInt64 if the labels are numbers, written in decimal.
 };
 
+// Counts the nodes that use one operator.
 struct OperatorCount {
-  std::string domain;  // empty for ONNX's own
+  std::string domain;  // This is empty for ONNX's own operators.
   std::string name;
   int64_t opset = 0;
-  int64_t count = 0;  // subgraphs included
+  int64_t count = 0;  // This includes the nodes in subgraphs.
   bool supported = true;
 };
 
@@ -54,7 +56,7 @@ struct ModelInfo {
   int64_t weight_bytes = 0;
 };
 
-// Reads what a model says of itself, without its weights. Works for a model that cameo cannot run.
+// Reads a model's description without its weights. This works even for a model that cameo cannot run.
 ModelInfo read_model_info(const std::string& path);
 
 }  // namespace cameo

@@ -22,20 +22,20 @@ extern "C" {
 
 typedef enum cameo_status {
   CAMEO_OK,
-  CAMEO_DECLINED, /* it does not do this; only from bid(), infer() and open() */
-  CAMEO_INVALID,  /* the model or the request is at fault */
+  CAMEO_DECLINED, /* The plug-in does not do this. Only bid(), infer() and open() may return it. */
+  CAMEO_INVALID,  /* The model or the request is at fault. */
   CAMEO_OUT_OF_MEMORY,
-  CAMEO_FAILED /* the plug-in or its device is at fault */
+  CAMEO_FAILED /* The plug-in or its device is at fault. */
 } cameo_status;
 
-/* With any status but CAMEO_OK, the cause. Users read it. */
+/* A function that returns any status but CAMEO_OK writes the cause here. Users read it. */
 typedef struct cameo_message {
   char text[512];
 } cameo_message;
 
 /* ---- Nodes: what is known when a model loads ---- */
 
-/* ONNX's numbers for element types. Operators also meet its other numeric types. */
+/* These are ONNX's numbers for element types. Operators may also be given ONNX's other numeric types. */
 enum {
   CAMEO_FLOAT32 = 1,
   CAMEO_UINT8 = 2,
@@ -52,28 +52,30 @@ enum {
   CAMEO_BFLOAT16 = 16
 };
 
-/* A size of 0 or more is itself. A negative one is a name for a number that only a request will tell: compute with it
- * through its node. */
+/* A size of 0 or more is a plain number. A negative size is a handle for a number that is known only when a request
+ * runs. Do arithmetic on it with the node's compute(). */
 typedef int64_t cameo_size;
 
 typedef enum cameo_arithmetic {
   CAMEO_ADD,
   CAMEO_SUBTRACT,
   CAMEO_MULTIPLY,
-  CAMEO_DIVIDE, /* rounds down; by 0 it gives 0 */
+  CAMEO_DIVIDE, /* This rounds down. Division by 0 gives 0. */
   CAMEO_MIN,
   CAMEO_MAX,
-  CAMEO_AGREE /* gives `a`; in infer(), it also refuses any request for which `b` differs */
+  CAMEO_AGREE /* This gives `a`. In infer(), it also refuses any request for which `b` differs. */
 } cameo_arithmetic;
 
 typedef struct cameo_value {
-  int32_t dtype; /* 0 for an optional input that was left out */
+  int32_t dtype; /* This is 0 for an optional input that was left out. */
   int32_t rank;
   cameo_size shape[CAMEO_MAX_RANK];
-  const void* elements; /* of a constant that has at most 65,536, dense; else null */
+  /* For a constant of at most 65,536 elements, this points to them in dense order. Otherwise it is null. */
+  const void* elements;
 } cameo_value;
 
-/* A list, in whichever of the three is not null. A single value is a list of one. */
+/* An attribute is a list of `count` values, in whichever of the three arrays is not null. A single value is a list
+ * of one. */
 typedef struct cameo_attribute {
   const char* name;
   size_t count;
@@ -82,7 +84,7 @@ typedef struct cameo_attribute {
   const char* const* texts;
 } cameo_attribute;
 
-/* The least that the user allows float32 products to be computed in. */
+/* This is the lowest precision in which the user allows float32 products to be computed. */
 typedef enum cameo_precision {
   CAMEO_PRECISION_F32,
   CAMEO_PRECISION_TF32,
@@ -91,22 +93,23 @@ typedef enum cameo_precision {
 } cameo_precision;
 
 typedef struct cameo_node {
-  const char* domain; /* "cameo" for the ops that docs/plugins.md lists, else that of a plug-in's operator */
+  /* This is "cameo" for the ops that docs/plugins.md lists, and otherwise the domain of a plug-in's operator. */
+  const char* domain;
   const char* op;
-  int64_t opset; /* the version of the domain */
+  int64_t opset; /* This is the version of the domain. */
   cameo_precision precision;
   const cameo_attribute* attributes;
   size_t attribute_count;
   const cameo_value* inputs;
   size_t input_count;
-  const cameo_value* outputs; /* null in infer() */
+  const cameo_value* outputs; /* This is null in infer(). */
   size_t output_count;
   cameo_size (*compute)(const struct cameo_node* node, cameo_size a, cameo_arithmetic arithmetic, cameo_size b);
 } cameo_node;
 
 /* ---- Calls: what is known when a request runs ---- */
 
-/* Strides count elements. Where they need not be dense, they may be zero or negative. */
+/* Strides count elements. Where operands need not be dense, strides may be zero or negative. */
 typedef struct cameo_tensor {
   int32_t dtype;
   int32_t rank;
@@ -115,64 +118,66 @@ typedef struct cameo_tensor {
   void* data;
 } cameo_tensor;
 
-/* One node's operands for one request. Inputs may be empty, but there is no call when all outputs are. */
+/* A call holds one node's operands for one request. Inputs may be empty, but no call is made if all outputs are
+ * empty. */
 typedef struct cameo_call {
-  void* kernel; /* from compile() */
+  void* kernel; /* This is what compile() made for the node. */
   const cameo_tensor* inputs;
   size_t input_count;
   const cameo_tensor* outputs;
   size_t output_count;
-  const int64_t* sizes; /* an op's numbers that may differ between requests, such as its padding */
+  const int64_t* sizes; /* These are the op's numbers that may differ between requests, such as its padding. */
   size_t size_count;
   void* scratch;
 } cameo_call;
 
 /* ---- Operators ---- */
 
-/* An operator that ONNX files may use. It must give the same results for the same inputs. */
+/* This defines an operator that ONNX files may use. It must give the same results for the same inputs. */
 typedef struct cameo_operator {
   const char* domain;
   const char* name;
   int64_t newest_opset;
-  const char* attributes; /* all that it understands, between spaces; a node with any other is refused */
+  /* This names every attribute that the operator understands, separated by spaces. A node with any other is refused. */
+  const char* attributes;
 
-  /* The shape rule: sets the dtype, rank and shape of each output. */
+  /* Sets the dtype, rank and shape of each output. */
   cameo_status (*infer)(const cameo_node* node, cameo_value* outputs, cameo_message* message);
 
-  /* Runs it on dense tensors in host memory. Of the node, only the names, opset and attributes are set. */
+  /* Runs the operator on dense tensors in host memory. Only the node's domain, op, opset and attributes are set. */
   cameo_status (*run)(const cameo_node* node, const cameo_call* call, cameo_message* message);
 } cameo_operator;
 
 /* ---- Executors ---- */
 
 typedef struct cameo_device {
-  void* handle;          /* what the executor's other functions get */
-  char description[128]; /* such as the product's name */
+  void* handle;          /* cameo passes this to the executor's other functions as `device`. */
+  char description[128]; /* Users see this text, which may be the product's name. */
   int32_t is_gpu;
-  uint64_t memory_bytes; /* how much cameo may allocate */
-  double copy_seconds;   /* for a copy of one byte to or from the host */
+  uint64_t memory_bytes; /* cameo may allocate this much. */
+  double copy_seconds;   /* A copy of one byte to or from the host takes this long. */
   double copy_bytes_per_second;
 } cameo_device;
 
 typedef struct cameo_bid {
-  double cost;              /* its time as a share of the cpu's: 0.1 is ten times as fast */
-  cameo_size scratch_bytes; /* device memory for the length of a call */
-  int32_t takes_strides;    /* if 0, all operands are dense */
+  double cost;              /* This is the node's time as a share of its time on the cpu: 0.1 is ten times as fast. */
+  cameo_size scratch_bytes; /* Each call gets this much device memory as `scratch`. */
+  int32_t takes_strides;    /* If this is 0, cameo makes all operands dense. */
 } cameo_bid;
 
-/* Consecutive steps of one request. */
+/* A job is a run of consecutive steps of one request. */
 typedef struct cameo_job {
   const cameo_call* calls;
   size_t call_count;
-  cameo_status status; /* CAMEO_OK to begin with; set this and the two below if a call fails */
+  cameo_status status; /* This starts as CAMEO_OK. If a call fails, set this and the two fields below. */
   size_t failed_call;
   cameo_message message;
 } cameo_job;
 
 typedef struct cameo_executor {
-  const char* name; /* for --device */
+  const char* name; /* Users choose the executor by this name, with --device. */
 
-  /* Called once for each device that is used. They are numbered from 0. */
+  /* Opens a device. cameo calls this once for each device that is used. Devices are numbered from 0. */
   cameo_status (*open)(int32_t number, cameo_device* device, cameo_message* message);
 
   /* Offers to run the node, or declines it. */
@@ -183,8 +188,9 @@ typedef struct cameo_executor {
   /* Runs each job's calls in order, and returns when all are done. The jobs are independent. */
   void (*run)(void* device, cameo_job* jobs, size_t job_count);
 
-  /* cameo adds offsets to these addresses but never reads through them, so they may be made up. Each is a multiple of
-   * 64. `bytes` is never 0, and a copy is done when it returns. */
+  /* These functions manage device memory. cameo adds offsets to its addresses but never reads through them, so they
+   * need not be real pointers. Each address must be a multiple of 64. `bytes` is never 0, and a copy must be
+   * complete when its function returns. */
   cameo_status (*allocate)(void* device, size_t bytes, void** address, cameo_message* message);
   void (*release)(void* device, void* address);
   cameo_status (*upload)(void* device, void* to, const void* from, size_t bytes, cameo_message* message);
@@ -194,14 +200,14 @@ typedef struct cameo_executor {
 /* ---- The plug-in ---- */
 
 typedef struct cameo_plugin {
-  int32_t version; /* CAMEO_PLUGIN_VERSION */
+  int32_t version; /* Set this to CAMEO_PLUGIN_VERSION. */
   const cameo_executor* executors;
   size_t executor_count;
   const cameo_operator* operators;
   size_t operator_count;
 } cameo_plugin;
 
-/* The result, and all that it points to, must last. */
+/* The result, and everything that it points to, must stay valid for the life of the process. */
 __attribute__((visibility("default"))) const cameo_plugin* cameo_plugin_entry(void);
 
 /* NOLINTEND(modernize-use-using) */

@@ -6,28 +6,28 @@
 
 namespace cameo {
 
-// For people to read: the wording of these strings, and the steps themselves, change between releases.
+// These reports are for people to read. Their wording, and the steps themselves, change between releases.
 struct StepReport {
-  std::string node;  // the node of the user's model that it came from
-  std::string op;    // cameo's op, such as "MatMul"
+  std::string node;  // This names the node of the user's model that the step came from.
+  std::string op;    // This names cameo's op, such as "MatMul".
   std::string executor;
   std::string kernel;
-  std::string output;  // type and shape
+  std::string output;  // This gives the type and shape of the first output.
   int64_t flops = 0;
-  int64_t bytes = 0;  // read and written
-  double ms = 0;      // only in a profile
+  int64_t bytes = 0;  // This counts the bytes that are read and those that are written.
+  double ms = 0;      // Only a profile sets this.
 
-  std::string declined;  // why it is not on a device that was asked for
+  std::string declined;  // This says why the step does not run on a device that was asked for.
 };
 
-// A device's share of a plan.
+// Describes the memory that a plan needs on one device.
 struct DeviceReport {
   std::string name;
   std::string description;
   int64_t arena_bytes = 0;
 };
 
-// A stretch of the arena, and the steps during which it is in use.
+// Describes a range of the arena, and the steps during which it is in use.
 struct BufferReport {
   int first_step = 0;
   int last_step = 0;
@@ -38,20 +38,20 @@ struct BufferReport {
 struct PlanReport {
   std::vector<StepReport> steps;
   int64_t arena_bytes = 0;
-  int64_t lower_bound_bytes = 0;         // the most bytes live at one step
-  std::vector<std::string> near_misses;  // fusions that nearly matched, each with its reason
+  int64_t lower_bound_bytes = 0;         // This is the most bytes that are live at one step.
+  std::vector<std::string> near_misses;  // These are the fusions that nearly matched, each with its reason.
   std::vector<DeviceReport> devices;
   std::vector<BufferReport> buffers;
 };
 
-// What the machine can do at best, for judging a profile.
+// Describes the best that the machine can do, so that a profile can be judged against it.
 struct MachineLimits {
-  std::string simd;  // the instruction set in use
+  std::string simd;  // This names the instruction set in use.
   double flops_per_second = 0;
   double bytes_per_second = 0;
 };
 
-// Measures one thread. Takes a few tenths of a second.
+// Measures the limits of one thread, which takes a few tenths of a second.
 MachineLimits measure_machine();
 
 }  // namespace cameo

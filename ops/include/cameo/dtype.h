@@ -10,8 +10,8 @@ namespace cameo {
 
 class Tensor;
 
-// The type of a tensor's elements, numbered as in ONNX. Types narrower than a byte take one byte each in memory:
-// integers as int8 or uint8, floats in the low bits.
+// A DType is the type of a tensor's elements, numbered as in ONNX. Types narrower than a byte take one byte each in
+// memory: integers are stored as int8 or uint8, and floats in the low bits.
 enum class DType : uint8_t {
   kUndefined = 0,
   kFloat32 = 1,
@@ -21,7 +21,7 @@ enum class DType : uint8_t {
   kInt16 = 5,
   kInt32 = 6,
   kInt64 = 7,
-  kString = 8,  // elements are std::string
+  kString = 8,  // The elements are std::string.
   kBool = 9,
   kFloat16 = 10,
   kFloat64 = 11,
@@ -43,11 +43,11 @@ enum class DType : uint8_t {
 
   // Containers are tensors of rank 1 whose elements are Tensors.
   kSequence = 128,
-  kOptional = 129,  // no element, or one
-  kMap = 130,       // two elements: the keys and the values
+  kOptional = 129,  // It has one element or none.
+  kMap = 130,       // It has two elements: the keys and the values.
 };
 
-// As NumPy spells it: "float32", "int64", "bool".
+// Returns the name as NumPy spells it, such as "float32", "int64" or "bool".
 std::string_view name_of(DType dtype);
 size_t size_of(DType dtype);
 
@@ -56,7 +56,7 @@ bool is_integer(DType dtype);
 bool is_signed(DType dtype);
 inline bool is_container(DType dtype) { return dtype >= DType::kSequence; }
 
-// Whether elements are plain bytes. Strings and containers are objects.
+// Returns whether the elements are plain bytes. Strings and containers are C++ objects instead.
 inline bool is_plain(DType dtype) { return dtype != DType::kString && !is_container(dtype); }
 
 template <typename T>

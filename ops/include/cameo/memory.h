@@ -5,13 +5,15 @@
 
 namespace cameo {
 
-// One budget covers the process: tensors, weights, arenas and state are all counted before they are allocated, and
-// refused with kResourceExhausted past the limit. It starts as the container's limit, else the machine's memory.
+// One memory limit covers the whole process. Tensors, weights, arenas and state are all counted before they are
+// allocated, and are refused with kResourceExhausted if they would pass it. The default is the container's limit, or
+// else the machine's memory.
 size_t memory_limit();
 void set_memory_limit(size_t bytes);
 size_t memory_in_use();
 
-// Counts memory that is held elsewhere against the budget, for as long as it lives.
+// Counts memory that is held elsewhere against the limit, for as long as the reservation lives. The constructor throws
+// if the bytes would pass the limit.
 class MemoryReservation {
  public:
   MemoryReservation() = default;

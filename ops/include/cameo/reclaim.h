@@ -6,11 +6,11 @@
 // Memory that is kept only for speed is given back before anything is refused for passing the memory limit.
 namespace cameo {
 
-// Offers its owner's spare memory to whoever runs short, for as long as it lives. Declare it after the members that
-// `free_one` uses, so that it is destroyed before them.
+// Offers its owner's spare memory to any allocation that runs short, for as long as it lives. Declare it after the
+// members that `free_one` uses, so that it is destroyed before them.
 class Reclaimable {
  public:
-  // Cheap memory is given back first.
+  // Memory that is cheap to make again is given back first.
   enum class Cost { kCheap, kExpensive };
 
   // `free_one` frees one piece, or returns false if it has none. Any thread may call it from inside any allocation, so

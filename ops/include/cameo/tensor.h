@@ -13,13 +13,15 @@ namespace cameo {
 
 inline constexpr int kMaxRank = 16;
 
-// A dense, row-major array. Copies share the elements, so treat a tensor as immutable once it has been handed on.
+// A Tensor is a dense, row-major array. Copies share the elements, so treat a tensor as immutable once it has been
+// handed on.
 class Tensor {
  public:
-  // No tensor at all, as for an input that was left out.
+  // Makes a value that holds no tensor, as for an input that was left out. It converts to false.
   Tensor() = default;
 
-  // Numbers are left uninitialised. Throws past the memory limit, and for a negative size.
+  // Allocates the elements, and leaves numbers uninitialised. Throws if a size is negative or the memory limit would be
+  // passed.
   Tensor(DType dtype, std::vector<int64_t> shape);
 
   static Tensor zeros(DType dtype, std::vector<int64_t> shape);
@@ -46,10 +48,10 @@ class Tensor {
   std::byte* data() { return data_.get(); }
   const std::byte* data() const { return data_.get(); }
 
-  // What keeps the elements alive, for wrapping them again.
+  // Returns the pointer that keeps the elements alive, which can be passed to wrap().
   std::shared_ptr<const void> owner() const { return data_; }
 
-  // The elements. Throws unless T is their type; for any container it is Tensor.
+  // Returns the elements. Throws unless T is their type, which is Tensor for any container.
   template <typename T>
   std::span<T> values() {
     require_dtype(dtype_of<T>());
@@ -60,7 +62,7 @@ class Tensor {
     return const_cast<Tensor*>(this)->values<T>();
   }
 
-  // The same elements under another shape of the same size.
+  // Returns a tensor that shares these elements under another shape. Throws if the number of elements differs.
   Tensor reshaped(std::vector<int64_t> shape) const;
 
   // Converts as ONNX's Cast does, so it may round or wrap. Shares the elements when the type is the same.
@@ -76,10 +78,11 @@ class Tensor {
   std::shared_ptr<std::byte> data_;
 };
 
-// The product of the sizes. Throws for a negative size, a rank above kMaxRank, or a product that no machine could hold.
+// Returns the product of the sizes. Throws for a negative size, a rank above kMaxRank, or a product that no machine
+// could hold.
 int64_t element_count(std::span<const int64_t> shape);
 
-// "[1, 3, 224, 224]"
+// Formats a shape as "[1, 3, 224, 224]".
 std::string to_string(std::span<const int64_t> shape);
 
 }  // namespace cameo
