@@ -13,7 +13,7 @@ namespace cameo {
 std::string describe_number(double value);
 std::string describe_address(const void* address);
 
-// Spells an attribute exactly, so that the text serves for printing, hashing and equality alike.
+// Writes an attribute as exact text, which then serves for printing, hashing and comparing alike.
 template <typename T>
 std::string describe(const T& value) {
   if constexpr (requires { value.attributes(); }) {
@@ -31,7 +31,7 @@ std::string describe(const T& value) {
   } else if constexpr (requires { value.has_value(); }) {
     return value ? describe(*value) : "none";
   } else if constexpr (requires { value.use_count(); }) {
-    return describe_address(value.get());  // too large to spell, so equal only to itself
+    return describe_address(value.get());  // It is too large to write out, so it equals only itself.
   } else {
     std::string text;
     const auto append = [&](const auto& item) { text += (text.empty() ? "" : " ") + describe(item); };
@@ -44,7 +44,7 @@ std::string describe(const T& value) {
   }
 }
 
-// Whether an attribute has a Dim that is no constant.
+// Returns whether an attribute holds a Dim that is not a constant.
 template <typename T>
 bool mentions_symbols(const T& value) {
   if constexpr (requires { value.attributes(); }) {

@@ -8,10 +8,10 @@ namespace cameo {
 
 struct Value;
 
-// Counts an axis from the front. Throws if it is out of range.
+// Turns an axis that may be negative into one that counts from the front. Throws if it is out of range.
 int checked_axis(int64_t axis, int rank);
 
-// Whatever records ops: the engine's graph builder.
+// An Emitter records the ops that expressions add. The engine's graph builder implements it.
 class Emitter {
  public:
   virtual ~Emitter() = default;
@@ -21,7 +21,8 @@ class Emitter {
   virtual Symbols& symbols() = 0;
 };
 
-// A value of a graph that is being built. Arithmetic on it adds ops, so that a definition reads like its formula.
+// An Expr is a value of a graph that is being built. Arithmetic on it adds ops, so that a definition reads like its
+// formula.
 class Expr {
  public:
   Expr() = default;
@@ -35,9 +36,9 @@ class Expr {
   DType dtype() const { return type().dtype; }
   const Shape& shape() const { return type().shape; }
   int rank() const { return type().rank(); }
-  const Dim& dim(int axis) const;  // which may count from the end
+  const Dim& dim(int axis) const;  // The axis may count from the end.
 
-  // A scalar constant of this value's type.
+  // Returns a scalar constant of this value's type.
   Expr scalar(double number) const;
 
  private:
@@ -45,10 +46,10 @@ class Expr {
   Value* value_ = nullptr;
 };
 
-// The first output of an op with at least one input.
+// Adds an op that has at least one input, and returns its first output.
 Expr emit(const Op& op, const Exprs& inputs);
 
-// A value, or a number that takes the type of the value beside it.
+// An Operand is an Expr, or a number that takes the type of the other operand.
 class Operand {
  public:
   Operand(Expr expr) : expr_(expr) {}
@@ -86,7 +87,7 @@ inline Expr erf(Expr x) { return unary(UnaryFn::kErf, x); }
 inline Expr tanh(Expr x) { return unary(UnaryFn::kTanh, x); }
 inline Expr sigmoid(Expr x) { return unary(UnaryFn::kSigmoid, x); }
 
-// Those below add nothing when they would change nothing. Axes may count from the end.
+// Most of the functions below add no op when it would change nothing. Axes may count from the end.
 Expr select(Expr condition, Operand then, Operand otherwise);
 Expr cast(Expr x, DType dtype);
 Expr reshape(Expr x, Shape shape);
@@ -102,11 +103,12 @@ Expr gather(Expr data, Expr indices, int axis);
 Expr reduce(ReduceFn fn, Expr x, std::vector<int> axes);
 Expr matmul(Expr a, Expr b);
 
-// Between [N, C, spatial...] and [N, spatial..., C].
+// These transpose between [N, C, spatial...] and [N, spatial..., C].
 Expr channels_last(Expr x);
 Expr channels_first(Expr x);
 
-// In float32 if `x` is a narrower float, so that a definition's intermediate values neither round nor overflow.
+// Casts `x` to float32 if it is a narrower float, so that a definition's intermediate values neither round nor
+// overflow.
 Expr widened(Expr x);
 
 }  // namespace cameo

@@ -11,7 +11,7 @@ template <typename... Args>
   throw Error(code, fmt::vformat(format, fmt::make_format_args(args...)));
 }
 
-// For the rules of the op set: a graph that breaks one is an invalid model.
+// Checks a rule of the op set, and throws kInvalidModel if the graph breaks it.
 template <typename... Args>
 void expect(bool condition, fmt::format_string<Args...> format, Args&&... args) {
   if (!condition) throw Error(ErrorCode::kInvalidModel, fmt::vformat(format, fmt::make_format_args(args...)));

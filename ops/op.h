@@ -19,9 +19,9 @@ using Tensors = std::vector<Tensor>;
 enum class OpClass { kElementwise, kView, kReduce, kContraction, kGather, kControl, kOpaque };
 
 enum Trait : unsigned {
-  kImpure = 1,      // never folded or merged
-  kInPlace = 2,     // the output may overwrite an input of its own shape
-  kAnyStrides = 4,  // the reference kernel takes any views; otherwise it gets dense ones
+  kImpure = 1,      // The op is never constant-folded, or merged with an equal one.
+  kInPlace = 2,     // The output may overwrite an input of the same shape.
+  kAnyStrides = 4,  // The reference kernel accepts any strides. Otherwise it is given dense operands.
 };
 
 struct OpInfo {
@@ -30,27 +30,28 @@ struct OpInfo {
   unsigned traits = 0;
 };
 
-// Where a view's elements lie in its buffer, counted in elements.
+// Says where a view's elements lie in its buffer. Strides and offset count elements.
 struct Layout {
   Shape strides;
   Dim offset;
 };
 
-// Any op, as a value. An op is a struct with
+// An Op holds any op as a value. Each op is a struct with these members:
 //
 //   static constexpr OpInfo kInfo;
 //   auto attributes() const;                      a tuple of its fields, if it has any
 //   Types infer(const Types&, Symbols&) const;    the rule for types and shapes
-//   bool commutative() const;                     if it can be
+//   bool commutative() const;                     only for an op whose operands may be swapped
 //
-// and one of four ways to run:
+// It also has one of four ways to run:
 //
 //   void evaluate(const Call&) const;             the reference kernel, which fills outputs of known shape
 //   Tensors produce(const Tensors&) const;        a kernel that makes its outputs: for late sizes and containers
-//   optional<Layout> view(const Shape&, const Layout&) const;   no work, only new strides; none if it needs a dense
-//   input Exprs expand(const Exprs&) const;             a composite's definition in other ops
+//   optional<Layout> view(const Shape&, const Layout&) const;
+//                                                 new strides and no work; nullopt if the input must be dense
+//   Exprs expand(const Exprs&) const;             a composite's definition in other ops
 //
-// Control flow has none of them, since the runtime runs it.
+// Control flow ops have none of these, because the runtime runs them itself.
 class Op {
  public:
   enum class Form { kEvaluated, kProduced, kView, kComposite, kControl };
@@ -70,7 +71,7 @@ class Op {
     return self_->info == &T::kInfo ? static_cast<const T*>(self_->address()) : nullptr;
   }
 
-  // The name and attributes. Two ops are equal when these are.
+  // Returns the name and the attributes. Two ops are equal when these are.
   std::string to_string() const { return std::string(name()) + self_->attributes(); }
   bool operator==(const Op& other) const {
     return self_->info == other.self_->info && to_string() == other.to_string();
@@ -148,7 +149,7 @@ class Op {
   std::shared_ptr<const Erased> self_;
 };
 
-// Runs an op that is neither composite nor control flow on whole tensors, outside any plan.
+// Runs an op on whole tensors, outside any plan. The op must be neither a composite nor control flow.
 Tensors run_op(const Op& op, const Tensors& inputs);
 
 }  // namespace cameo

@@ -5,15 +5,16 @@
 
 namespace cameo {
 
-// What is known of a value when its graph is built.
+// Holds what is known of a value when its graph is built.
 struct Type {
   DType dtype = DType::kUndefined;
   Shape shape;
 
-  // False when the rank, and perhaps the dtype, is known only at run time. No op but control flow takes such a value.
+  // This is false when the rank, and perhaps the dtype, is known only at run time. Only control flow ops take such a
+  // value.
   bool ranked = true;
 
-  // For a container, what all its elements (of a map, its values) are, as far as that is known.
+  // For a container, these describe all its elements (for a map, its values), as far as they are known.
   DType element_dtype = DType::kUndefined;
   int element_rank = -1;
 

@@ -7,6 +7,7 @@ namespace cameo {
 
 std::string_view name_of(ActivationFn fn);
 
+// Applies an activation function that ONNX files often spell out as several nodes.
 struct Activation {
   static constexpr OpInfo kInfo{"Activation", OpClass::kElementwise, kInPlace};
   ActivationFn fn;

@@ -11,7 +11,7 @@ namespace {
 
 constexpr double kHidden = -std::numeric_limits<double>::infinity();
 
-// [B, G, T, D] to [B, H, T, D].
+// Repeats each of the G heads of keys or values, to turn [B, G, T, D] into [B, H, T, D].
 Expr repeat_heads(Expr x, const Dim& heads) {
   if (x.dim(1) == heads) return x;
   const Shape grouped{x.dim(0), x.dim(1), floor_div(heads, x.dim(1)), x.dim(2), x.dim(3)};
@@ -56,7 +56,7 @@ Exprs Attention::expand(const Exprs& in) const {
 
 Expr clear_unused(Expr x, Expr mask) {
   const Dim &batch = mask.dim(0), &heads = mask.dim(1), &keys = mask.dim(3);
-  const Dim groups = min(heads, x.dim(1));  // one, if all heads have the same mask
+  const Dim groups = min(heads, x.dim(1));  // This is 1 if all heads have the same mask.
   const Expr by_group = reshape(widened(mask), {batch, groups, floor_div(heads, groups) * mask.dim(2), keys});
   return select(equal(reshape(reduce(ReduceFn::kMax, by_group, {2}), {batch, groups, keys, 1}), kHidden), 0, x);
 }

@@ -4,23 +4,25 @@
 
 namespace cameo {
 
-// What becomes of a row of scores whose softmax is not defined.
+// Says what becomes of a row of scores whose softmax is not defined.
 enum class BadRow {
-  kKeepNan,     // a plain Softmax
-  kZeroMasked,  // zeros if every score is -inf: ONNX's Attention
-  kZeroNan,     // zeros for any NaN: Softmax, IsNaN, Where
+  kKeepNan,     // The row stays NaN, as in a plain Softmax.
+  kZeroMasked,  // The row is zeros if every score is -inf, as in ONNX's Attention.
+  kZeroNan,     // Every NaN becomes zero, as in the pattern Softmax, IsNaN, Where.
 };
 
-// A key is unused if the mask is -inf for it in all the queries that share its head, as in the spare part of a cache.
+// A key is unused if the mask is -inf for it in all the queries that share its head, as in the spare part of a KV
+// cache.
 enum class UnusedKeys {
-  kRead,     // as the formula says, so NaN or infinity in such a key or its value spreads
-  kSkipped,  // the key and its value count as zeros
+  kRead,     // The formula applies, so NaN or infinity in such a key or its value spreads.
+  kSkipped,  // The key and its value count as zeros.
 };
 
-// softmax(scale * q k^T + mask) v.
+// Computes softmax(scale * q k^T + mask) v.
 //
 // q is [B, H, S, D], k [B, G, T, D] and v [B, G, T, E], where each of the G heads serves H / G neighbouring heads of q.
-// The mask is optional, has rank 4, and broadcasts to [B, H, S, T]. The result is [B, S, H, E], as models want it next.
+// The mask is optional, has rank 4, and broadcasts to [B, H, S, T]. The result is [B, S, H, E], which is the layout
+// that models need next.
 struct Attention {
   static constexpr OpInfo kInfo{"Attention", OpClass::kContraction};
   double scale;
@@ -32,7 +34,7 @@ struct Attention {
   Exprs expand(const Exprs& in) const;
 };
 
-// Keys or values, with zeros in place of the unused ones.
+// Returns the keys or values `x` with zeros in place of the unused ones.
 Expr clear_unused(Expr x, Expr mask);
 
 }  // namespace cameo

@@ -4,8 +4,9 @@
 
 namespace cameo {
 
-// (x, int64 places [taps, count], weights [taps, count]): `count` weighted sums of entries along one axis of x, which
-// is what all interpolation comes down to. An entry whose weight is zero adds nothing, even if it is NaN.
+// Computes `count` weighted sums of entries along one axis of x, which is what all interpolation comes down to. The
+// inputs are x, the int64 positions [taps, count] and the weights [taps, count]. An entry whose weight is zero adds
+// nothing, even if it is NaN.
 struct Blend {
   static constexpr OpInfo kInfo{"Blend", OpClass::kOpaque};
   int axis;

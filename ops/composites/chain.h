@@ -4,7 +4,7 @@
 
 namespace cameo {
 
-// Elementwise ops that run as one program, so that their intermediate values never reach memory.
+// Runs several elementwise ops in one pass, so that their intermediate values never reach memory.
 struct Chain {
   static constexpr OpInfo kInfo{"Chain", OpClass::kElementwise, kInPlace};
   static constexpr int kMaxInputs = RowWalk::kMaxViews - 1;
@@ -23,10 +23,10 @@ struct Chain {
   Types infer(const Types& in, Symbols& symbols) const;
   Exprs expand(const Exprs& in) const;
 
-  // `op`, with this many inputs, as a chain.
+  // Returns `op`, which has this many inputs, as a chain.
   static Chain of(const Op& op, int inputs);
 
-  // Chains compute on float32 and bool, with the elementwise primitives and activations.
+  // Returns whether `op` can be a link. Chains hold elementwise primitives and activations on float32 and bool.
   static bool can_hold(const Op& op, const Types& inputs, const Type& result);
 };
 

@@ -7,11 +7,13 @@
 
 namespace cameo {
 
-// A layer is a contraction with constant weights, and what is done to each result while it is still in a register. Its
-// inputs are x, the weights, a scale and a bias for each output channel, and the residual if it has one.
+// A layer is a product with constant weights, followed by an epilogue that is applied to each result while it is still
+// in a register. Its inputs are x, the weights, a scale and a bias for each output channel, and the residual if it has
+// one.
 enum LayerInput { kLayerData, kLayerWeights, kLayerScale, kLayerBias, kLayerResidual };
 
-// activation(clamp(sum * scale + bias + residual)), or with the residual added last.
+// Computes activation(clamp(sum * scale + bias + residual)). With Residual::kLast, the residual is added after the
+// activation instead.
 struct Epilogue {
   enum class Residual { kNone, kFirst, kLast };
 
@@ -25,7 +27,7 @@ struct Epilogue {
   Expr apply(Expr sum, const Exprs& layer_inputs) const;
 };
 
-// [..., K] times weights of [K, N], or of [N, K] if they are transposed.
+// This layer multiplies [..., K] by weights of [K, N], or of [N, K] if they are transposed.
 struct Linear {
   static constexpr OpInfo kInfo{"Linear", OpClass::kContraction};
   bool transposed = false;

@@ -13,7 +13,8 @@ struct Softmax {
   Exprs expand(const Exprs& in) const;
 };
 
-// (x, scale, bias) over the last axis, with a scale and a bias of shape [C]. Layer norm if centered, else RMS norm.
+// Normalizes x over its last axis. The inputs are x, and a scale and a bias of shape [C]. This is layer norm if
+// `centered` is set, and RMS norm otherwise.
 struct Norm {
   static constexpr OpInfo kInfo{"Norm", OpClass::kReduce, kInPlace};
   bool centered;

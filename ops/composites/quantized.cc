@@ -14,7 +14,7 @@ Shape broadcast_all(const Types& in, Symbols& symbols) {
   return symbols.broadcast(in[0].shape, symbols.broadcast(in[1].shape, in[2].shape));
 }
 
-// Whether `part` broadcasts to `whole` is checked, so that a parameter never enlarges what it belongs to.
+// Requires that `part` broadcasts to `whole`, so that a parameter never enlarges the tensor that it belongs to.
 void require_parameter(const Shape& part, const Shape& whole, Symbols& symbols) {
   expect(part.size() <= whole.size(), "a parameter of {} does not fit {}", to_string(part), to_string(whole));
   for (size_t i = 0; i < part.size(); ++i) {
@@ -90,11 +90,11 @@ Dim IntegerProduct::length(const Shape& weights) const {
 
 Expr IntegerProduct::real_sums(const Exprs& in) const {
   constexpr int64_t kLongestSum = std::numeric_limits<int32_t>::max() / (255 * 255), kMostParts = 64;
-  const Expr whole = emit(*this, in);  // which also checks the operands
+  const Expr whole = emit(*this, in);  // Emitting the op also checks the operands.
   const Dim terms = length(in[kB].shape());
   if (terms.highest() <= kLongestSum) return cast(whole, DType::kFloat32);
 
-  // Parts that cannot wrap, each with some of the channels, still run on the quick kernels.
+  // The channels are split into parts whose sums cannot overflow, so that each part still runs on the int8 kernels.
   const int axis = conv ? 1 : in[kB].rank() - 2;
   const int64_t channels = in[kB].dim(axis).constant().value_or(0);
   const int64_t step = terms.constant() ? kLongestSum / (*terms.constant() / channels) : 0;

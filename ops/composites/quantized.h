@@ -7,17 +7,18 @@ namespace cameo {
 
 // A quantized number q stands for (q - zero) * scale. Scales and zero points broadcast against what they belong to.
 
-// (x, scale, zero), to the type of the zero point. Integers round ties to even, and saturate.
+// Quantizes x to the type of the zero point. The inputs are (x, scale, zero). Integer results round ties to even, and
+// saturate.
 struct Quantize {
   static constexpr OpInfo kInfo{"Quantize", OpClass::kElementwise};
-  bool saturate = true;  // for 8-bit floats
+  bool saturate = true;  // This applies only to 8-bit floats.
 
   auto attributes() const { return std::tie(saturate); }
   Types infer(const Types& in, Symbols& symbols) const;
   Exprs expand(const Exprs& in) const;
 };
 
-// (q, scale, zero), to the type of the scale.
+// Dequantizes q to the type of the scale. The inputs are (q, scale, zero).
 struct Dequantize {
   static constexpr OpInfo kInfo{"Dequantize", OpClass::kElementwise};
 
@@ -25,7 +26,7 @@ struct Dequantize {
   Exprs expand(const Exprs& in) const;
 };
 
-// The scale and the uint8 zero point that span both zero and all of x.
+// Finds the scale and the uint8 zero point whose range covers zero and all of x.
 struct FitQuantization {
   static constexpr OpInfo kInfo{"FitQuantization", OpClass::kReduce};
 
@@ -33,11 +34,12 @@ struct FitQuantization {
   Exprs expand(const Exprs& in) const;
 };
 
-// The MatMul, or the Conv, of (a - a_zero) and (b - b_zero), which are 8-bit integers. The inputs say how far it goes:
+// Computes the MatMul, or the Conv, of (a - a_zero) and (b - b_zero), where all four are 8-bit integers. The number of
+// inputs decides what the result is:
 //
 //   a, a_zero, b, b_zero        the sums in int32, which wrap if there are too many terms
 //   ..., scale, bias            sums * scale + bias, in float32; both are scalars, or vectors along the last axis
-//   ..., y_scale, y_zero        that, quantized again
+//   ..., y_scale, y_zero        that float32 result, quantized again
 struct IntegerProduct {
   static constexpr OpInfo kInfo{"IntegerProduct", OpClass::kContraction};
   enum Input { kA, kAZero, kB, kBZero, kScale, kBias, kYScale, kYZero };
@@ -47,17 +49,19 @@ struct IntegerProduct {
   Types infer(const Types& in, Symbols& symbols) const;
   Exprs expand(const Exprs& in) const;
 
-  // The sums alone, computed in this type.
+  // Returns the sums alone, computed in `dtype`.
   Expr sums_in(DType dtype, const Exprs& in) const;
 
-  // How many terms each sum has, given the shape of b.
+  // Returns how many terms each sum has, given the shape of b.
   Dim length(const Shape& weights) const;
 
-  // The sums of the first four inputs as float32. These never wrap, so they are for any result that is a real number.
+  // Returns the sums for the first four inputs as float32. They never wrap, so use them wherever the result stands for
+  // a real number.
   Expr real_sums(const Exprs& in) const;
 };
 
-// (a, a_scale, a_zero, b, b_scale, b_zero, y_scale, y_zero): the sum of two quantized tensors of one shape and type.
+// Adds two quantized tensors of one shape and type. The inputs are (a, a_scale, a_zero, b, b_scale, b_zero, y_scale,
+// y_zero).
 struct QuantizedAdd {
   static constexpr OpInfo kInfo{"QuantizedAdd", OpClass::kOpaque};
 
@@ -65,20 +69,22 @@ struct QuantizedAdd {
   Exprs expand(const Exprs& in) const;
 };
 
-// (a, weights, scales, zeros): floats [..., K] times the transpose of N rows of weights that are quantized in blocks.
-// The weights are bytes, [N, blocks, bytes of a block], and the last block may have a surplus. The scales are
-// [N, blocks], and the zero points are as many or one, both of the type of a.
+// Multiplies floats [..., K] by the transpose of N rows of weights that are quantized in blocks. The inputs are (a,
+// weights, scales, zeros). The weights are bytes of shape [N, blocks, bytes of a block], and the last block may be
+// padded. The scales are [N, blocks]. There is a zero point for each scale, or one for all. Scales and zero points have
+// the type of a.
 struct BlockMatMul {
   static constexpr OpInfo kInfo{"BlockMatMul", OpClass::kContraction};
   int bits;
-  bool may_round = false;  // a kernel may round short runs of `a` to bytes, and multiply integers
+  bool may_round = false;  // If this is set, a kernel may round short runs of `a` to 8 bits and multiply integers.
 
   auto attributes() const { return std::tie(bits, may_round); }
   Types infer(const Types& in, Symbols& symbols) const;
   Exprs expand(const Exprs& in) const;
 };
 
-// Float32 weights, [K, N] or if transposed [N, K], to the weights and scales of an 8-bit BlockMatMul.
+// Quantizes float32 weights into the weights and scales of an 8-bit BlockMatMul. The input is [K, N], or [N, K] if it
+// is transposed.
 struct QuantizeBlocks {
   static constexpr OpInfo kInfo{"QuantizeBlocks", OpClass::kOpaque};
   static constexpr int64_t kBlockSize = 64;

@@ -16,7 +16,7 @@ Tensor container_of(DType dtype, const Tensors& elements) {
   return container;
 }
 
-// A kernel's inputs may lie in the arena, and a container outlives the step.
+// Makes a tensor safe to keep. A kernel's inputs may lie in the arena, but a container outlives the step.
 Tensor owned(const Tensor& tensor) {
   return tensor.dtype() == DType::kSequence ? shareable(tensor) : run_op(Copy{}, {tensor})[0];
 }
@@ -32,9 +32,9 @@ Type type_with_late_sizes(DType dtype, int rank, Symbols& symbols) {
   return type;
 }
 
-// What is still known of a container's elements once it holds one more, of this type.
+// Returns what is still known of a container's type once it holds one more element of this type.
 Type with_element(Type container, const Type& element) {
-  // Otherwise a loop could nest them without end.
+  // Nesting is limited, because a loop could otherwise nest containers without end.
   expect(
       element.dtype != DType::kOptional && (element.dtype != DType::kSequence || container.dtype == DType::kOptional),
       "{} cannot be put into {}", to_string(element), to_string(container));

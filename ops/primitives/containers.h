@@ -4,20 +4,21 @@
 
 namespace cameo {
 
-// Sequences and optionals. A position is an int64 scalar, and counts from the end if it is negative.
+// These ops work on ONNX's sequences and optionals. A position is an int64 scalar, and counts from the end if it is
+// negative.
 
-// A container of the inputs.
+// Puts its inputs into a new container.
 struct Collect {
   static constexpr OpInfo kInfo{"Collect", OpClass::kOpaque};
   DType container;
-  DType element_dtype;  // may be undefined
+  DType element_dtype;  // This may be kUndefined.
 
   auto attributes() const { return std::tie(container, element_dtype); }
   Types infer(const Types& in, Symbols& symbols) const;
   Tensors produce(const Tensors& in) const;
 };
 
-// (container, position)
+// Returns one element of a container. The inputs are (container, position).
 struct Element {
   static constexpr OpInfo kInfo{"Element", OpClass::kOpaque};
 
@@ -25,7 +26,8 @@ struct Element {
   Tensors produce(const Tensors& in) const;
 };
 
-// (sequence, position, tensor) inserts the tensor there; (sequence, position) erases what is there.
+// With the inputs (sequence, position, tensor), this inserts the tensor at the position. With (sequence, position), it
+// erases the element there.
 struct Splice {
   static constexpr OpInfo kInfo{"Splice", OpClass::kOpaque};
 
@@ -33,7 +35,8 @@ struct Splice {
   Tensors produce(const Tensors& in) const;
 };
 
-// (tensor, int64 sizes) to a sequence of consecutive pieces of an axis. With `drop_axis`, each size is 1.
+// Cuts a tensor along an axis into a sequence of consecutive pieces. The inputs are the tensor and the int64 sizes of
+// the pieces. With `drop_axis`, each size is 1 and the pieces lose that axis.
 struct Cut {
   static constexpr OpInfo kInfo{"Cut", OpClass::kOpaque};
   int axis;
@@ -44,7 +47,8 @@ struct Cut {
   Tensors produce(const Tensors& in) const;
 };
 
-// The elements of a sequence, end to end along an axis, or stacked along a new one. The axis may count from the end.
+// Concatenates the elements of a sequence along an axis, or stacks them along a new one. The axis may count from the
+// end.
 struct Join {
   static constexpr OpInfo kInfo{"Join", OpClass::kOpaque};
   int64_t axis;

@@ -24,7 +24,7 @@ T dot(const View& a, int64_t a_offset, int64_t a_step, const View& b, int64_t b_
   return sum;
 }
 
-// Where the matrix at `index` of the output's leading axes starts in an operand.
+// Returns the offset, within an operand, of the matrix that belongs to `index` on the output's leading axes.
 int64_t matrix_offset(const View& view, const PerAxis& index, int output_rank) {
   int64_t offset = 0;
   for (int axis = 0; axis < view.rank() - 2; ++axis) {
@@ -33,9 +33,10 @@ int64_t matrix_offset(const View& view, const PerAxis& index, int output_rank) {
   return offset;
 }
 
+// A tap is one position of a window's kernel.
 struct Tap {
-  int64_t number = 0;  // within the kernel, in row-major order
-  int64_t offset = 0;  // of its pixel in the input
+  int64_t number = 0;  // This is its index in the kernel, in row-major order.
+  int64_t offset = 0;  // This is the offset of its pixel in the input.
   bool on_input = true;
   bool on_input_or_padding = true;
 };
@@ -146,7 +147,7 @@ void Conv::evaluate(const Call& call) const {
     fill(call.out[0], [&](const PerAxis& index) {
       const int64_t filter = index[x.rank() - 1], group = filter / (weights.shape[0] / groups);
       T sum = 0;
-      if (depth == 0) return sum;  // empty weights can have any number of taps
+      if (depth == 0) return sum;  // Empty weights can claim any number of taps.
       for_each_tap(window, call, index, [&](const Tap& tap) {
         if (!tap.on_input) return;
         sum = plus(sum,
@@ -160,7 +161,7 @@ void Conv::evaluate(const Call& call) const {
 Types Pool::infer(const Types& in, Symbols& symbols) const {
   expect(is_plain(in[0].dtype), "cannot pool {}", name_of(in[0].dtype));
   const Shape shape = window.slide_over(in[0].shape, symbols);
-  // Taps in the padding take time too.
+  // Taps in the padding take time too, so a very large window must fit inside the input.
   for (int i = 0; i < window.rank() && element_count(window.kernel) > 1 << 16; ++i) {
     symbols.require(is_at_most(window.kernel[i], in[0].shape[i + 1]),
                     "the window {} is past the limit of 65536 taps for one that does not fit inside {}",

@@ -4,7 +4,7 @@
 
 namespace cameo {
 
-// [..., M, K] x [..., K, N]. Both have a rank of 2 or more, and the leading axes broadcast.
+// Multiplies [..., M, K] by [..., K, N]. Both have a rank of 2 or more, and the leading axes broadcast.
 struct MatMul {
   static constexpr OpInfo kInfo{"MatMul", OpClass::kContraction, kAnyStrides};
 
@@ -12,25 +12,26 @@ struct MatMul {
   void evaluate(const Call& call) const;
 };
 
-// A window that slides over the spatial axes, with one entry for each of them in every field.
+// Describes a window that slides over the spatial axes. Every list has one entry for each of those axes.
 struct Window {
   std::vector<int64_t> kernel;
   std::vector<int64_t> strides;
   std::vector<int64_t> dilations;
   Shape pads_before;
   Shape pads_after;
-  bool ceil_mode = false;  // a last window may overhang the padding, if it starts before that
+  // If this is set, the last window may reach past the end padding, provided that it starts before that padding.
+  bool ceil_mode = false;
 
   auto attributes() const { return std::tie(kernel, strides, dilations, pads_before, pads_after, ceil_mode); }
   int rank() const { return static_cast<int>(kernel.size()); }
-  bool may_crop() const;  // as a negative pad does
+  bool may_crop() const;  // A negative pad crops the input.
 
-  // [N, spatial..., C] to [N, positions..., C].
+  // Returns the shape [N, positions..., C] of the result for an input of [N, spatial..., C].
   Shape slide_over(const Shape& input, Symbols& symbols) const;
 };
 
-// Channels last: x is [N, spatial..., C] and the result [N, positions..., M]. The weights are laid out as in ONNX,
-// [M, C / groups, kernel...]. There is no bias: add it.
+// Convolves with the channels last: x is [N, spatial..., C], and the result is [N, positions..., M]. The weights are
+// laid out as in ONNX, [M, C / groups, kernel...]. A bias is added by a separate op.
 struct Conv {
   static constexpr OpInfo kInfo{"Conv", OpClass::kContraction};
   Window window;
@@ -41,10 +42,11 @@ struct Conv {
   void evaluate(const Call& call) const;
 };
 
-// The padded mean divides by the taps that fall on the input or its padding; the plain one counts only the input's.
+// kPaddedMean divides by the number of taps that fall on the input or its padding. kMean counts only those on the
+// input.
 enum class PoolFn { kMax, kMean, kPaddedMean };
 
-// Channels last, like Conv.
+// Pools each window, with the channels last as in Conv.
 struct Pool {
   static constexpr OpInfo kInfo{"Pool", OpClass::kReduce};
   PoolFn fn;

@@ -6,7 +6,7 @@ namespace cameo {
 
 enum class CumulateFn { kSum, kProduct, kLogSumExp };
 
-// Each entry along an axis, combined with all before it.
+// Combines each entry along an axis with all the entries before it, as a cumulative sum does.
 struct Cumulate {
   static constexpr OpInfo kInfo{"Cumulate", OpClass::kOpaque};
   CumulateFn fn;

@@ -25,7 +25,7 @@ int64_t offset_of(const RowWalk& walk, int view, int64_t position) {
   return walk.offset(view) + position * walk.step(view);
 }
 
-// output = f(first input, last input), computed in A and B.
+// Computes output = f(first input, last input), with the two inputs converted to A and B.
 template <typename A, typename B, typename F>
 void map(const Call& call, F f) {
   const int last = static_cast<int>(call.in.size()) - 1;
@@ -79,7 +79,7 @@ T apply(UnaryFn fn, T x) {
     case UnaryFn::kAbs: return x > 0 ? x : negated;
     case UnaryFn::kSign: return x > 0 ? 1 : x == 0 ? 0 : static_cast<T>(-1);
     case UnaryFn::kNot: return ~x;
-    default: return x;  // an integer is round already
+    default: return x;  // Rounding leaves an integer as it is.
   }
 }
 
@@ -98,7 +98,8 @@ T divide(BinaryFn fn, T a, T b) {
   T remainder = 0;
   if constexpr (std::is_integral_v<T>) {
     if (b == 0) fail(ErrorCode::kInvalidInput, "integer division by zero");
-    if (std::is_signed_v<T> && b == static_cast<T>(-1)) return fn == BinaryFn::kDiv ? times(a, b) : 0;  // may trap
+    // Dividing the lowest integer by -1 would trap.
+    if (std::is_signed_v<T> && b == static_cast<T>(-1)) return fn == BinaryFn::kDiv ? times(a, b) : 0;
     if (fn == BinaryFn::kDiv) return a / b;
     remainder = a % b;
   } else {

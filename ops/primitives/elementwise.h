@@ -9,19 +9,19 @@ namespace cameo {
 
 // clang-format off
 enum class UnaryFn {
-  kNeg, kAbs, kSign, kFloor, kCeil, kRound,  // rounds ties to even
+  kNeg, kAbs, kSign, kFloor, kCeil, kRound,  // kRound rounds ties to even.
   kSqrt, kExp, kLog, kLog1p, kExpm1, kErf, kSigmoid, kTanh,
   kSin, kCos, kTan, kAsin, kAcos, kAtan, kSinh, kCosh, kAsinh, kAcosh, kAtanh,
-  kNot,  // logical on bool, bitwise on integers
+  kNot,  // This is logical on bool, and bitwise on integers.
 };
 
 enum class BinaryFn {
   kAdd, kSub, kMul, kDiv, kMax, kMin,
-  kPow,                     // the exponent may have another type
-  kMod, kFmod,              // with the sign of the divisor, and of the dividend
-  kAnd, kOr, kXor,          // logical on bool, bitwise on integers
+  kPow,  // The exponent may have another type.
+  kMod, kFmod,  // kMod takes the sign of the divisor, and kFmod that of the dividend.
+  kAnd, kOr, kXor,  // These are logical on bool, and bitwise on integers.
   kShiftLeft, kShiftRight,
-  kEqual, kLess, kLessEqual,  // give bool
+  kEqual, kLess, kLessEqual,  // These give bool.
 };
 // clang-format on
 
@@ -29,7 +29,7 @@ std::string_view name_of(UnaryFn fn);
 std::string_view name_of(BinaryFn fn);
 inline bool is_comparison(BinaryFn fn) { return fn >= BinaryFn::kEqual; }
 
-// The functions themselves, on one element.
+// These apply a function to a single element.
 double apply_to_float(UnaryFn fn, double x);
 double apply_to_floats(BinaryFn fn, double a, double b);
 
@@ -52,7 +52,7 @@ struct Binary {
   void evaluate(const Call& call) const;
 };
 
-// (condition, then, otherwise)
+// Chooses between two values for each element. The inputs are (condition, then, otherwise).
 struct Select {
   static constexpr OpInfo kInfo{"Select", OpClass::kElementwise, kAnyStrides};
 

@@ -4,8 +4,8 @@
 
 namespace cameo {
 
-// (base, index) to base * length + index, all int64: one step from coordinates to a flat position. The inputs
-// broadcast. A negative index counts from the end; one out of range is an error.
+// Computes base * length + index from the int64 inputs (base, index), which is one step in turning coordinates into a
+// flat position. The inputs broadcast. A negative index counts from the end, and one out of range is an error.
 struct Locate {
   static constexpr OpInfo kInfo{"Locate", OpClass::kOpaque, kAnyStrides};
   Dim length;
@@ -15,11 +15,11 @@ struct Locate {
   void evaluate(const Call& call) const;
 };
 
-// The mean is of the old value and all its updates. For integers it is rounded down.
+// kMean averages the old value and all its updates. For integers, the mean is rounded down.
 enum class ScatterFn { kReplace, kAdd, kMul, kMax, kMin, kMean };
 
-// (data [N, rest...], int64 indices [K], updates [K, rest...]): the data, with each update combined into its row in
-// turn.
+// Returns the data, with each update combined into its row in turn. The inputs are the data [N, rest...], the int64
+// indices [K] and the updates [K, rest...].
 struct Scatter {
   static constexpr OpInfo kInfo{"Scatter", OpClass::kGather};
   ScatterFn fn;
@@ -29,7 +29,7 @@ struct Scatter {
   void evaluate(const Call& call) const;
 };
 
-// The coordinates of the true entries of a tensor of bools, as int64 [rank, count].
+// Returns the coordinates of the true entries of a tensor of bools, as int64 [rank, count].
 struct NonZero {
   static constexpr OpInfo kInfo{"NonZero", OpClass::kOpaque};
 

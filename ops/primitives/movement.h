@@ -4,7 +4,7 @@
 
 namespace cameo {
 
-// The planner adds these where a kernel cannot take a view as it is.
+// Copies its input. The planner adds this op where a kernel cannot take a view as it is.
 struct Copy {
   static constexpr OpInfo kInfo{"Copy", OpClass::kGather, kAnyStrides};
 
@@ -32,7 +32,8 @@ struct Concat {
   }
 };
 
-// (data, int64 indices), as numpy.take. A negative index counts from the end; one out of range is an error.
+// Takes entries along an axis, as numpy.take does. The inputs are the data and the int64 indices. A negative index
+// counts from the end, and one out of range is an error.
 struct Gather {
   static constexpr OpInfo kInfo{"Gather", OpClass::kGather};
   int axis;
@@ -42,7 +43,8 @@ struct Gather {
   void evaluate(const Call& call) const;
 };
 
-// The position that `index` means on an axis of this length. Throws if there is none.
+// Returns the position that `index`, which may be negative, means on an axis of this length. Throws if it is out of
+// range.
 int64_t checked_index(int64_t index, int64_t length);
 
 }  // namespace cameo

@@ -5,7 +5,8 @@
 
 namespace cameo {
 
-// The kernels that work on elements in place take four types. Every other number fits one of them without loss.
+// Kernels that read elements without converting them take only four types. Every other numeric type fits one of these
+// without loss.
 inline void expect_native(const Type& type) {
   const DType t = type.dtype;
   expect(t == DType::kFloat32 || t == DType::kFloat64 || t == DType::kInt64 || t == DType::kUint64,

@@ -20,7 +20,8 @@ void with_wide_type(DType dtype, F f) {
 // The most elements that load() and store() move at once.
 inline constexpr int64_t kBlock = 256;
 
-// These move `count` elements between a dense array of `dtype`, and the view's from `offset` on, `step` apart.
+// These convert `count` elements between a dense array of `dtype` and a view. In the view, the elements start at
+// `offset` and are `step` apart.
 void load(const View& view, int64_t offset, int64_t step, int64_t count, DType dtype, void* values);
 void store(const View& view, int64_t offset, int64_t step, int64_t count, DType dtype, const void* values);
 
@@ -37,7 +38,7 @@ void store(const View& view, int64_t offset, T value) {
   convert(dtype_of<T>(), &value, view.dtype, view.at(offset), 1);
 }
 
-// Arithmetic that wraps on integers, where C++ leaves overflow undefined.
+// plus() and times() wrap on integers, where C++ would leave overflow undefined.
 template <typename T>
 using Wrapping = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
 

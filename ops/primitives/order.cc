@@ -84,7 +84,7 @@ Tensors Unique::produce(const Tensors& in) const {
   std::iota(ascending.begin(), ascending.end(), 0);
   std::stable_sort(ascending.begin(), ascending.end(), is_before);
 
-  // First, `which` gives each row's first occurrence.
+  // After this loop, `which` gives the first occurrence of each row.
   for (int64_t i = 0; i < rows; ++i) {
     const bool repeats = i > 0 && !is_before(ascending[i - 1], ascending[i]);
     which[ascending[i]] = repeats ? which[ascending[i - 1]] : ascending[i];

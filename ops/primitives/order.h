@@ -6,16 +6,16 @@
 
 namespace cameo {
 
-// Every NaN is one value, which comes last.
+// Orders values so that all NaNs are equal and come last.
 template <typename T>
 bool comes_before(const T& a, const T& b) {
   if constexpr (std::is_floating_point_v<T>) return a < b || (std::isnan(b) && !std::isnan(a));
   return a < b;
 }
 
-// NaN is larger than every number and equal to itself, and of equal values the earlier comes first.
+// In the ops below, NaN is larger than every number and equal to itself. Of equal values, the earlier comes first.
 
-// The int64 positions of the k largest or smallest values along the last axis, best first.
+// Returns the int64 positions of the k largest or smallest values along the last axis, best first.
 struct TopK {
   static constexpr OpInfo kInfo{"TopK", OpClass::kOpaque};
   Dim k;

@@ -6,14 +6,14 @@
 namespace cameo {
 namespace {
 
-// The standard fixes the generator's bits but not its distributions, so these are spelled out.
+// The C++ standard fixes the generator's bits but not its distributions, so the distributions are written out here.
 double uniform(std::mt19937& generator) {
   checkpoint(10);
   const uint64_t high = generator() >> 5, low = generator() >> 6;
   return static_cast<double>(high << 26 | low) * 0x1p-53;
 }
 
-// Marsaglia's polar method.
+// This is Marsaglia's polar method.
 std::pair<double, double> two_normals(std::mt19937& generator) {
   while (true) {
     const double x = 2 * uniform(generator) - 1, y = 2 * uniform(generator) - 1, radius = x * x + y * y;

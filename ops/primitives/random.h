@@ -6,8 +6,9 @@ namespace cameo {
 
 enum class Distribution { kUniform, kNormal };
 
-// float64 numbers, uniform in [0, 1) or standard normal. Without a seed, they are new each time. With one, they depend
-// only on it and on an optional input, an int64 that chooses a stream. Stream 0 is numpy.random.RandomState(seed).
+// Draws float64 numbers that are uniform in [0, 1) or standard normal. Without a seed, they are new each time. With
+// one, they depend only on the seed and on an optional int64 input that chooses a stream. Stream 0 matches
+// numpy.random.RandomState(seed).
 struct Random {
   static constexpr OpInfo kInfo{"Random", OpClass::kOpaque, kImpure};
   Distribution distribution;

@@ -30,7 +30,7 @@ T combine(ReduceFn fn, T a, T b) {
   }
 }
 
-// All of `part`, in row-major order.
+// Reduces all of `part`, in row-major order.
 template <typename T>
 T reduce_all(ReduceFn fn, const View& part, RowWalk& walk, int64_t start) {
   T result = identity<T>(fn, part.dtype);

@@ -12,7 +12,7 @@ std::string_view name_of(ReduceFn fn);
 struct Reduce {
   static constexpr OpInfo kInfo{"Reduce", OpClass::kReduce, kAnyStrides};
   ReduceFn fn;
-  std::vector<int> axes;  // ascending
+  std::vector<int> axes;  // These are in ascending order.
 
   auto attributes() const { return std::tie(fn, axes); }
   Types infer(const Types& in, Symbols& symbols) const;

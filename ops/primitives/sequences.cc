@@ -11,7 +11,8 @@ namespace {
 
 using Elements = std::span<const Tensor>;
 
-// Counts the neighbours that differ. Unlike a flag, a count stays exact when an element is erased.
+// Counts the neighbouring elements that differ in dtype or rank. Unlike a flag, a count stays exact when an element is
+// erased.
 struct Differences {
   int64_t in_dtype = 0;
   int64_t in_rank = 0;
@@ -27,7 +28,7 @@ Differences differences_in(Elements elements) {
   return differences;
 }
 
-// A row of slots, of which each sequence sees a range. A slot that no sequence sees is empty and may be written.
+// Holds a row of slots, of which each sequence sees a range. A slot that no sequence sees is empty and may be written.
 struct Storage {
   explicit Storage(int64_t capacity) : slots(DType::kSequence, {capacity}) {}
 
@@ -37,7 +38,8 @@ struct Storage {
   std::multiset<int64_t> ends;
 };
 
-// One sequence's range. It is the deleter of the sequence's owner, which is how it is found again from the tensor.
+// Describes the slots of one sequence. It is also the deleter of the sequence's owner, so it can be found again from
+// the tensor.
 struct Range {
   std::shared_ptr<Storage> storage;
   int64_t begin = 0;
@@ -123,7 +125,7 @@ Tensor with_inserted(const Tensor& sequence, int64_t index, const Tensor& elemen
   if (const Range* range = at_an_end ? range_of(sequence) : nullptr) {
     if (Tensor longer = extended_in_place(*range, at_back, element)) return longer;
   }
-  // Spare room in proportion to the length keeps the copies to a constant for each element.
+  // Spare slots in proportion to the length make the amortized cost of an insertion constant.
   return concatenated({elements.first(index), Elements(&element, 1), elements.subspan(index)},
                       at_an_end ? sequence.size() / 2 + 1 : 0);
 }

@@ -2,11 +2,12 @@
 
 #include "cameo/tensor.h"
 
-// The storage of sequences. A sequence never changes, but one that differs from another only at an end shares its
-// elements with it. A loop that appends to a sequence, or takes from one, therefore costs the same on every trip.
+// These functions manage the storage of ONNX sequences. A sequence never changes, but one that differs from another
+// only at an end shares its elements with it. A loop that appends to a sequence, or takes from one, therefore costs the
+// same in every iteration.
 namespace cameo {
 
-// What all the elements of a container have in common. Elements that differ leave the field at its default.
+// Says what all the elements of a container have in common. If they differ, the field keeps its default.
 struct ElementType {
   DType dtype = DType::kUndefined;
   int rank = -1;

@@ -4,9 +4,9 @@
 
 namespace cameo {
 
-// The ops that cross between sizes and data.
+// These ops turn symbolic sizes into tensor data, and back.
 
-// A small tensor of integers or bools, with these entries.
+// Makes a small tensor of integers or bools from these entries.
 struct SizeValues {
   static constexpr OpInfo kInfo{"SizeValues", OpClass::kOpaque};
   DType dtype;
@@ -18,7 +18,7 @@ struct SizeValues {
   void evaluate(const Call& call) const;
 };
 
-// Binds late symbols to the entries of an int64 tensor. It has no output.
+// Gives late symbols, whose values depend on data, the entries of an int64 tensor. It has no output.
 struct ReadSizes {
   static constexpr OpInfo kInfo{"ReadSizes", OpClass::kOpaque, kImpure};
   Shape symbols;
@@ -28,7 +28,7 @@ struct ReadSizes {
   void evaluate(const Call& call) const;
 };
 
-// 0, 1, ..., count - 1, as int64.
+// Makes the int64 vector 0, 1, ..., count - 1.
 struct Iota {
   static constexpr OpInfo kInfo{"Iota", OpClass::kOpaque};
   Dim count;

@@ -32,8 +32,8 @@ Types Reshape::infer(const Types& in, Symbols& symbols) const {
   return {{in[0].dtype, shape}};
 }
 
-// From the innermost axis out: axes of the input that lie end to end form a run, and each run must be divided exactly
-// among axes of the output.
+// This works from the innermost axis outwards. Axes of the input that are contiguous in memory form a run, and each run
+// must be divided exactly among axes of the output.
 std::optional<Layout> Reshape::view(const Shape& from, const Layout& layout) const {
   Layout result{Shape(shape.size(), 1), layout.offset};
   int target = static_cast<int>(shape.size()) - 1;

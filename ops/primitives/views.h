@@ -8,7 +8,7 @@ namespace cameo {
 
 struct Reshape {
   static constexpr OpInfo kInfo{"Reshape", OpClass::kView};
-  Shape shape;  // exact: no 0 or -1 with a special meaning
+  Shape shape;  // Unlike in ONNX, 0 and -1 have no special meaning here.
 
   auto attributes() const { return std::tie(shape); }
   Types infer(const Types& in, Symbols& symbols) const;
@@ -25,7 +25,8 @@ struct Transpose {
   std::optional<Layout> view(const Shape& from, const Layout& layout) const;
 };
 
-// `count` entries of one axis, from `start`, `step` apart. Nothing is clamped: they must all exist.
+// Takes `count` entries of one axis, which begin at `start` and are `step` apart. Nothing is clamped, so they must all
+// exist.
 struct Slice {
   static constexpr OpInfo kInfo{"Slice", OpClass::kView};
   int axis;

@@ -5,14 +5,14 @@
 
 namespace cameo {
 
-// A cache line, which is also the widest vector.
+// This is the size of a cache line, and also of the widest vector.
 inline constexpr size_t kAlignment = 64;
 
-// Aligned, uninitialised, and counted against the memory budget.
+// Returns memory that is aligned, uninitialised, and counted against the memory limit.
 std::shared_ptr<std::byte> allocate(size_t bytes);
 
-// The same, straight from the system, for weights and arenas: zeroed, on huge pages where the system has them, and
-// given back the moment it is freed.
+// Returns counted memory straight from the system, for weights and arenas. It is zeroed, lies on huge pages where the
+// system has them, and goes back to the system as soon as it is freed.
 std::shared_ptr<std::byte> allocate_pages(size_t bytes);
 
 }  // namespace cameo

@@ -6,7 +6,8 @@
 namespace cameo {
 namespace {
 
-// The positive number that is word `index` of a file. "No limit" is spelled "max" or -1, and gives nothing.
+// Returns word `index` of a file if it is a positive number. The files spell "no limit" as "max" or -1, which gives
+// nullopt.
 std::optional<int64_t> read_number(const std::string& path, int index = 0) {
   std::ifstream file(path);
   int64_t number = 0;
@@ -16,8 +17,8 @@ std::optional<int64_t> read_number(const std::string& path, int index = 0) {
   return number > 0 ? std::optional(number) : std::nullopt;
 }
 
-// Each group that the process is in, and every group above those. A container often sees its own group as the root.
-// In version 1 each controller has a path of its own; version 2 has one line, which names none.
+// Returns each control group that the process is in, and every group above those. A container often sees its own group
+// as the root. In cgroup v1 each controller has a path of its own, while v2 has one line that names no controller.
 std::set<std::string> groups(const std::string& root, const std::string& controller) {
   std::set<std::string> paths{""};
   std::ifstream file(root + "/proc/self/cgroup");

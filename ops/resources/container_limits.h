@@ -6,7 +6,7 @@
 
 namespace cameo {
 
-// What the control groups of this process, v1 or v2, and all their ancestors allow it.
+// Holds the tightest limits that this process's control groups (v1 or v2) and their ancestors set.
 struct ContainerLimits {
   std::optional<double> cpus;
   std::optional<size_t> memory_bytes;

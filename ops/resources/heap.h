@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-// How counted_new.cc reports the heap blocks of runs and loads to the ledger.
+// counted_new.cc uses these functions to report the heap blocks of runs and loads to the ledger.
 namespace cameo {
 
 // Counts more bytes of heap, after it has made room for them. If there is no room, it counts nothing and returns false.

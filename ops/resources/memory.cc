@@ -125,7 +125,8 @@ std::shared_ptr<std::byte> allocate(size_t bytes) {
   MemoryReservation reservation(bytes);
   void* block = new_reserved_block(bytes + kAlignment);
   if (!block) refused_by_system(bytes);
-  // Aligned by hand: before glibc 2.38 an aligned allocation cannot reuse a freed one of its size, and the heap grows.
+  // The block is aligned by hand. Before glibc 2.38, an aligned allocation cannot reuse a freed one of its size, so the
+  // heap would grow.
   return {static_cast<std::byte*>(block) + kAlignment - reinterpret_cast<uintptr_t>(block) % kAlignment,
           [block, reservation = std::move(reservation)](std::byte*) {
             ::operator delete(block);
@@ -135,7 +136,7 @@ std::shared_ptr<std::byte> allocate(size_t bytes) {
 
 std::shared_ptr<std::byte> allocate_pages(size_t bytes) {
   MemoryReservation reservation(bytes);
-  // A huge page starts on a multiple of its size. The slack that gets there is never touched, so it costs no memory.
+  // A huge page starts on a multiple of its size. The slack for that alignment is never touched, so it costs no memory.
   const size_t slack = bytes >= kHugePage ? kHugePage : 1;
   void* mapping = mmap(nullptr, bytes + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (mapping == MAP_FAILED) refused_by_system(bytes);

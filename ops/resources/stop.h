@@ -6,11 +6,11 @@
 
 #include "cameo/error.h"
 
-// The one way to stop a run or a load. Every loop that can run long calls checkpoint(), which asks the stop token of
-// the current thread, and gives more urgent work a chance to use the thread.
+// This is the only way to stop a run or a load. Every loop that can run long calls checkpoint(), which asks the stop
+// token of the current thread, and gives more urgent work a chance to use the thread.
 namespace cameo {
 
-// What a stop token throws. It is not an Error, so that code which recovers from errors cannot swallow it.
+// A stop token throws this. It is not an Error, so that code which recovers from errors cannot swallow it.
 struct Stopped {
   Error reason;
 };
@@ -35,7 +35,7 @@ class StopToken {
   void (*call_)(const void*) = nullptr;
 };
 
-// What the checkpoints of one thread do.
+// Holds what the checkpoints of one thread need.
 struct Checkpoints {
   // A unit of work takes about a nanosecond, so the checks are about 0.1 ms apart and cost a thousandth of the time.
   static constexpr int64_t kWorkBetweenChecks = 100'000;
@@ -78,7 +78,8 @@ class StopScope {
   StopToken outer_;
 };
 
-// Gives them a function that may run other work on this thread. Code that holds a lock passes null, to forbid that.
+// Gives this thread's checkpoints a function that may run other work on the thread. Code that holds a lock passes null,
+// to forbid that.
 class PauseScope {
  public:
   explicit PauseScope(const std::function<void()>* pause)

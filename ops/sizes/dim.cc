@@ -62,7 +62,7 @@ Range range_of(const Dim& dim) { return {dim.lowest(), dim.highest()}; }
 
 }  // namespace
 
-// A factor that the polynomial cannot see into.
+// An atom is a factor that the polynomial treats as one variable: a symbol, or an operation such as min or division.
 struct Dim::Atom {
   enum Kind { kSymbol, kDivide, kMultiply, kMin, kMax, kLess, kEqual, kChoose };
 
@@ -104,13 +104,13 @@ struct Dim::Atom {
 
 struct Dim::Term {
   int64_t coefficient;
-  std::vector<std::shared_ptr<const Atom>> factors;  // sorted
+  std::vector<std::shared_ptr<const Atom>> factors;  // These are sorted.
 
   static int compare_factors(const Term& a, const Term& b) { return order(a.factors, b.factors, Atom::compare); }
 };
 
 struct Dim::Terms {
-  std::vector<Term> terms;  // sorted, with distinct factors
+  std::vector<Term> terms;  // These are sorted, and no two have the same factors.
   Range range{0, 0};
   size_t hash = 0;
   int stage = 0;
@@ -237,7 +237,7 @@ Dim operator*(const Dim& a, const Dim& b) {
   return {std::move(terms), 0};
 }
 
-// Long division by the divisor's leading term. The order of terms is a monomial order, so the remainder shrinks.
+// This is long division by the divisor's leading term. The terms are in a monomial order, so the remainder shrinks.
 std::optional<Dim> exact_div(const Dim& a, const Dim& b) {
   if (b == 0) return std::nullopt;
   const auto leading = [](const Dim& dim) { return dim.terms_ ? dim.terms_->terms.back() : dim.all_terms()[0]; };
@@ -266,7 +266,7 @@ Dim floor_div(const Dim& a, const Dim& b) {
     const Range range = a.lowest() >= 0 && b.lowest() >= 0 ? Range{0, a.highest()} : Range{kLowest, kHighest};
     return Dim(Dim::Atom{Dim::Atom::kDivide, range, {a, b}});
   }
-  // Whole multiples leave the division, so that the same size reached by two routes is spelled one way.
+  // Multiples of the divisor are moved out of the division, so that a size has the same form however it was reached.
   const int64_t divisor = b.constant_;
   std::vector<Dim::Term> whole, rest;
   for (Dim::Term term : a.terms_->terms) {

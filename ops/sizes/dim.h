@@ -11,20 +11,22 @@ namespace cameo {
 
 using Ints = std::span<const int64_t>;
 
-// An integer that may depend on symbols: a size, a stride, or an entry of a shape tensor. It is kept as a polynomial in
-// a normal form, so that == recognises most equal sizes; != only means "not known to be equal". Arithmetic saturates.
+// A Dim is an integer that may depend on symbols: a size, a stride, or an entry of a shape tensor. It is kept as a
+// polynomial in a normal form, so that == recognises most equal sizes; != only means "not known to be equal".
+// Arithmetic saturates.
 class Dim {
  public:
   Dim(int64_t value = 0) : constant_(value) {}
 
-  // Symbols come from `Symbols`. One of stage 0 is bound from the inputs, one of stage N by the N-th op that binds any.
+  // Symbols are made by the class Symbols. A symbol of stage 0 gets its value from the inputs. One of stage N gets it
+  // from the Nth op that binds symbols as it runs.
   static Dim symbol(int id, int stage, int64_t lowest, int64_t highest);
 
   std::optional<int64_t> constant() const { return terms_ ? std::nullopt : std::optional(constant_); }
   std::optional<int> symbol_id() const;
 
-  int stage() const;   // when it can be evaluated
-  int weight() const;  // the size of the expression
+  int stage() const;   // Returns the first stage at which the value is known.
+  int weight() const;  // Returns the size of the expression.
   int64_t lowest() const;
   int64_t highest() const;
 
@@ -38,7 +40,7 @@ class Dim {
 
   // Rounds down. Division by zero gives 0: rule it out with Symbols::require.
   friend Dim floor_div(const Dim& a, const Dim& b);
-  // The quotient, if b divides a whatever the symbols are.
+  // Returns the quotient, if b divides a for all values of the symbols.
   friend std::optional<Dim> exact_div(const Dim& a, const Dim& b);
   friend Dim min(const Dim& a, const Dim& b);
   friend Dim max(const Dim& a, const Dim& b);

@@ -13,7 +13,7 @@ namespace {
 // No tensor has more elements (see element_count), so no axis is longer.
 constexpr int64_t kLongestAxis = int64_t{1} << 48;
 
-// Real exports stay below a third of this.
+// This limits the size of an expression. Real exports stay below a third of it.
 constexpr int kMaxWeight = 48;
 
 template <typename Show>

@@ -9,12 +9,12 @@
 
 namespace cameo {
 
-// Something about the sizes that is checked once its symbols are bound.
+// A Condition is a requirement or a guard on sizes. It is checked as soon as its symbols have values.
 struct Condition {
   Dim holds;
 
-  // A request that breaks a requirement is wrong, and is told `complaint`, with a {} for each of `shown`. A guard has
-  // none: a request that breaks it gets a plan that was compiled without it.
+  // A request that breaks a requirement is refused with the message `complaint`, which has a {} for each of `shown`. A
+  // guard has no complaint: a request that breaks it gets a plan that was compiled without it.
   const char* complaint = nullptr;
   std::vector<Shape> shown;
   std::string origin;
@@ -22,7 +22,7 @@ struct Condition {
   bool is_guard() const { return complaint == nullptr; }
 };
 
-// The symbols of one graph, and what has been required and assumed of them.
+// Holds the symbols of one graph, and the requirements and guards on them.
 class Symbols {
  public:
   struct Definition {
@@ -30,30 +30,32 @@ class Symbols {
     Dim value;
   };
 
-  // A size of an input.
+  // Makes a symbol for a size of an input.
   Dim input();
 
-  // A size, or with `any_sign` any integer, that the op now being added will bind when it runs.
+  // Makes a late symbol, which gets its value when the op that is now being added runs. It is a size, or any integer if
+  // `any_sign` is set.
   Dim late(bool any_sign = false);
 
-  // Ends the op's turn to make late symbols. Returns whether it made any.
+  // Marks that the current op has made all its late symbols. Returns whether it made any.
   bool close_stage();
 
-  // `dim`, or a symbol that stands for it if it has grown too large to keep working with.
+  // Returns `dim`, or a symbol that stands for it if its expression has grown too large to work with.
   Dim bounded(const Dim& dim);
 
-  // Throws now if the condition is known to be false. `complaint` must be a literal.
+  // Adds a requirement, or throws at once if the condition is known to be false. `complaint` must be a string literal.
   void require(const Dim& condition, const char* complaint, std::vector<Shape> shown = {});
 
-  // Whether the caller may go on as if the condition held. It may not if that is known to be false, or is known only
-  // in the middle of a run, when it is too late to change plans.
+  // Returns whether the caller may go on as if the condition held, and adds a guard if one is needed. The caller may
+  // not if the condition is known to be false, or becomes known only in the middle of a run, when it is too late to
+  // change plans.
   bool assume(const Dim& condition);
 
-  // Whether the two are equal by their form, or by an earlier requirement or guard.
+  // Returns whether the two are equal by their form, or by an earlier requirement or guard.
   bool same(const Dim& a, const Dim& b) const;
   bool same(const Shape& a, const Shape& b) const;
 
-  // NumPy's rule. Input sizes that meet here are assumed to be equal.
+  // Broadcasts by NumPy's rule. Two input sizes that meet on one axis are assumed to be equal, under a guard.
   Shape broadcast(const Shape& a, const Shape& b);
 
   // Names the part of the user's model that later requirements belong to.
@@ -63,7 +65,7 @@ class Symbols {
   int count() const { return count_; }
   int stage() const { return stage_; }
   const std::vector<Definition>& definitions() const { return definitions_; }
-  const std::vector<Condition>& conditions() const { return conditions_; }  // each may rely on those before it
+  const std::vector<Condition>& conditions() const { return conditions_; }  // Each may rely on those before it.
 
  private:
   int count_ = 0;
@@ -76,7 +78,7 @@ class Symbols {
   std::unordered_set<Dim, DimHash> known_;
 };
 
-// The message for a requirement that these values of the symbols break.
+// Returns the message for a requirement that these values of the symbols break.
 std::string complain(const Condition& condition, Ints symbols);
 
 }  // namespace cameo

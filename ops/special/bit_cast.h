@@ -4,7 +4,7 @@
 
 namespace cameo {
 
-// The same bits as another type. Both are `bits` wide.
+// Reinterprets the bits of each element as another type. Both types are `bits` wide.
 struct BitCast {
   static constexpr OpInfo kInfo{"BitCast", OpClass::kOpaque};
   DType to;

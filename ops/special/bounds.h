@@ -9,7 +9,7 @@ struct CheckBounds {
   static constexpr OpInfo kInfo{"CheckBounds", OpClass::kOpaque};
   Dim lowest;
   Dim highest;
-  std::string name;  // of the numbers, for the message
+  std::string name;  // The error message calls the numbers by this name.
 
   auto attributes() const { return std::tie(lowest, highest, name); }
   Types infer(const Types& in, Symbols& symbols) const;

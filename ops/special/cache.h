@@ -4,8 +4,9 @@
 
 namespace cameo {
 
-// (past [B, G, P, D], fresh [B, G, N, D], int64 kept [B]) to [B, G, length, D]. Each row of the batch gets the first
-// `kept` entries of its past, then its fresh ones, then zeros. The rest of the past is never read.
+// Appends to a KV cache. The inputs are past [B, G, P, D], fresh [B, G, N, D] and int64 kept [B], and the result is [B,
+// G, length, D]. Each row of the batch gets the first `kept` entries of its past, then its fresh ones, then zeros. The
+// rest of the past is never read.
 struct ExtendCache {
   static constexpr OpInfo kInfo{"ExtendCache", OpClass::kGather};
   Dim length;

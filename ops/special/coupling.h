@@ -4,8 +4,9 @@
 
 namespace cameo {
 
-// The probability of each class, [N, classes], from those of the first class of each pair (0, 1), (0, 2), ..., (1, 2),
-// ... winning against the second, [N, pairs]. This is the second method of Wu, Lin and Weng (2004).
+// Turns pairwise probabilities [N, pairs] into the probability of each class, [N, classes]. The pairs are (0, 1), (0,
+// 2), ..., (1, 2), ..., and each entry is the probability that the first class beats the second. This is the second
+// method of Wu, Lin and Weng (2004).
 struct CouplePairs {
   static constexpr OpInfo kInfo{"CouplePairs", OpClass::kOpaque};
   int64_t classes;

@@ -21,7 +21,8 @@ struct Box {
   float top, left, bottom, right;
 };
 
-// Each side lies in arrays of a fixed length, and the test has no branch, so that the compiler vectorises it.
+// Holds the boxes that have been kept. Each coordinate lies in arrays of a fixed length, and the overlap test has no
+// branch, so that the compiler vectorises it.
 class KeptBoxes {
  public:
   int64_t size() const { return size_; }
@@ -105,7 +106,8 @@ Tensors SuppressOverlaps::produce(const Tensors& in) const {
   const int64_t classes = in[1].shape()[1], count = in[1].shape()[2], limit = in[2].values<int64_t>()[0];
   const float overlap = in[3].values<float>()[0], least = in.size() > 4 ? in[4].values<float>()[0] : NAN;
   std::vector<int64_t> result;
-  std::vector<std::pair<float, int64_t>> candidates;  // a heap, since few are ever taken; negated positions break ties
+  // This is a heap, because few candidates are ever taken. Positions are negated, so that the earlier box wins a tie.
+  std::vector<std::pair<float, int64_t>> candidates;
   for (int64_t list = 0; count > 0 && list < in[1].size() / count; ++list) {
     const float* boxes = in[0].values<float>().data() + list / classes * count * 4;
     const float* scores = in[1].values<float>().data() + list * count;

@@ -4,9 +4,10 @@
 
 namespace cameo {
 
-// (float32 boxes [B, N, 4], float32 scores [B, C, N], int64 limit, float32 overlap, optional float32 least score) to
-// the int64 [count, 3] batch, class and box of those that are kept. A box is any two opposite corners. For each class
-// they are taken best first, up to the limit, unless their intersection over union with a kept one exceeds `overlap`.
+// This is non-maximum suppression. The inputs are float32 boxes [B, N, 4], float32 scores [B, C, N], an int64 limit, a
+// float32 overlap and an optional float32 least score. The result is int64 [count, 3], with the batch, class and index
+// of each box that is kept. A box is given by any two opposite corners. For each class, boxes are taken best first, up
+// to the limit, unless their intersection over union with a kept one exceeds the overlap.
 struct SuppressOverlaps {
   static constexpr OpInfo kInfo{"SuppressOverlaps", OpClass::kOpaque};
 
@@ -15,9 +16,9 @@ struct SuppressOverlaps {
 };
 
 enum class RegionFn {
-  kAlignedMean,  // of bilinear samples
-  kAlignedMax,   // of the four weighted pixels of each sample, as ONNX's RoiAlign has it
-  kMax,          // of whole pixels; the corners are whole too, and lie inside the region
+  kAlignedMean,  // This takes the mean of bilinear samples.
+  kAlignedMax,   // This takes the maximum of the four weighted pixels of each sample, as ONNX's RoiAlign does.
+  kMax,          // This takes the maximum of whole pixels. The corners are whole numbers, and belong to the region.
 };
 
 struct PixelShare {
@@ -25,20 +26,20 @@ struct PixelShare {
   double weight;
 };
 
-// One axis of a bin of a region.
+// Describes one bin of a region along one axis.
 struct RegionBin {
   std::vector<PixelShare> taps;
-  bool overhangs = false;  // some sample lies beyond the image, and counts as 0
+  bool overhangs = false;  // Some sample lies beyond the image, and counts as 0.
 };
 
-// (image [N, H, W, C], regions [R, 4] as x1 y1 x2 y2, int64 image numbers [R]) to [R, rows, columns, C]: each region is
-// divided into bins, and each bin pooled.
+// Divides each region into bins, and pools each bin. The inputs are images [N, H, W, C], regions [R, 4] as x1 y1 x2 y2,
+// and the int64 image number [R] of each region. The result is [R, rows, columns, C].
 struct PoolRegions {
   static constexpr OpInfo kInfo{"PoolRegions", OpClass::kOpaque};
   RegionFn fn;
   int64_t rows;
   int64_t columns;
-  int64_t samples = 0;  // along each side of a bin; 0: about one for each pixel
+  int64_t samples = 0;  // A bin has this many samples along each side. With 0, it has about one for each pixel.
   double least_side = 0;
 
   auto attributes() const { return std::tie(fn, rows, columns, samples, least_side); }

@@ -8,7 +8,7 @@
 namespace cameo {
 namespace {
 
-// Gaussian elimination with partial pivoting, which overwrites `a`.
+// Returns the determinant by Gaussian elimination with partial pivoting, which overwrites `a`.
 double eliminate(double* a, int64_t n) {
   double determinant = 1;
   for (int64_t k = 0; k < n; ++k) {

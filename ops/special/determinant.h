@@ -4,7 +4,7 @@
 
 namespace cameo {
 
-// Of each square matrix in the last two axes, in float64.
+// Computes the determinant of each square matrix in the last two axes, in float64.
 struct Determinant {
   static constexpr OpInfo kInfo{"Determinant", OpClass::kOpaque};
 

@@ -11,7 +11,7 @@
 namespace cameo {
 namespace {
 
-// std::complex multiplies slowly, to recover infinities.
+// This replaces std::complex, whose multiplication is slow because it takes care of infinities.
 struct Complex {
   double real = 0;
   double imaginary = 0;
@@ -24,14 +24,15 @@ struct Complex {
   }
 };
 
-// The k-th power of the clockwise n-th root of unity.
+// Returns the k-th power of the clockwise n-th root of unity.
 Complex root(int64_t k, int64_t n) {
   checkpoint(50);
   const double angle = -2 * std::numbers::pi * static_cast<double>(k) / static_cast<double>(n);
   return {std::cos(angle), std::sin(angle)};
 }
 
-// Cooley and Tukey's transform, for a length with small factors. Each level splits by the smallest one that is left.
+// This is the Cooley-Tukey transform, for a length with small factors. Each level splits by the smallest factor that is
+// left.
 class MixedRadix {
  public:
   static constexpr int kLargestFactor = 13;
@@ -80,7 +81,8 @@ class MixedRadix {
   std::vector<Complex> roots_;
 };
 
-// Bluestein's transform, for any length: a convolution with a chirp, done by transforms of a power of two.
+// This is Bluestein's transform, for any length. It convolves with a chirp, by transforms whose length is a power of
+// two.
 class Chirp {
  public:
   explicit Chirp(int64_t n)

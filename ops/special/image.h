@@ -4,12 +4,13 @@
 
 namespace cameo {
 
-// The bytes of a JPEG, PNG or WebP file to uint8 [height, width, 3], in the order red, green, blue. Alpha is dropped.
+// Decodes the bytes of a JPEG, PNG or WebP file to uint8 [height, width, 3], in the order red, green, blue. Alpha is
+// dropped.
 struct DecodeImage {
   static constexpr OpInfo kInfo{"DecodeImage", OpClass::kOpaque};
   static constexpr int64_t kLongestSide = 1 << 14;
 
-  // The op set links no codec, so it is handed one.
+  // The op set links no image library, so the engine hands it a decoder.
   using Decoder = Tensor (*)(std::string_view file);
   Decoder decode;
 

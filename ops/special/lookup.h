@@ -4,8 +4,9 @@
 
 namespace cameo {
 
-// (x, keys): the position of each element among the keys, as int64. Both are strings, int64 or float64, and the keys
-// are sorted by comes_before. An element that is not among them gets their count, or is an error if `required`.
+// Returns the position of each element of x among the keys, as int64. The inputs are (x, keys). Both are strings, int64
+// or float64, and the keys are sorted by comes_before. An element that is not found gets the number of keys, or is an
+// error if `required` is set.
 struct Find {
   static constexpr OpInfo kInfo{"Find", OpClass::kOpaque};
   bool required = false;
@@ -22,7 +23,7 @@ struct Find {
   }
 };
 
-// The keys of a map and its values, as vectors of these types.
+// Returns the keys and the values of a map, as vectors of these types.
 struct MapEntries {
   static constexpr OpInfo kInfo{"MapEntries", OpClass::kOpaque};
   DType keys;

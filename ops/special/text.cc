@@ -18,7 +18,8 @@ void expect_strings(const Type& type) {
   expect(type.dtype == DType::kString, "expected strings, not {}", to_string(type));
 }
 
-// The bytes of strings are not in the memory budget, and a few nodes could double them again and again.
+// A few nodes could double a string again and again, and its bytes count against the memory limit only in a program
+// that links counted_new.cc.
 void expect_within_text_limit(size_t bytes) {
   if (bytes > 64 << 20) fail(ErrorCode::kResourceExhausted, "{} bytes of text are past the limit of 64 MiB", bytes);
 }
@@ -91,14 +92,14 @@ bool matches_whole(const RE2& pattern, const std::string& text) {
 
 bool starts_character(char byte) { return (byte & 0xc0) != 0x80; }
 
-// The position of the character after the one at `at`. At the end of the text, that is past the end.
+// Returns the position of the character after the one at `at`. At the end of the text, that is past the end.
 size_t next_character(std::string_view text, size_t at) {
   do ++at;
   while (at < text.size() && !starts_character(text[at]));
   return at;
 }
 
-// The bounds of the first match from `start` on, if there is one.
+// Returns the bounds of the first match from `start` on, if there is one.
 std::optional<std::pair<size_t, size_t>> find_match(const RE2& pattern, std::string_view text, size_t start) {
   re2::StringPiece match;
   checkpoint(1000);
@@ -125,7 +126,8 @@ void for_each_token(std::string_view text, const Tokenize& how, const Take& take
     return;
   }
 
-  // The pieces that are still to be split, the next one last, each with where to go on and at which separator.
+  // This is a stack of the pieces that are still to be split. Each has the position at which to go on, and the index of
+  // its separator.
   std::vector<std::tuple<std::string_view, size_t, size_t>> pending{{text, 0, 0}};
   while (!pending.empty()) {
     const auto [whole, start, level] = pending.back();
@@ -225,7 +227,7 @@ Types Tokenize::infer(const Types& in, Symbols& symbols) const {
 Tensors Tokenize::produce(const Tensors& in) const {
   static const std::shared_ptr<const RE2> kUtf8 = compile_pattern("(?s).*", false);
   const std::span<const std::string> texts = in[0].values<std::string>();
-  // The tokens are counted first, so that all their memory is in the budget before it is used.
+  // The tokens are counted first, so that all their memory is in the ledger before it is used.
   int64_t most = 0, total = 0;
   for (size_t i = 0; i < texts.size(); ++i) {
     if (!matches_whole(*kUtf8, texts[i])) fail(ErrorCode::kInvalidInput, "string {} is not valid UTF-8", i);

@@ -9,7 +9,7 @@ namespace re2 {
 class RE2;
 }
 
-// Ops on tensors of UTF-8 strings.
+// These ops work on tensors of UTF-8 strings.
 namespace cameo {
 
 // Joins two tensors of one shape, entry by entry.
@@ -20,7 +20,8 @@ struct AppendText {
   void evaluate(const Call& call) const;
 };
 
-// By Unicode's mappings of one character to one, in no particular language. Bytes that are not UTF-8 stay.
+// Changes case by Unicode's one-to-one mappings, with no rules for any particular language. Bytes that are not UTF-8
+// stay as they are.
 struct ChangeCase {
   static constexpr OpInfo kInfo{"ChangeCase", OpClass::kOpaque};
   bool upper;
@@ -30,7 +31,7 @@ struct ChangeCase {
   void evaluate(const Call& call) const;
 };
 
-// Whether the whole of each string matches, in time linear in its length.
+// Tests whether the whole of each string matches the pattern, in time that is linear in its length.
 struct MatchText {
   static constexpr OpInfo kInfo{"MatchText", OpClass::kOpaque};
   std::shared_ptr<const re2::RE2> pattern;
@@ -43,11 +44,12 @@ struct MatchText {
   void evaluate(const Call& call) const;
 };
 
-// As Python's str.split. Gives the pieces along a new last axis, padded with empty strings, and their int64 counts.
+// Splits as Python's str.split does. Gives the pieces along a new last axis, padded with empty strings, and their int64
+// counts.
 struct SplitText {
   static constexpr OpInfo kInfo{"SplitText", OpClass::kOpaque};
-  std::string delimiter;  // empty for runs of white space
-  int64_t max_splits;     // negative for no limit
+  std::string delimiter;  // If this is empty, the text is split at runs of white space.
+  int64_t max_splits;     // A negative number means no limit.
 
   auto attributes() const { return std::tie(delimiter, max_splits); }
   Types infer(const Types& in, Symbols& symbols) const;
@@ -61,8 +63,8 @@ struct Tokenize {
   using Pattern = std::shared_ptr<const re2::RE2>;
   Pattern token{};
   std::vector<Pattern> separators{};
-  int64_t shortest = 1;     // in characters
-  bool marks_ends = false;  // with the characters 2 and 3, as tokens of their own
+  int64_t shortest = 1;     // Tokens with fewer characters than this are dropped.
+  bool marks_ends = false;  // If this is set, the characters 0x02 and 0x03 are added as the first and last token.
   std::string padding;
 
   // Of the matches that start first, the pattern takes the longest. Throws unless it is in RE2's syntax.
@@ -73,22 +75,23 @@ struct Tokenize {
   Tensors produce(const Tensors& in) const;
 };
 
-// The sequences of words that are to be counted, as a trie.
+// Holds the sequences of words that are to be counted, as a trie.
 class Vocabulary {
  public:
   void add(std::span<const std::string> words, int64_t column);
 
-  // A phrase is known by a number, and the empty one is 0. These give -1 for none.
+  // Each phrase has a number, and the empty phrase is 0. These return -1 if there is no such phrase or column.
   int64_t extend(int64_t phrase, const std::string& word) const;
   int64_t column(int64_t phrase) const { return columns_[phrase]; }
 
  private:
   std::map<std::pair<int64_t, std::string_view>, int64_t> longer_;
-  std::set<std::string> words_;  // what the keys above point to
+  std::set<std::string> words_;  // The keys above point into these strings.
   std::vector<int64_t> columns_{-1};
 };
 
-// [rows, words] to float32 [rows, columns]: how often each phrase occurs, with up to `max_skip` words between its own.
+// Counts how often each phrase occurs, with up to `max_skip` other words between each two of its own. The input is
+// [rows, words], and the result is float32 [rows, columns].
 struct CountPhrases {
   static constexpr OpInfo kInfo{"CountPhrases", OpClass::kOpaque};
   std::shared_ptr<const Vocabulary> vocabulary;

@@ -23,7 +23,7 @@ void check_links(const Forest& forest) {
     }
   }
 
-  // Removes branches that have no parent left. Those on a circle never get there.
+  // This removes branches that have no parent left. A branch on a cycle always has one, so it is never removed.
   std::vector<Forest::Link> removed;
   for (Forest::Link link = 0; link < std::ssize(parents); ++link) {
     if (parents[link] == 0) removed.push_back(link);

@@ -4,13 +4,14 @@
 
 namespace cameo {
 
-// Decision trees. Every kind of test that ONNX has is one or more tests of whether a feature lies in an interval.
+// Holds decision trees. Every kind of test that ONNX has becomes one or more tests of whether a feature lies in an
+// interval.
 struct Forest {
-  // A branch's index, or the complement of a leaf's, which is negative.
+  // A link is the index of a branch or, if it is negative, the bitwise complement of the index of a leaf.
   using Link = int32_t;
 
   struct Branch {
-    double low;  // both ends are included
+    double low;  // The interval includes both its ends.
     double high;
     int32_t feature;
     bool nan_is_inside;

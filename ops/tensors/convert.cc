@@ -16,12 +16,12 @@ namespace {
 
 constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
 
-// A float of 16 bits or fewer, with a sign, described by its fields.
+// Describes a signed float format of 16 bits or fewer by its fields.
 struct SmallFloat {
   enum Specials : uint8_t {
-    kIeee,         // the top exponent holds the infinities and NaNs
-    kNanOnTop,     // all ones is NaN
-    kNanForMinus,  // what would be -0 is NaN
+    kIeee,         // The top exponent holds the infinities and NaNs.
+    kNanOnTop,     // The code whose bits are all ones is NaN.
+    kNanForMinus,  // The code that would be -0 is NaN.
     kNone,
   };
   int exponent_bits;
@@ -34,7 +34,7 @@ struct SmallFloat {
   uint32_t largest() const { return specials == kIeee ? infinity() - 1 : sign_bit() - (specials == kNanOnTop ? 2 : 1); }
   uint32_t nan(uint32_t sign) const {
     if (specials == kIeee) return sign | infinity() | 1u << (mantissa_bits - 1);
-    if (specials == kNone) return sign ^ sign_bit();  // a zero, as ONNX's reference has it
+    if (specials == kNone) return sign ^ sign_bit();  // This is a zero, as in ONNX's reference.
     return specials == kNanOnTop ? sign | (sign_bit() - 1) : sign_bit();
   }
 
@@ -83,14 +83,15 @@ double from_e8m0(uint8_t bits) { return bits == 0xff ? kNaN : std::ldexp(1.0, bi
 uint8_t to_e8m0(double value, CastRules rules) {
   if (std::isnan(value)) return 0xff;
   int exponent = 0;
-  const double fraction = std::frexp(std::clamp(std::abs(value), 0x1p-200, 0x1p200), &exponent);  // in [0.5, 1)
+  // It lies in [0.5, 1).
+  const double fraction = std::frexp(std::clamp(std::abs(value), 0x1p-200, 0x1p200), &exponent);
   const bool up = rules.round == CastRules::Round::kUp ? fraction > 0.5
                                                        : rules.round == CastRules::Round::kNearest && fraction >= 0.75;
   const int code = exponent - 1 + up + 127;
   return rules.saturate || (code >= 0 && code < 0xff) ? std::clamp(code, 0, 0xfe) : 0xff;
 }
 
-// Whole models come in the 16-bit floats, so they have forms without branches, which the compiler vectorises.
+// Whole models come in the 16-bit floats, so their conversions have no branches, and the compiler vectorises them.
 float from_float16(uint16_t half) {
   const uint32_t shifted = (half & 0x7fffu) << 13;
   const uint32_t rebiased = std::bit_cast<uint32_t>(std::bit_cast<float>(shifted) * 0x1p112f);
@@ -142,7 +143,8 @@ void each(const void* source, void* target, int64_t count) {
   each<From, To>(source, target, count, [](From value) { return value; });
 }
 
-// Every pair of types meets in a carrier (float, double or int64), so the loops grow with the types, not their square.
+// Every conversion goes through a carrier type (float, double or int64), so the number of loops grows with the number
+// of types and not with its square.
 template <typename Carrier>
 void widen(DType from, const void* in, void* out, int64_t n) {
   switch (from) {
@@ -170,7 +172,7 @@ void widen(DType from, const void* in, void* out, int64_t n) {
 
 template <typename Carrier>
 void narrow(const void* in, DType to, void* out, int64_t n, CastRules rules) {
-  const int spare = to == DType::kInt2 || to == DType::kUint2 ? 6 : 4;  // unused bits of a byte
+  const int spare = to == DType::kInt2 || to == DType::kUint2 ? 6 : 4;  // This many bits of a byte are unused.
   switch (to) {
     case DType::kFloat32: return each<Carrier, float>(in, out, n);
     case DType::kFloat64: return each<Carrier, double>(in, out, n);
@@ -191,7 +193,7 @@ void narrow(const void* in, DType to, void* out, int64_t n, CastRules rules) {
     case DType::kUint64: return each<Carrier, uint64_t>(in, out, n);
     case DType::kFloat16:
     case DType::kBfloat16:
-      if constexpr (!std::is_same_v<Carrier, float>) {  // by way of float, it would be rounded twice
+      if constexpr (!std::is_same_v<Carrier, float>) {  // Going through float would round twice.
         return each<Carrier, uint16_t>(in, out, n, [f = format_of(to)](Carrier x) { return f.encode(x, false); });
       } else if (to == DType::kFloat16) {
         return each<float, uint16_t>(in, out, n, [](float x) { return to_float16(x); });

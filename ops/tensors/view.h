@@ -9,7 +9,7 @@
 
 namespace cameo {
 
-// A kernel's operand: elements that someone else owns. Strides count elements, and may be zero or negative.
+// A View is a kernel's operand, and does not own its elements. Strides count elements, and may be zero or negative.
 struct View {
   DType dtype = DType::kUndefined;
   std::byte* data = nullptr;
@@ -18,7 +18,7 @@ struct View {
 
   int rank() const { return static_cast<int>(shape.size()); }
 
-  // The number of elements in the axes [first, last).
+  // Returns the number of elements in the axes [first, last).
   int64_t size(int first, int last) const {
     int64_t count = 1;
     for (int axis = first; axis < last; ++axis) count *= shape[axis];
@@ -33,19 +33,19 @@ struct View {
   std::byte* at(int64_t offset) const { return data + offset * static_cast<int64_t>(size_of(dtype)); }
 };
 
-// One request's operands for one step. A kernel is not called when all of its outputs are empty.
+// Holds one request's operands for one step. A kernel is not called when all of its outputs are empty.
 struct Call {
   std::span<const View> in;
   std::span<const View> out;
-  std::span<int64_t> symbols;  // for attributes that are Dims
+  std::span<int64_t> symbols;  // Attributes that are Dims are evaluated with these values.
   std::byte* scratch = nullptr;
   StopToken stop;  // This stops only the work of this request. Without it, the thread's own token serves.
 };
 
-// Room for one number for each axis, with no allocation.
+// Holds one number for each axis, with no allocation.
 using PerAxis = std::array<int64_t, kMaxRank>;
 
-// A view of a whole tensor, with its strides kept in `strides`.
+// Returns a view of a whole tensor, and keeps its strides in `strides`.
 View view_of(const Tensor& tensor, PerAxis& strides);
 
 // Steps `index` to the next position within `shape`, the last axis fastest. Returns false when it wraps round.
@@ -62,8 +62,8 @@ class RowWalk {
   int64_t rows() const { return rows_; }
   int64_t length() const { return shape_[0]; }
 
-  // Views are numbered inputs first. The step is between neighbours in a row; the pitch between neighbouring rows, for
-  // as many rows as rows_in_line() says.
+  // The inputs are numbered first, and then the output. step() is the stride between neighbours in a row. pitch() is
+  // the stride between neighbouring rows, and holds for the next rows_in_line() rows.
   int64_t step(int view) const { return strides_[0][view]; }
   int64_t pitch(int view) const { return strides_[1][view]; }
   int64_t offset(int view) const { return offsets_[view]; }
@@ -76,7 +76,7 @@ class RowWalk {
   int views_;
   int rank_ = 0;
   int64_t rows_ = 1;
-  PerAxis shape_;  // the innermost axis first
+  PerAxis shape_;  // The innermost axis comes first.
   PerAxis index_{};
   std::array<std::array<int64_t, kMaxViews>, kMaxRank> strides_;
   std::array<int64_t, kMaxViews> offsets_{};
@@ -86,7 +86,7 @@ class RowWalk {
 void copy_elements(DType dtype, const std::byte* from, int64_t from_step, std::byte* to, int64_t to_step,
                    int64_t count);
 
-// `from` broadcasts to the shape of `to`.
+// Copies `from`, which broadcasts to the shape of `to`.
 void copy(const View& from, const View& to);
 
 }  // namespace cameo
