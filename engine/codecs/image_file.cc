@@ -27,7 +27,7 @@ constexpr int kColours = 3;
   fail(ErrorCode::kInvalidInput, "the {} image cannot be decoded: {}", format, reason);
 }
 
-// A small file can hold a vast picture, so its header is judged first.
+// Allocates the pixels. A small file can hold a vast picture, so the size in its header is checked first.
 Tensor canvas(DType dtype, int64_t height, int64_t width, int64_t channels) {
   if (std::max(height, width) > DecodeImage::kLongestSide) {
     fail(ErrorCode::kInvalidInput, "a picture of {} x {} pixels is past the limit of {} on a side", width, height,
@@ -36,7 +36,7 @@ Tensor canvas(DType dtype, int64_t height, int64_t width, int64_t channels) {
   return {dtype, {height, width, channels}};
 }
 
-// libjpeg and libpng leave a call that fails by a long jump, so the calls must hold nothing that has a destructor.
+// libjpeg and libpng report an error by a longjmp, so the code that calls them must hold nothing that has a destructor.
 struct Escape {
   template <typename Calls>
   bool attempt(const Calls& calls) {
@@ -64,9 +64,10 @@ class JpegDecoder {
       jpeg->err->format_message(jpeg, message);
       leave(jpeg->client_data, message);
     };
-    errors_.output_message = [](j_common_ptr) {};  // it only warns of what it can read past, such as stray bytes
+    // Its warnings are ignored, since they only concern what it can read past, such as stray bytes.
+    errors_.output_message = [](j_common_ptr) {};
     progress_.progress_monitor = [](j_common_ptr jpeg) {
-      constexpr int kMostScans = 500;  // each costs a pass over the picture, and encoders write about ten
+      constexpr int kMostScans = 500;  // Each scan costs a pass over the picture, and encoders write about ten.
       if (reinterpret_cast<j_decompress_ptr>(jpeg)->input_scan_number <= kMostScans) return;
       leave(jpeg->client_data, "it has over 500 scans");
     };
@@ -127,7 +128,7 @@ class JpegDecoder {
     return blocks * sizeof(JBLOCK);
   }
 
-  // CMYK is stored as Adobe began it, with 255 for no ink.
+  // CMYK is stored inverted, by Adobe's convention, so 255 means no ink.
   static void colours_from_inks(std::span<const uint8_t> inks, uint8_t* colours) {
     for (size_t i = 0; i < inks.size(); i += 4) {
       for (int c = 0; c < kColours; ++c) *colours++ = (inks[i + c] * inks[i + 3] + 127) / 255;
@@ -208,7 +209,7 @@ class PngDecoder {
     constexpr png_byte kKept[] = "eXIf\0iTXt\0tEXt\0zTXt";
     png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_NEVER, nullptr, -1);
     png_set_keep_unknown_chunks(png_, PNG_HANDLE_CHUNK_AS_DEFAULT, kKept, 4);
-    // Text may be compressed, so what is past these limits is passed over.
+    // Text may be compressed and expand greatly, so chunks past these limits are skipped.
     png_set_chunk_cache_max(png_, 64);
     png_set_chunk_malloc_max(png_, 1 << 20);
   }

@@ -7,9 +7,11 @@
 
 namespace cameo {
 
+// Holds a decoded image, with the metadata that says how to orient it.
 struct ImageFile {
-  // As Pillow decodes them, in the order in which they are stored, without alpha, gamma or a colour profile. They are
-  // uint8 [height, width, 3], in red, green and blue, but uint16 [height, width, 1] for a PNG of 16-bit grey.
+  // The pixels are as Pillow decodes them: in the stored orientation, without alpha, gamma or a colour profile. They
+  // are uint8 [height, width, 3] in red, green and blue, except that a PNG of 16-bit grey gives uint16 [height, width,
+  // 1].
   Tensor pixels;
 
   // Either may say which way is up.
@@ -17,10 +19,10 @@ struct ImageFile {
   std::string xmp;
 };
 
-// Reads JPEG, PNG or WebP. Of an animation it takes the first frame.
+// Decodes a JPEG, PNG or WebP file. For an animation, it takes the first frame.
 ImageFile decode_image_file(std::string_view file);
 
-// The pixels alone, always as uint8 [height, width, 3]. This is the decoder that the op DecodeImage is given.
+// Returns the pixels alone, always as uint8 [height, width, 3]. This is the decoder that the op DecodeImage is given.
 Tensor decode_rgb(std::string_view file);
 
 }  // namespace cameo

@@ -17,13 +17,14 @@
 namespace cameo {
 namespace {
 
-// One op, whose first operand is an input and whose others are constants.
+// A probe is one op with which a device is tested. Its first operand is an input, and the others are constants.
 struct Probe {
   Op op;
   std::vector<std::vector<int64_t>> shapes;
 };
 
-// One for each library that a device is likely to call, and for each way in which its threads work together.
+// There is a probe for each library that a device is likely to call, and for each way in which its threads work
+// together.
 std::vector<Probe> probes() {
   const Epilogue relu{.low = 0};
   const Window window{{3, 3}, {2, 1}, {1, 1}, {1, 1}, {1, 1}};
@@ -69,7 +70,7 @@ void check_against_reference(const Device& device, ThreadPool& pool) {
   const std::scoped_lock lock(mutex);
   if (trusted.contains(&device)) return;
 
-  // Well above float32's rounding in sums this short, and below TF32's.
+  // This is well above the rounding error of float32 in sums this short, and below that of TF32.
   constexpr float kTolerance = 1e-4f;
   const auto executor = std::make_shared<const PluginExecutor>(device, CAMEO_PRECISION_F32);
   for (const Probe& probe : probes()) {

@@ -18,7 +18,7 @@ constexpr int kMaxThreads = 1024;
 int usable_cpus() {
   cpu_set_t allowed;
   const int cpus = sched_getaffinity(0, sizeof(allowed), &allowed) == 0 ? CPU_COUNT(&allowed) : kMaxThreads;
-  // Rounded down: threads that spin past the quota are throttled all at once.
+  // The quota is rounded down, because threads that spin past it are all throttled at once.
   return std::clamp(static_cast<int>(std::floor(read_container_limits().cpus.value_or(cpus))), 1, cpus);
 }
 

@@ -36,7 +36,7 @@ Error to_error(const std::exception_ptr& thrown) {
   }
 }
 
-// An invocation, and what it points to.
+// Holds an invocation, and the data that it points to.
 struct Passage {
   Invocation invocation;
   StateMap::Zeros first_state;
@@ -91,7 +91,7 @@ class Model::Impl {
     }
     plans_.compile_ahead();
     plans_.drop_source_if_unneeded();
-    // People copy new files over old ones, so whatever a later plan may want is read now.
+    // Users may overwrite the file of a loaded model, so every weight that a later plan may need is read now.
     const std::vector<std::weak_ptr<Constant>> weights(imported.weights.begin(), imported.weights.end());
     imported.weights.clear();
     for (const std::weak_ptr<Constant>& weight : weights) {
@@ -225,7 +225,7 @@ void Model::run(std::span<Request* const> requests, const std::function<void()>&
 }
 
 PlanReport Model::plan(const std::vector<std::vector<int64_t>>& shapes) const {
-  // Only their types and shapes are read.
+  // Planning reads only types and shapes, so these tensors have no elements.
   std::vector<NamedTensor> inputs;
   for (const Port& port : info().inputs) {
     if (port.has_default || inputs.size() == shapes.size()) continue;

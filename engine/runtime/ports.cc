@@ -8,7 +8,7 @@
 namespace cameo {
 namespace {
 
-// Names come from clients, so neither a message nor the search for a near one grows with them.
+// Names come from clients, so they are cut short. That bounds both a message and the search for a similar name.
 constexpr size_t kLongestShown = 200;
 constexpr size_t kMostListed = 12;
 

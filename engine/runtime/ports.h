@@ -7,7 +7,7 @@
 
 namespace cameo {
 
-// A model's inputs and outputs by name, and the checks of a request against what the model declares.
+// Finds a model's inputs and outputs by name, and checks a request against what the model declares.
 class Ports {
  public:
   explicit Ports(ModelInfo info);
@@ -18,7 +18,8 @@ class Ports {
   int input_index(const std::string& name) const;
   int output_index(const std::string& name) const;
 
-  // Axes with the same name are assumed to be equal, and inputs with a default to be left out.
+  // Returns the parameters of the main plan. It assumes that axes with the same name are equal, and that inputs with a
+  // default are left out.
   std::vector<Parameter> parameters() const;
 
   // Points slots[i] at the tensor given for input i.

@@ -12,7 +12,7 @@ namespace {
 
 using Calls = std::vector<ControlCall*>;
 
-// Runs the plans on each call's arguments, but for the first `skipped`.
+// Runs the subgraph on each call's arguments, leaving out the first `skipped` of them.
 void invoke(const PlanCache& plans, const Calls& calls, size_t skipped, RunContext& context) {
   if (calls.empty()) return;
   // These lists are made on every trip of a loop, so they avoid the heap.
@@ -38,7 +38,7 @@ T only_element(const Tensor& tensor, const char* role) {
   return tensor.cast(dtype_of<T>()).template values<T>()[0];
 }
 
-// Runs `action`, unless the call has failed, and fails the call with what it throws.
+// Runs `action` unless the call has already failed. An exception from it becomes the call's error.
 template <typename Action>
 void attempt(ControlCall& call, Action action) {
   try {
@@ -58,7 +58,8 @@ void run_if(const PlanCache& then, const PlanCache& otherwise, const Calls& call
   invoke(otherwise, not_taken, 1, context);
 }
 
-// One output of every trip, along a new first axis. It grows by doubling, so that the memory budget sees all of it.
+// Collects one scan output from every trip, along a new first axis. Its store is a tensor that grows by doubling, so
+// that the ledger counts all of it.
 class Stack {
  public:
   void push(const Tensor& item) {
@@ -77,7 +78,7 @@ class Stack {
     copy_elements(item.dtype(), item.data(), 1, store_.data() + used * size_of(item.dtype()), 1, item.size());
   }
 
-  // With no trip to go by, the other axes are what is known of `type`.
+  // If no trip has run, the other axes take their sizes from `type`, as far as those are known.
   Tensor result(const Type& type, Ints symbols) const {
     std::vector<int64_t> shape = item_.shape();
     shape.insert(shape.begin(), count_);
@@ -95,7 +96,8 @@ class Stack {
   int64_t count_ = 0;
 };
 
-// The arguments of a Loop are those of its body, once the limit has made way for the number of the trip.
+// Runs one request's Loop. The Loop's arguments are reused for its body, with the number of the trip in place of the
+// limit.
 class LoopRun {
  public:
   LoopRun(const Loop& loop, ControlCall& call) : loop_(loop), call_(call), stacks_(loop.results.size() - loop.carried) {

@@ -67,7 +67,8 @@ Executable::Executable(CompiledGraph compiled, const CompileOptions& options)
       try {
         plans.compile_ahead();
       } catch (const Error& error) {
-        if (error.code() != ErrorCode::kInvalidModel) throw;  // else it is an error only for a request that gets there
+        // An invalid subgraph is an error only for a request that reaches it.
+        if (error.code() != ErrorCode::kInvalidModel) throw;
       }
     }
   }
@@ -125,7 +126,7 @@ void Executable::run(std::span<Runner> runners, RunContext& context) const {
   }
 
   for_each_live(runners, no_origin, [&](Runner& runner) { collect_outputs(plan_, *runner.frame, *runner.invocation); });
-  // In reverse, so that the next run finds its first frame on top.
+  // The frames are released in reverse, so that the next run finds its first frame on top.
   for (auto runner = runners.rbegin(); runner != runners.rend(); ++runner) release(std::move(runner->frame));
 }
 

@@ -8,7 +8,7 @@
 
 namespace cameo {
 
-// One compiled plan, with the inner_plans of its control flow and a pool of frames.
+// Holds one compiled plan, the plan caches of its control flow, and a pool of frames.
 class Executable {
  public:
   // The plan caches of its control flow get the same options.
@@ -18,7 +18,8 @@ class Executable {
   const Schedule& schedule() const { return schedule_; }
   const std::vector<std::string>& near_misses() const { return near_misses_; }
 
-  // Null if the inputs do not fit this plan. Throws if they are wrong for any.
+  // Returns a frame that is bound to the inputs, or null if they do not fit this plan. Throws if they would be wrong
+  // for every plan.
   std::unique_ptr<Frame> bind(std::span<const Tensor* const> inputs) const;
 
   struct Runner {
@@ -29,7 +30,7 @@ class Executable {
   // Takes the runners through the steps together. One that fails, expires or is cancelled drops out alone.
   void run(std::span<Runner> runners, RunContext& context) const;
 
-  // For when no other plan will be compiled that could share them.
+  // Releases the constants. Call this when no other plan will be compiled that could share them.
   void forget_constants() { constants_.clear(); }
 
  private:
@@ -40,7 +41,7 @@ class Executable {
   void release(std::unique_ptr<Frame> frame) const;
 
   std::vector<std::string> near_misses_;
-  std::vector<ConstantPtr> constants_;  // kept alive, so that later plans find their packed forms
+  std::vector<ConstantPtr> constants_;  // These are kept alive, so that later plans find their packed forms.
   Plan plan_;
   Schedule schedule_;
   std::unordered_map<const Subgraph*, std::unique_ptr<PlanCache>> inner_plans_;

@@ -26,7 +26,7 @@ bool has_type(const Tensor* tensor, const Type& type) {
                                  (type.element_rank < 0 || common.rank == type.element_rank));
 }
 
-// Binds each size that is a bare symbol of this stage.
+// Gives each size that is a bare symbol of this stage its value from the tensor.
 void bind_sizes(const Shape& shape, const Tensor& tensor, int stage, std::span<int64_t> symbols) {
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     const std::optional<int> id = shape[axis].symbol_id();
@@ -174,7 +174,7 @@ void Frame::bind_arena(Arena& arena, const Device* device, const ArenaPlan& plan
 // Lets AddressSanitizer catch a kernel that strays into its neighbour in the arena.
 void Frame::expose_only([[maybe_unused]] const Step& step) {
 #ifdef __SANITIZE_ADDRESS__
-  if (!device_arenas_.empty()) return;  // a device gets many steps at once
+  if (!device_arenas_.empty()) return;  // A device gets many steps at once.
   ASAN_POISON_MEMORY_REGION(arena_.memory.get(), arena_.capacity);
   for (const ArenaPlan::Tenant& tenant : plan_.arenas[step.segment].tenants()) {
     const auto lies_there = [&](const Place& place) { return place.buffer == tenant.buffer; };
@@ -204,7 +204,8 @@ const Call* Frame::prepare_call(int index) {
   }
   call_ = {views.first(step.inputs.size()), views.subspan(step.inputs.size()), symbols_,
            step.scratch >= 0 ? data_[step.scratch] : nullptr};
-  // A broadcast costs no memory, so this is also what keeps a kernel's counts from overflowing.
+  // This throws for a shape that is too large. A broadcast costs no memory, so nothing else keeps a kernel's counts
+  // from overflowing.
   for (const View& view : call_.in) element_count(view.shape);
   const auto is_empty = [](const View& view) { return view.size() == 0; };
   return !call_.out.empty() && std::all_of(call_.out.begin(), call_.out.end(), is_empty) ? nullptr : &call_;

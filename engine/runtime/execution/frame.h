@@ -4,11 +4,11 @@
 
 namespace cameo {
 
-// A plan, flattened so that binding a request takes a few linear passes and no allocation.
+// A Schedule is a plan in flattened form, so that binding a request takes a few linear passes and no allocation.
 struct Schedule {
   explicit Schedule(const Plan& plan);
 
-  // `at` is where its shape, strides and offset follow one another among a frame's numbers.
+  // `at` is the index in a frame's numbers at which the operand's shape, strides and offset follow one another.
   struct Operand {
     int buffer;
     int at;
@@ -17,25 +17,26 @@ struct Schedule {
 
   struct StepInfo {
     int first_operand;
-    std::vector<int> allocated;  // buffers that become tensors before the step
+    std::vector<int> allocated;  // These buffers get tensors of their own before the step.
     std::vector<int> released;
   };
 
-  // What becomes known when a segment starts.
+  // Lists what becomes known when a segment starts.
   struct Stage {
     std::vector<const Symbols::Definition*> definitions;
     std::vector<const Condition*> conditions;
-    std::vector<std::pair<Dim, std::vector<int>>> numbers;  // each distinct size, and where it goes
+    // This has each distinct size, with the positions in a frame's numbers that it fills.
+    std::vector<std::pair<Dim, std::vector<int>>> numbers;
   };
 
   const Plan& plan;
-  std::vector<Operand> operands;  // each step's inputs, then its outputs
+  std::vector<Operand> operands;  // Each step has its inputs here, and then its outputs.
   std::vector<StepInfo> steps;
   std::vector<Stage> stages;
   std::vector<int64_t> constant_numbers;
 };
 
-// All that one request changes while it runs through a plan. Frames are reused, with their arenas.
+// Holds everything that one request changes while it runs through a plan. Frames are reused, with their arenas.
 class Frame {
  public:
   explicit Frame(const Schedule& schedule);
@@ -44,16 +45,16 @@ class Frame {
   // if they do not fit this plan or break one of its guards, and throws if they break a requirement.
   bool bind(std::span<const Tensor* const> inputs);
 
-  // Gives this tensor to a buffer that is an input or a tensor.
+  // Makes the buffer use this tensor. The buffer must be an input or have a tensor of its own, outside the arena.
   void adopt(int buffer, Tensor tensor);
 
   // Checks the segment's requirements, and gives its values their sizes and places.
   void start_segment(int segment);
 
-  // For a step with a kernel. Null if its outputs are all empty.
+  // Returns the operands for a step that has a kernel, or null if its outputs are all empty.
   const Call* prepare_call(int index);
 
-  // For a step without one.
+  // These serve a step that has no kernel, and works on whole tensors.
   Tensors arguments(int step) const;
   void set_results(int index, Tensors results);
 
@@ -68,7 +69,7 @@ class Frame {
   Ints symbols() const { return symbols_; }
 
  private:
-  // It is kept from one request to the next.
+  // An arena is kept from one request to the next.
   struct Arena {
     std::shared_ptr<std::byte> memory;
     int64_t capacity = 0;
@@ -83,10 +84,10 @@ class Frame {
   const Plan& plan_;
   std::vector<int64_t> symbols_;
   std::vector<int64_t> numbers_;
-  std::vector<View> views_;  // by operand
+  std::vector<View> views_;  // There is one for each operand of the schedule.
   Call call_;
 
-  // By buffer.
+  // Each of these has one entry for each buffer.
   std::vector<std::byte*> data_;
   std::vector<const Tensor*> sources_;
   Tensors tensors_;

@@ -14,10 +14,10 @@ namespace {
 
 constexpr size_t kMaxOtherPlans = 32;
 
-// How much a plan takes from the sizes of the request that it is compiled for.
+// Says how much a plan takes from the sizes of the request that it is compiled for.
 enum class Fit {
-  kDeclared,  // only the ranks that were left open
-  kPattern,   // which sizes are 0, 1, or equal to one another
+  kDeclared,  // It takes only the ranks that the model left open.
+  kPattern,   // It also takes which sizes are 0, 1, or equal to one another.
   kExact,
 };
 
@@ -32,7 +32,7 @@ Type fitted_type(const Parameter& parameter, const Tensor* tensor, Fit fit) {
     if (fit == Fit::kDeclared) {
       type.shape[axis] = as_declared ? declared.shape[axis] : any_size();
     } else if (size > 1) {
-      type.shape[axis] = Dim::symbol(0, 0, 0, 1) + size;  // any Dim will do that is equal for equal sizes
+      type.shape[axis] = Dim::symbol(0, 0, 0, 1) + size;  // Any Dim will do that is equal for equal sizes.
     }
   }
   if (is_container(type.dtype) && type.dtype != DType::kMap) {
@@ -54,7 +54,7 @@ void append_elements(std::string& key, const Tensor& tensor) {
   }
 }
 
-// Equal for parameters that give the same plan.
+// Returns a key that is equal for parameters that give the same plan.
 std::string key_of(const std::vector<Parameter>& parameters, std::span<const Tensor* const> inputs) {
   std::string key;
   std::unordered_map<Dim, size_t, DimHash> names;

@@ -14,11 +14,13 @@ class Executable;
 class Frame;
 class Profiler;
 
-// A tensor's spare room along one axis. Such a tensor is not dense: its strides are those of the larger shape.
+// Describes a tensor's spare capacity along one axis. Such a tensor is not dense: its strides are those of the larger
+// shape.
 struct Capacity {
-  int axis = -1;  // none
+  int axis = -1;  // This is -1 if the tensor has no spare capacity.
   int64_t length = 0;
-  const Device* device = nullptr;  // where the tensor lies, with or without spare room, if not on the host
+  // This is the device that holds the tensor, with or without spare capacity. It is null for the host.
+  const Device* device = nullptr;
 };
 
 // Throws Stopped if the request was cancelled or preempted, or is past its deadline.
@@ -27,44 +29,45 @@ struct RequestStop {
   void operator()() const;
 };
 
-// One request's passage through a plans.
+// Holds one request's inputs and results for one run of a subgraph.
 struct Invocation {
-  std::span<const Tensor* const> inputs;  // null for one that was left out
+  std::span<const Tensor* const> inputs;  // An input that was left out is null.
   RequestStop stop;
   Tensors outputs;
   std::exception_ptr error;
 
-  // Both are empty, unless the caller keeps caches between requests and so allows them spare room.
+  // Both are empty, unless the caller keeps KV caches between requests and so allows them spare capacity.
   std::span<const Capacity> input_capacities;
   std::span<Capacity> output_capacities;
 };
 
 using Invocations = std::span<Invocation* const>;
 
-// What the invocations of one run share.
+// Holds what the invocations of one run share.
 struct RunContext {
   PoolTeam& team;
   Profiler* profiler = nullptr;
 };
 
-// A subgraph and the plans compiled from it. Nearly all requests take the main plan, which is compiled ahead for the
-// declared types. One that does not fit it, or breaks a guard, gets a plan that assumes less.
+// Holds a subgraph and the plans that were compiled from it. Nearly all requests take the main plan, which is compiled
+// ahead for the declared types. A request that does not fit that plan, or breaks one of its guards, gets a plan that is
+// compiled to fit it.
 class PlanCache {
  public:
   PlanCache(std::shared_ptr<const Subgraph> source, CompileOptions options);
   ~PlanCache();
 
-  // Throws if the subgraph cannot be built for its declared types.
+  // Compiles the main plan, if the declared types say enough for that. Throws if the subgraph is invalid for them.
   void compile_ahead();
 
   // Lets go of the source, and the weights that only it needs, if every request that has the declared types and gives
   // no optional input is sure to fit the main plan.
   void drop_source_if_unneeded();
 
-  // Runs in lock step those that share a plan. Never throws: each gets its outputs or its error.
+  // Runs the invocations, in lock step where they share a plan. This never throws: each gets its outputs or its error.
   void run(Invocations invocations, RunContext& context) const;
 
-  // A plan, with a frame of it that is bound to the inputs.
+  // Holds a plan, and a frame of it that is bound to the inputs.
   struct Binding {
     std::shared_ptr<const Executable> executable;
     std::unique_ptr<Frame> frame;

@@ -60,7 +60,7 @@ PlanReport report_plan(const Plan& plan, Ints symbols) {
 
 void Profiler::finish_step(const Step& step, Ints symbols) {
   const std::chrono::duration<double, std::milli> elapsed = std::chrono::steady_clock::now() - start_;
-  if (step.op.is(OpClass::kControl)) return;  // the steps inside it have been counted
+  if (step.op.is(OpClass::kControl)) return;  // The steps inside it have been counted.
   const auto [position, is_new] = positions_.try_emplace(&step, totals_.size());
   if (is_new) totals_.push_back(describe_step(step, symbols));
   StepReport& total = totals_[position->second];

@@ -8,7 +8,7 @@
 
 namespace cameo {
 
-// Sizes that are bound only while running are reported as 0.
+// Describes a plan's steps and memory. Sizes that become known only while it runs are reported as 0.
 PlanReport report_plan(const Plan& plan, Ints symbols);
 
 // Adds up the time and work of each step that runs, within control flow too.
@@ -19,12 +19,13 @@ class Profiler {
 
   void finish_run();
 
-  // In the order in which they first ran, each as in its quickest run: other work on the machine only ever adds time.
+  // Returns the steps in the order in which they first ran. Each has its shortest time, since other work on the machine
+  // only ever adds time.
   const std::vector<StepReport>& steps() const { return quickest_; }
 
  private:
   std::chrono::steady_clock::time_point start_;
-  std::vector<StepReport> totals_;  // of this run
+  std::vector<StepReport> totals_;  // These cover only the current run.
   std::vector<StepReport> quickest_;
   std::unordered_map<const Step*, size_t> positions_;
 };

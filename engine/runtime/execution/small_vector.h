@@ -12,7 +12,7 @@ struct StackMemory {
   std::pmr::monotonic_buffer_resource resource{bytes, kBytes};
 };
 
-// A vector that lies on the stack for up to kInline elements, so that an ordinary run allocates nothing.
+// A SmallVector lies on the stack for up to kInline elements, so that an ordinary run allocates nothing.
 template <typename T, size_t kInline = 32>
 class SmallVector : private StackMemory<kInline * sizeof(T)>, public std::pmr::vector<T> {
  public:

@@ -11,7 +11,7 @@ using Slots = FirstState::Slots;
 
 bool is_kv_cache(const Port& port) { return port.name.starts_with("past_key_values"); }
 
-// The size that the request gives to the axes of this name, if it has some and they agree.
+// Returns the size that the request gives to the axes of this name, if it has some and they agree.
 std::optional<int64_t> size_named(const std::string& name, const ModelInfo& info, Slots slots) {
   std::optional<int64_t> size;
   for (size_t i = 0; i < slots.size() && !name.empty(); ++i) {
@@ -25,8 +25,8 @@ std::optional<int64_t> size_named(const std::string& name, const ModelInfo& info
   return size;
 }
 
-// The batch size, as the request's first input with any axes suggests it. With `may_be_anywhere`, it is the least of
-// that input's open axes rather than its first axis.
+// Infers the batch size from the request's first input that is not a scalar. It is the size of that input's first axis
+// or, with `may_be_anywhere`, of its smallest open axis.
 int64_t batch_size(const ModelInfo& info, Slots slots, bool may_be_anywhere) {
   const auto first = std::ranges::find_if(slots, [](const Tensor* tensor) { return tensor && tensor->rank() > 0; });
   if (first == slots.end()) return 1;
@@ -52,7 +52,7 @@ FirstState::FirstState(const ModelInfo& info, int input, const StatePair& pair, 
     if ((*shape_)[axis] < 0) last_open = axis;
   }
   if (use.keeps_joined) growing_axis_ = use.joined_axis;
-  // The name covers the caches that nothing is appended to, such as those of a merged decoder's cross-attention.
+  // A KV cache that nothing is appended to, such as that of a merged decoder's cross-attention, is known by its name.
   if (is_kv_cache(port_) && !use.is_concatenated && last_open > 0) growing_axis_ = last_open;
 }
 

@@ -5,8 +5,8 @@
 
 namespace cameo {
 
-// The value of one state input in the first step of a sequence, where it has no initializer and nobody gives one.
-// That is zeros. Each open axis takes its size from the graph or the request, and a size that would be a guess is
+// Makes the value of one state input for the first step of a sequence, if it has no initializer and nobody gives one.
+// That value is zeros. Each open axis takes its size from the graph or the request, and a size that would be a guess is
 // refused.
 class FirstState {
  public:
@@ -24,7 +24,7 @@ class FirstState {
   // Throws if `next`, which the first step made from `first`, shows that an axis was misread.
   void check(const Tensor& first, const Tensor& next) const;
 
-  // Says how to declare the first value.
+  // Returns a sentence that tells the user how to supply the first value.
   std::string advice() const;
 
  private:

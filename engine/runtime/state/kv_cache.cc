@@ -7,14 +7,14 @@
 namespace cameo {
 namespace {
 
-// The same memory under another length along one axis.
+// Returns the same memory with another length along one axis.
 Tensor with_length(const Tensor& tensor, int axis, int64_t length) {
   std::vector<int64_t> shape = tensor.shape();
   shape[axis] = length;
   return Tensor::wrap(tensor.dtype(), std::move(shape), tensor.data(), tensor.owner());
 }
 
-// Growing by half keeps the copies to a constant for each entry, and wastes at most a third.
+// Growing by half makes the amortized cost of an entry constant, and wastes at most a third of the memory.
 int64_t capacity_for(int64_t length) {
   constexpr int64_t kLeastSpare = 64;
   return length + std::max(kLeastSpare, length / 2);

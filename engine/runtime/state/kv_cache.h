@@ -5,17 +5,18 @@
 
 namespace cameo {
 
-// A cache that its caller keeps is extended where it lies, past the length that the caller knows of, so a request that
-// fails leaves it as it was. It moves only when its spare room runs out.
+// A KV cache that the caller keeps is extended in place. New entries go past the length that the caller knows of, so a
+// request that fails leaves the cache as it was. The cache moves only when its spare capacity runs out.
 
-// Decides where each of the plan's caches lies, and moves any input that does not lie as the plan needs.
+// Decides where each of the plan's KV caches lies, and copies any input that is not on the device, or in the layout,
+// that the plan needs.
 void bind_caches(const Plan& plan, Invocation& invocation, Frame& frame);
 
-// Hands the plan's outputs to the invocation, caches with their spare room. State stays on its device if
-// the caller keeps it.
+// Hands the plan's outputs to the invocation. KV caches keep their spare capacity, and state stays on its device if the
+// caller keeps it.
 void collect_outputs(const Plan& plan, const Frame& frame, Invocation& invocation);
 
-// The tensor on the host, without its spare room.
+// Returns the tensor in host memory, without its spare capacity.
 Tensor compacted(const Tensor& tensor, const Capacity& held);
 
 }  // namespace cameo

@@ -8,10 +8,10 @@
 namespace cameo {
 namespace {
 
-// The input that chooses between the two models in one of Optimum's merged decoders.
+// This input chooses between the two models in one of Optimum's merged decoders.
 constexpr std::string_view kCacheBranch = "use_cache_branch";
 
-// The names that exporters give to the output that continues an input.
+// Returns the names that exporters give to the output that continues an input.
 std::vector<std::string> next_names(const std::string& input) {
   std::vector<std::string> names{input + "N", input + "n", input + "_out", "new_" + input, "next_" + input};
   for (const std::string_view past : {"past_key_values", "past"}) {

@@ -7,31 +7,31 @@
 
 namespace cameo {
 
-// What one sequence keeps, by the number of the input that it feeds.
+// Holds what one sequence keeps, indexed by the input that each tensor feeds.
 struct KeptState {
   Tensors tensors;
   std::vector<Capacity> capacities;
 };
 
-// Which of a model's outputs feed which of its inputs in the next step of a sequence.
+// Knows which of a model's outputs feed which of its inputs in the next step of a sequence.
 class StateMap {
  public:
-  // Has a place for each pair, which holds a tensor if the request starts that state from zeros.
+  // This has an entry for each pair, which holds a tensor if the request starts that state from zeros.
   using Zeros = std::vector<FirstState::Zeros>;
 
   // Takes the pairs of the options, and adds those that have the names which exporters give to state.
   StateMap(const Ports& ports, const ModelOptions& options, const onnx::FindStateUses& find_uses);
 
   const std::vector<StatePair>& pairs() const { return pairs_; }
-  const std::vector<std::pair<int, int>>& indices() const { return indices_; }  // input and output
+  const std::vector<std::pair<int, int>>& indices() const { return indices_; }  // Each is (input, output).
 
-  // Fills the slots of state inputs that the request left out, and returns the room of every input.
+  // Fills the slots of state inputs that the request left out, and returns the capacity of every input.
   std::vector<Capacity> supply(const KeptState& kept, std::span<const Tensor*> slots, Zeros& zeros) const;
 
-  // The state after a request that has succeeded.
+  // Returns the state after a request that has succeeded.
   KeptState next(const Invocation& invocation, const Zeros& zeros) const;
 
-  // Adds to the error of a first step which zeros it started from, where their shape may be the cause.
+  // Adds to the error of a first step the shape of the zeros that it started from, if that shape may be the cause.
   Error explain(const Error& error, const Zeros& zeros) const;
 
  private:

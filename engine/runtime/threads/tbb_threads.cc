@@ -52,10 +52,11 @@ class TbbThreads::State {
     return task;
   }
 
-  // One for all pools: ThreadSanitizer could not tell that a new one was made before an old thread took it.
+  // All pools share one mutex, because ThreadSanitizer could not tell that a new mutex was made before an old thread
+  // locked it.
   static inline std::mutex mutex_;
   std::condition_variable finished_;
-  std::pmr::unsynchronized_pool_resource memory_;  // so that a run which calls for help allocates nothing
+  std::pmr::unsynchronized_pool_resource memory_;  // With this, a run that calls for helpers allocates nothing.
   std::pmr::deque<std::function<void()>> waiting_{&memory_};
   int unfinished_ = 0;
   tbb::global_control parallelism_;

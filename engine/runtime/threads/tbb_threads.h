@@ -10,7 +10,7 @@ namespace cameo {
 class TbbThreads {
  public:
   explicit TbbThreads(int threads);
-  ~TbbThreads();  // waits for every task
+  ~TbbThreads();  // Waits for every task.
 
   void enqueue(std::function<void()> task);
 

@@ -20,14 +20,15 @@ namespace {
 using Clock = std::chrono::steady_clock;
 using namespace std::chrono_literals;
 
-// How long a helper waits for tiles. Waking a thread takes about 30 us, so within a run it pays to outwait most serial
-// steps; between runs it only bridges calls that come back to back.
+// A helper thread waits this long for tiles. Waking a thread takes about 30 us, so within a run it pays to wait through
+// most serial steps. Between runs, the wait only bridges calls that come back to back.
 constexpr auto kPatienceInRun = 1ms;
 constexpr auto kPatienceBetweenRuns = 50us;
 
 thread_local bool this_thread_is_busy = false;
 
-// The tiles of one step, cut into a stretch for each thread. A thread that has done its own takes from the others.
+// Holds the tiles of one step, cut into a range for each thread. A thread that has done its own range takes tiles from
+// the others.
 class TileSet {
  public:
   TileSet(int64_t tiles, int threads, TileWork work)
@@ -35,7 +36,7 @@ class TileSet {
     for (int i = 0; i < count_; ++i) stretches_[i] = {tiles * i / count_, tiles * (i + 1) / count_};
   }
 
-  // A thread number, while there are any. The owner is 0.
+  // Returns a worker number for a helper, or 0 if none is left. The owner is worker 0.
   int join() {
     const int worker = ++joined_;
     return worker < threads_ ? worker : 0;
@@ -96,8 +97,8 @@ class TileSet {
   Stretch stretches_[kMaxStretches];
 };
 
-// Where a tile_set is posted. The tile_set lives on its owner's stack, and the owner waits until the last visitor has
-// gone.
+// An owner posts its TileSet on a board for helpers to find. The set lives on the owner's stack, so the owner waits
+// until the last visitor has gone.
 struct alignas(kAlignment) Board {
   std::atomic<TileSet*> tile_set = nullptr;
   std::atomic<int> visitors = 0;
@@ -125,13 +126,13 @@ class ThreadPool::State {
     ++busy;
     tbb_.enqueue([this, task = std::move(task)]() mutable {
       this_thread_is_busy = true;
-      std::exchange(task, nullptr)();  // releasing what it holds is work too
+      std::exchange(task, nullptr)();  // The task is destroyed here, while the thread still counts as busy.
       this_thread_is_busy = false;
       --busy;
     });
   }
 
-  // Gives none when no thread could help.
+  // Posts the tiles on a free board, and starts helpers. Returns null if no thread could help.
   Board* post(TileSet& tile_set, int wanted_helpers) {
     if (busy >= threads) return nullptr;
     const auto board = std::find_if(boards_.begin(), boards_.end(), [](Board& b) { return !b.taken.exchange(true); });
@@ -154,7 +155,7 @@ class ThreadPool::State {
   }
 
   const int threads;
-  std::atomic<int> busy = 0;  // runs, and tasks that wait for a thread
+  std::atomic<int> busy = 0;  // This counts the runs, and the tasks that wait for a thread.
 
  private:
   bool is_crowded() const { return helpers_ + busy > threads; }
@@ -175,7 +176,7 @@ class ThreadPool::State {
     ++board.visitors;
     TileSet* tile_set = board.tile_set;
     const int worker = tile_set ? tile_set->join() : 0;
-    // A tile_set that is full or finished comes down, so that nobody keeps its owner waiting.
+    // A set that is full or finished is taken off the board, so that no new visitor keeps its owner waiting.
     if (tile_set && (worker == 0 || tile_set->work(worker, [this] { return !is_crowded(); }))) board.tile_set = nullptr;
     --board.visitors;
     return worker != 0;
@@ -183,7 +184,7 @@ class ThreadPool::State {
 
   std::atomic<int> helpers_ = 0;
   std::vector<Board> boards_;
-  TbbThreads tbb_;  // last, so that its tasks end first
+  TbbThreads tbb_;  // This is declared last, so that its tasks end before the other members are destroyed.
 };
 
 ThreadPool::ThreadPool(int threads) : state_(std::make_unique<State>(threads)) {}
@@ -211,7 +212,7 @@ void PoolTeam::parallel_for(int64_t tiles, TileWork work) {
   TileSet tile_set(tiles, threads, work);
   Board* board = nullptr;
   const auto between_tiles = [&] {
-    if (!board && threads > 1) board = pool_.post(tile_set, threads - 1);  // a core may have come free
+    if (!board && threads > 1) board = pool_.post(tile_set, threads - 1);  // A core may have become free.
     check_now();
     return true;
   };

@@ -7,9 +7,9 @@
 
 namespace cameo {
 
-// One oneTBB arena for all models. A thread is either busy with a run of its own, or helping with the tiles of others.
-// Helpers spin between steps, since waking a thread costs more than many steps do; they leave as soon as a run wants
-// their core, or there has been nothing to do for a moment.
+// Runs all models on one oneTBB arena. A thread is either busy with a run of its own, or helping with the tiles of
+// other runs. Helpers spin between steps, since waking a thread costs more than many steps do. They leave as soon as a
+// run needs their core, or when there has been nothing to do for a moment.
 class ThreadPool {
  public:
   explicit ThreadPool(int threads);
@@ -24,7 +24,7 @@ class ThreadPool {
   std::unique_ptr<State> state_;
 };
 
-// The calling thread and whichever of the pool's are free, for the length of one run.
+// A PoolTeam is the calling thread and whichever of the pool's threads are free, for the length of one run.
 class PoolTeam final : public Team {
  public:
   PoolTeam(ThreadPool& pool, int size);
