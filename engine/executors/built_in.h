@@ -4,8 +4,8 @@
 
 namespace cameo {
 
-// The built-in executor of this name, followed by those that run what it declines. The last takes every primitive.
-// Throws for an unknown name.
+// Returns the built-in executor of this name, followed by those that run what it declines. The last one takes every
+// primitive. Throws for an unknown name.
 Executors executors_for(const std::string& device);
 
 }  // namespace cameo

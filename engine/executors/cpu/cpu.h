@@ -4,10 +4,10 @@
 
 namespace cameo {
 
-// Vectorized kernels on all cores, for the best instruction set that the machine has.
+// This executor runs vectorized kernels on all cores, with the best instruction set that the machine has.
 const Executor& cpu_executor();
 
-// The same, but it may round the operands of layers to bfloat16.
+// This is the same executor, except that it may round the operands of layers and attention to bfloat16.
 const Executor& bfloat16_cpu_executor();
 
 }  // namespace cameo

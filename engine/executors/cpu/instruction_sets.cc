@@ -1,6 +1,6 @@
 #include "engine/executors/cpu/instruction_sets.h"
 
-#define HWY_WANT_AVX3_DL  // as the integer kernels do, so that a limit of avx512 leaves them VNNI
+#define HWY_WANT_AVX3_DL  // The integer kernels define this too. It lets a limit of avx512 leave them VNNI.
 #include <fmt/format.h>
 #include <hwy/highway.h>
 
@@ -12,13 +12,13 @@ namespace {
 
 struct InstructionSet {
   std::string_view name;
-  int64_t targets;  // Highway's: a better one has a lower bit
+  int64_t targets;  // These are Highway's bits, of which a better target has a lower one.
 };
 
 constexpr InstructionSet kInstructionSets[] = {
     {"avx512", HWY_AVX3_DL | HWY_AVX3}, {"avx2", HWY_AVX2}, {"neon", HWY_NEON}, {"scalar", HWY_EMU128 | HWY_SCALAR}};
 
-// Asked only once, since asking may undo a limit.
+// Highway is asked only once, because asking may undo a limit.
 int64_t usable_targets() {
   static const int64_t targets = hwy::SupportedTargets() & HWY_TARGETS;
   return targets;

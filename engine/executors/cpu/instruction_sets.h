@@ -6,10 +6,10 @@
 
 namespace cameo::cpu {
 
-// Those that the kernels were compiled for and this processor runs, the best first.
+// Returns the instruction sets that the kernels were compiled for and this processor has, the best first.
 std::vector<std::string> instruction_sets();
 
-// The one that a kernel compiled now would take.
+// Returns the instruction set that a kernel would use if it were compiled now.
 std::string instruction_set_in_use();
 
 // Kernels that are compiled after this use no better instruction set. Throws for an unknown name.

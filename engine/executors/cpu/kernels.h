@@ -9,7 +9,7 @@
 
 namespace cameo::cpu {
 
-// A family of kernels: the nodes that it takes, and how it compiles one.
+// A family of kernels says which nodes it takes, and compiles a kernel for one.
 struct KernelFamily {
   bool (*takes)(const Node& node);
   std::unique_ptr<Kernel> (*compile)(const Node& node, WeightStore& store);
@@ -40,7 +40,7 @@ extern const KernelFamily kFitQuantization;
 extern const KernelFamily kTrees;
 extern const KernelFamily kDistances;
 
-// For a kernel that packs no weights.
+// Compiles a kernel that packs no weights.
 template <typename K>
 std::unique_ptr<Kernel> compile_as(const Node& node, WeightStore&) {
   return std::make_unique<K>(node);

@@ -10,7 +10,7 @@
 namespace cameo {
 namespace {
 
-// The best of a few tries at `work`, which returns how much it did.
+// Returns the best rate per second in a few tries of `work`, which returns how much it did.
 template <typename Work>
 double best_rate(Work work) {
   double best = 0;

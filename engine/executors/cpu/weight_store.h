@@ -5,16 +5,16 @@
 
 namespace cameo::cpu {
 
-// Lays the packed weights of one plan end to end, in the order in which they are read. So they lie on huge pages, and a
-// kernel that prefetches past the end of its own weights warms those of the next.
+// Lays the packed weights of one plan end to end, in the order in which they are read. They then lie on huge pages, and
+// a kernel that prefetches past the end of its own weights fetches those of the next.
 class WeightStore {
  public:
   explicit WeightStore(bool may_round) : may_round_(may_round) {}
 
-  // Whether the user has allowed products in bfloat16.
+  // Returns whether the user has allowed products in bfloat16.
   bool may_round() const { return may_round_; }
 
-  // Zeroed and aligned.
+  // Returns memory that is zeroed and aligned.
   std::shared_ptr<std::byte> allocate(size_t bytes);
 
  private:

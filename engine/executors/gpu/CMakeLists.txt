@@ -1,4 +1,5 @@
-# One executor, built into a plug-in for each driver whose libraries are found. Of cameo, it sees only plugin.h.
+# The GPU executor is built into one plug-in for each driver whose libraries are found. The only header of cameo's that
+# it sees is plugin.h.
 option(CAMEO_OPENCL "Build the opencl plug-in, if OpenCL and CLBlast are found" ON)
 option(CAMEO_CUDA "Build the cuda plug-in, if the CUDA toolkit and cuDNN are found" ON)
 
@@ -25,8 +26,8 @@ function(cameo_gpu_module driver)
   install(TARGETS cameo_${driver} LIBRARY DESTINATION lib/cameo/plugins COMPONENT ${driver})
 endfunction()
 
-# The component <driver>_bundled, which is installed only when asked for: the libraries that match the patterns, each
-# under the name that it is loaded by.
+# Defines the component <driver>_bundled, which is installed only when asked for. It holds the libraries that match the
+# patterns, each under the name that it is loaded by.
 function(cameo_bundle_for driver)
   file(GLOB libraries ${ARGN})
   foreach(library IN LISTS libraries)

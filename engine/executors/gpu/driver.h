@@ -13,7 +13,7 @@
 
 namespace cameo::gpu {
 
-// What every function of the GPU executor throws.
+// Every function of the GPU executor throws this type.
 struct Failure : std::runtime_error {
   Failure(cameo_status status, const std::string& message) : std::runtime_error(message), status(status) {}
   cameo_status status;
@@ -24,33 +24,35 @@ template <typename... Args>
   throw Failure(status, fmt::vformat(format, fmt::make_format_args(args...)));
 }
 
-// Threads that share memory and barriers. Every GPU of the last decade allows this many.
+// A group of threads, which share memory and barriers, has this size. Every GPU of the last decade allows it.
 inline constexpr int kGroupSize = 256;
 
-// A compiled kernel. It lasts as long as its driver.
+// A Program is a compiled kernel. It lasts as long as its driver.
 using Program = void*;
 
-// Floats, row by row, or column by column if transposed.
+// Refers to a matrix of floats that is row-major, or column-major if it is transposed.
 struct Matrix {
   void* data;
-  int64_t pitch;  // between those rows or columns
+  int64_t pitch;  // This is the stride between those rows or columns.
   int64_t batch_stride;
   bool transposed;
 };
 
-// c [rows, columns] = a [rows, depth] x b [depth, columns], `batch` times. No size is 0, and c is not transposed.
+// Describes c [rows, columns] = a [rows, depth] x b [depth, columns], done `batch` times. No size is 0, and c is not
+// transposed.
 struct Product {
   int64_t batch, rows, columns, depth;
   Matrix a, b, c;
   cameo_precision precision;
 };
 
-// Dense floats with their channels last: x [batch, size..., channels] and w [filters, kernel..., channels / groups].
+// Describes a convolution of dense floats with their channels last: x is [batch, size..., channels], and w is [filters,
+// kernel..., channels / groups].
 struct Convolution {
   using Pair = std::array<int, 2>;
   struct Geometry {
     int batch, channels, filters, groups;
-    Pair size, kernel, strides, dilations, pads, positions;  // the pads are on both sides
+    Pair size, kernel, strides, dilations, pads, positions;  // Both sides of an axis have the same pad.
     cameo_precision precision;
 
     auto operator<=>(const Geometry&) const = default;
@@ -60,15 +62,15 @@ struct Convolution {
   void *x, *w, *y;
 };
 
-// All that differs between CUDA and OpenCL. One thread uses it at a time, and work runs in the order in which it is
-// given.
+// A Driver hides all that differs between CUDA and OpenCL. One thread uses it at a time, and work runs in the order in
+// which it is given.
 class Driver {
  public:
   virtual ~Driver() = default;
 
   virtual cameo_device describe() const = 0;
 
-  // Called on each thread before it uses the driver.
+  // Each thread calls this before it uses the driver.
   virtual void attach() {}
 
   virtual void* allocate(size_t bytes) = 0;
@@ -83,10 +85,10 @@ class Driver {
 
   virtual void multiply(const Product& product) = 0;
 
-  // Returns false if it has no library that does this one.
+  // Returns false if the driver has no library that can do this convolution.
   virtual bool convolve(const Convolution&) { return false; }
 
-  // Calls `work`, or does again what it did for an equal key. `work` may only launch, multiply and convolve.
+  // Calls `work`, or replays what it did for an equal key. `work` may only launch, multiply and convolve.
   virtual void submit(const std::string& /*key*/, const std::function<void()>& work) { work(); }
 
   virtual void wait() = 0;

@@ -7,12 +7,12 @@
 namespace cameo::gpu {
 namespace {
 
-// As report() in kernels/source.cc writes it.
+// This is the record that report() in kernels/source.cc writes.
 struct Fault {
   int64_t is_claimed;
   int64_t call;
   int64_t index;
-  int64_t length;  // -1 for a division by zero
+  int64_t length;  // This is -1 for a division by zero.
 };
 
 template <typename T>
@@ -20,7 +20,7 @@ void append_bytes(std::string& key, const T* items, size_t count) {
   key.append(reinterpret_cast<const char*>(items), count * sizeof(T));
 }
 
-// Adds all that decides what the call launches.
+// Appends to the key everything that decides what the call launches.
 void append_call(std::string& key, const cameo_call& call) {
   append_bytes(key, &static_cast<const Kernel*>(call.kernel)->id, 1);
   append_bytes(key, &call.scratch, 1);
@@ -106,7 +106,7 @@ void Gpu::run(const cameo_job& job) {
   } catch (...) {
     error = std::current_exception();
   }
-  // Even after an error, so that nothing of this job is left for the next to find.
+  // The wait comes even after an error, so that nothing of this job is left for the next to find.
   driver_->wait();
   if (may_fault) raise_fault();
   if (error) std::rethrow_exception(error);

@@ -9,10 +9,11 @@
 
 namespace cameo::gpu {
 
-// Kernels count in 32 bits, which GPUs divide several times as fast. Throws for a number that is too large for that.
+// Narrows a number to 32 bits, or throws if it is too large. Kernels count in 32 bits, because GPUs divide those
+// several times as fast.
 int32_t as_index(int64_t number);
 
-// The struct `a` of a kernel, field by field.
+// Builds a kernel's argument struct `a`, field by field.
 class Args {
  public:
   template <typename... Fields>
@@ -39,20 +40,20 @@ class Args {
 
 class Gpu;
 
-// One node, compiled.
+// A Kernel is one compiled node.
 class Kernel {
  public:
   virtual ~Kernel() = default;
 
   virtual void enqueue(Gpu& gpu, const cameo_call& call) const = 0;
 
-  // Whether it may find its operands' elements at fault.
+  // Returns whether it may report bad data, such as an index out of range or a division by zero.
   virtual bool checks_elements() const { return false; }
 
-  uint64_t id = 0;  // unlike its address, never used again
+  uint64_t id = 0;  // Unlike the kernel's address, this is never used again.
 };
 
-// One open device, with its programs. Whoever uses it holds its lock.
+// Holds one open device and its programs. Whoever uses it must hold its lock.
 class Gpu {
  public:
   explicit Gpu(std::unique_ptr<Driver> driver);
@@ -61,16 +62,16 @@ class Gpu {
   Driver& driver() { return *driver_; }
   uint64_t new_kernel_id() { return ++kernels_made_; }
 
-  // Compiled once for each text.
+  // Returns the program for this text, which is compiled only the first time.
   Program program(const std::string& text);
 
-  // With at least this many threads.
+  // Launches the program with at least this many threads.
   void launch(Program program, int64_t threads, std::span<void* const> pointers, const Args& args);
   void launch(Program program, int64_t threads, std::initializer_list<void*> pointers, const Args& args) {
     launch(program, threads, std::span(pointers.begin(), pointers.end()), args);
   }
 
-  // For a kernel that checks elements: where it reports, and the number that it reports under.
+  // A kernel that checks elements writes its fault to this record, under this call number.
   void* fault_record() const { return fault_record_; }
   int64_t current_call() const { return current_call_; }
 

@@ -1,4 +1,4 @@
-// The GPU executor as a plug-in. It knows cameo only through plugin.h, like any other.
+// This file presents the GPU executor as a plug-in. Like any other, it knows cameo only through plugin.h.
 
 #include <cstdio>
 #include <map>
@@ -8,7 +8,7 @@
 namespace cameo::gpu {
 namespace {
 
-// No exception may pass into C.
+// Turns an exception into a status and a message, because none may pass through the C interface.
 template <typename Action>
 cameo_status guarded(cameo_message* message, Action action) {
   try {
@@ -60,8 +60,8 @@ cameo_status open(int32_t number, cameo_device* device, cameo_message* message) 
 }
 
 cameo_status bid(void*, const cameo_node* node, cameo_bid* bid, cameo_message* message) {
-  // A GPU has some ten times a server's bandwidth, and more than that in arithmetic. OpenCL on a processor has neither,
-  // but whoever asks for that is testing, and wants the plan that a GPU would get.
+  // A GPU has about ten times a server's memory bandwidth, and a greater lead in arithmetic. OpenCL on a CPU has
+  // neither, but whoever asks for that is testing, and wants the plan that a GPU would get.
   constexpr double kCost = 0.1;
   return guarded(message, [&] {
     const Bid made = bid_for(*node);

@@ -23,7 +23,7 @@ Types CustomOp::infer(const Types& in, Symbols& symbols) const {
   cameo_message message{};
   const ForeignCode plugin;
   const cameo_status status = definition->infer(&node, results.data(), &message);
-  node.size_named(0);  // a computation that failed is the first cause
+  node.size_named(0);  // This throws if compute() failed, which is then the real cause.
   if (status != CAMEO_OK) throw plugin_error(status, message);
 
   Types types;

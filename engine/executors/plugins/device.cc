@@ -12,7 +12,7 @@ namespace {
 
 std::atomic<size_t> limit_for_devices = std::numeric_limits<size_t>::max();
 
-// The plug-in may have filled it to the brim.
+// The plug-in may have filled the buffer, and left no terminating zero.
 template <size_t kSize>
 std::string text_in(const char (&buffer)[kSize]) {
   return {buffer, strnlen(buffer, kSize)};

@@ -10,12 +10,13 @@
 
 namespace cameo {
 
-// An open device of a plug-in's executor, and the memory that cameo holds on it. It lasts as long as the process.
+// Represents an open device of a plug-in's executor, and counts the memory that cameo holds on it. It lasts as long as
+// the process.
 //
 // Views and tensors on a device are like any others, except that their data must not be read.
 class Device {
  public:
-  // Throws if it does not open.
+  // Throws if the device does not open.
   Device(const cameo_executor& functions, int number);
 
   const std::string& name() const { return name_; }
@@ -34,18 +35,18 @@ class Device {
   Tensor upload(const Tensor& on_host) const;
   Tensor download(const Tensor& on_device) const;
 
-  // False, and `why_not` is set, if it declines.
+  // Returns false, and sets `why_not`, if the device declines the node.
   bool bid(const cameo_node& node, cameo_bid& bid, std::string& why_not) const;
   std::shared_ptr<void> compile(const cameo_node& node) const;
   void run(std::span<cameo_job> jobs) const;
 
-  // For a status other than CAMEO_OK.
+  // Returns the error for a status other than CAMEO_OK, with the device's name in front.
   Error error(cameo_status status, const cameo_message& message) const;
 
  private:
   size_t memory_limit() const;
 
-  // Calls one of the functions that end with a message, and throws if it fails.
+  // Calls a function of the plug-in whose last argument is a message, and throws if it fails.
   template <typename Function, typename... Arguments>
   void call(Function function, Arguments... arguments) const {
     const ForeignCode plugin;
@@ -64,7 +65,7 @@ class Device {
   mutable std::atomic<double> busy_seconds_ = 0;
 };
 
-// What a plug-in's failure is to cameo.
+// Turns a plug-in's status and message into an Error.
 Error plugin_error(cameo_status status, const cameo_message& message);
 
 }  // namespace cameo

@@ -10,7 +10,7 @@
 namespace cameo {
 namespace {
 
-// From [M, C, kernel...] to [M, kernel..., C].
+// Returns the order of axes that turns [M, C, kernel...] into [M, kernel..., C].
 std::vector<int> filter_order(int rank) {
   std::vector<int> order = identity_order(rank);
   std::rotate(order.begin() + 1, order.begin() + 2, order.end());
@@ -32,13 +32,13 @@ void add_operands(const Node& node, ShownNode& shown) {
   for (const Value* output : node.outputs) shown.add_output(output->type);
 }
 
-// The types that plugin.h names.
+// Devices are offered only the types that plugin.h names.
 bool is_offered(const Value* value) {
   const DType dtype = value->type.dtype;
   return value->type.ranked && dtype > DType::kUndefined && dtype <= DType::kBfloat16 && is_plain(dtype);
 }
 
-// The only copy, unless the host needs one too.
+// Uploads a constant to the device, once. That is then its only copy, unless the host needs one too.
 std::shared_ptr<const Tensor> hold_on(const Device& device, Constant& constant, bool as_filter) {
   const std::vector<int> order = as_filter ? filter_order(std::ssize(constant.shape())) : std::vector<int>();
   const auto reorder = [](const Tensor& tensor, const std::vector<int>& axes) {
@@ -67,7 +67,7 @@ class TransferKernel final : public Kernel {
   bool uploads_;
 };
 
-// The arrays that the calls of one run point into.
+// Holds the arrays that the calls of one run point into.
 struct CallStorage {
   std::vector<cameo_tensor> tensors;
   std::vector<int64_t> sizes;
@@ -103,7 +103,7 @@ class PluginKernel final : public Kernel {
   size_t tensor_count(const Call& call) const { return call.in.size() + op_.gaps.size() + call.out.size(); }
   size_t size_count() const { return op_.sizes.size(); }
 
-  // The storage must have room for those counts.
+  // Returns the call as the plug-in sees it. `storage` must have capacity reserved for the two counts above.
   cameo_call show(const Call& call, CallStorage& storage) const {
     const size_t first = storage.tensors.size(), first_size = storage.sizes.size();
     for (size_t i = 0; i < call.in.size(); ++i) {
@@ -133,7 +133,7 @@ class PluginKernel final : public Kernel {
   Strides strides_;
   Dim scratch_bytes_;
   std::shared_ptr<void> handle_;
-  std::vector<Held> constants_;  // by input
+  std::vector<Held> constants_;  // There is one for each input.
 };
 
 const PluginKernel& as_plugin_kernel(const Kernel* kernel) { return *static_cast<const PluginKernel*>(kernel); }

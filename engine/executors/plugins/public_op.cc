@@ -27,8 +27,8 @@ Setting mode_setting(const char* name, Enum mode, const std::vector<std::string_
   return text_setting(name, words.at(static_cast<size_t>(mode)));
 }
 
-// Each function below rebuilds its op from the fields that it shows. If that is another op, then the op has gained a
-// field, which a plug-in would ignore.
+// Each function below also rebuilds its op from the fields that it shows to the plug-in. If the rebuilt op differs, the
+// op has gained a field that a plug-in would ignore, so it is not offered.
 struct Translation {
   Op rebuilt;
   PublicOp shown;
@@ -91,7 +91,8 @@ std::optional<Translation> show_contraction(const Node& node) {
   const Op& op = node.op;
   if (op.as<MatMul>()) return {{MatMul{}, {"MatMul"}}};
   if (const Attention* a = op.as<Attention>()) {
-    if (a->unused_keys != UnusedKeys::kRead) return {};  // its expansion clears them, and then attends
+    // Its expansion clears the unused keys, and then uses a plain Attention.
+    if (a->unused_keys != UnusedKeys::kRead) return {};
     const Setting bad_row = mode_setting("bad_row", a->bad_row, {"keep_nan", "zero_masked", "zero_nan"});
     return {{Attention{a->scale, a->bad_row}, {"Attention", {float_setting("scale", a->scale), bad_row}}}};
   }

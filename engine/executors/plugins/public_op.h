@@ -8,7 +8,7 @@
 
 namespace cameo {
 
-// An op in the words of the plug-in interface. They are fixed for ever, while the op set is free to change.
+// Describes an op in the terms of the plug-in interface. Those terms never change, while cameo's own op set is free to.
 struct PublicOp {
   struct Attribute {
     std::string name;
@@ -25,23 +25,23 @@ struct PublicOp {
   std::string domain = "cameo";
   int64_t opset = 1;
 
-  // The node's inputs that are left out, by their positions among all that it might have.
+  // These are the positions of the optional inputs that the node leaves out.
   std::vector<int> gaps;
 
   auto attributes() const { return std::tie(domain, name, opset, settings, gaps); }
   bool leaves_out(size_t input) const { return std::ranges::count(gaps, static_cast<int>(input)) > 0; }
 };
 
-// Nothing if the interface has no words for the node's op, or for one of its attributes.
+// Returns nullopt if the plug-in interface cannot express the node's op, or one of its attributes.
 std::optional<PublicOp> public_op(const Node& node);
 
-// A convolution's weights are shown, and held, with their channels last.
+// Returns whether the input is a convolution's weights, which a device is shown, and holds, with their channels last.
 bool is_filter(const Node& node, int input);
 
-// A node as the C structs that a plug-in reads, and the sizes that their negative numbers name.
+// Presents a node as the C structs that a plug-in reads, and keeps the Dims that their negative sizes stand for.
 class ShownNode : public cameo_node {
  public:
-  // With only the names and attributes. The op must outlive this.
+  // Sets only the names and attributes. The op must outlive this node.
   explicit ShownNode(const PublicOp& shown, cameo_precision allowed = CAMEO_PRECISION_F32);
   ShownNode(const ShownNode&) = delete;
 
@@ -49,10 +49,11 @@ class ShownNode : public cameo_node {
   void add_input(const Type& type, Tensor elements);
   void add_output(const Type& type);
 
-  // For a shape rule, whose requirements go here.
+  // Makes CAMEO_AGREE add its requirements to `symbols`. This is used for an operator's infer().
   void collect_requirements(Symbols& symbols) { symbols_ = &symbols; }
 
-  // Throws for a negative number that names nothing, or if a computation has failed.
+  // Returns the Dim that a size stands for. Throws for a negative number that stands for none, or if compute() has
+  // failed.
   Dim size_named(cameo_size size) const;
 
  private:
@@ -68,7 +69,7 @@ class ShownNode : public cameo_node {
   Tensors elements_;
   Symbols* symbols_ = nullptr;
   mutable Shape sizes_;
-  mutable std::exception_ptr error_;  // since none may pass through the plug-in
+  mutable std::exception_ptr error_;  // An exception waits here, since none may pass through the plug-in.
 };
 
 inline cameo_tensor show(const View& view) {

@@ -45,7 +45,7 @@ const cameo_plugin& open_library(const fs::path& path) {
   return *plugin;
 }
 
-// Beside the program, so that an install can be moved.
+// The folder is found relative to the program, so that an installation can be moved.
 fs::path plugin_folder() {
   std::error_code ignored;
   return fs::read_symlink("/proc/self/exe", ignored).parent_path().parent_path() / "lib/cameo/plugins";
@@ -53,7 +53,7 @@ fs::path plugin_folder() {
 
 class PluginRegistry {
  public:
-  // It is never destroyed, since models may outlive any static object and drivers do not like to be closed at exit.
+  // It is never destroyed, since models may outlive any static object, and drivers may fail if they are closed at exit.
   static PluginRegistry& get() {
     static auto& registry = *new PluginRegistry;
     return registry;
@@ -115,7 +115,8 @@ class PluginRegistry {
     plugins_.insert(&plugin);
   }
 
-  // NAME.so, or without a name all of them. One that fails troubles only those who ask for a device.
+  // Loads NAME.so from the plug-in folder, or all plug-ins there if no name is given. A failure is recorded, and is
+  // reported only to those who ask for a device.
   void load_installed(const std::string& name = "") {
     std::set<fs::path> files;
     std::error_code ignored;
@@ -159,7 +160,7 @@ class PluginRegistry {
 
   std::recursive_mutex mutex_;
   std::set<const cameo_plugin*> plugins_;
-  std::map<std::string, std::string> failures_;  // of the install's plug-ins, by the stem of the file
+  std::map<std::string, std::string> failures_;  // These are the errors of installed plug-ins, by the stem of the file.
   std::map<std::string, const cameo_executor*> executors_;
   std::map<std::pair<std::string, std::string>, const cameo_operator*> operators_;
   std::map<std::pair<std::string, int>, Device> devices_;

@@ -4,7 +4,8 @@
 
 namespace cameo {
 
-// Runs each primitive's own reference kernel on one thread: slow, obviously right, and the oracle for the others.
+// This executor runs each primitive's reference kernel on one thread. It is slow but obviously right, so the other
+// executors are tested against it.
 const Executor& reference_executor();
 
 }  // namespace cameo

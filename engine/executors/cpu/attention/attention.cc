@@ -7,28 +7,29 @@
 namespace cameo::cpu {
 namespace {
 
-// A block of queries is scored against all keys, so scratch grows with the keys and never with their square.
+// Queries are scored against all keys a block at a time, so scratch memory grows with the sequence length and not with
+// its square.
 constexpr int kBlockQueries = 4 * kTileRows;
 constexpr int64_t kQueriesPerPiece = 8 * kBlockQueries;
 
-// For so few queries, as in decoding, packing the keys would cost more than the products do.
+// With this many queries or fewer, as in decoding, packing the keys would cost more than the products do.
 constexpr int64_t kMostUnpacked = 4;
 
-// The keys that a head reads: those from the first that is in use to the last.
+// A head reads this range of keys, from the first that is in use to the last.
 struct KeyRange {
   int64_t first;
   int64_t count;
-  bool has_gaps;  // some keys within it are unused
+  bool has_gaps;  // Some keys within the range are unused.
 };
 
-// What a thread remembers of the head that it has packed.
+// Records which head a thread has packed, so that its next piece of that head need not pack it again.
 struct PackedHead {
   int64_t number;
   KeyRange keys;
 };
 
-// One thread's scratch, in floats: a PackedHead, that head's keys and values, the highest entry of the mask for each
-// key, and a block of scores and of rounded queries.
+// Lays out one thread's scratch, in floats. It holds a PackedHead, that head's keys and values, the highest entry of
+// the mask for each key, and a block of scores and of rounded queries.
 template <typename Size>
 struct Scratch {
   Scratch(const Size& length, const Size& key_depth, const Size& value_depth)
@@ -64,7 +65,7 @@ class AttentionKernel final : public Kernel {
   Dim scratch_bytes(int threads) const override { return scratch_size_ * threads * sizeof(float); }
 
  private:
-  // The keys and values of one head, and the queries of all the heads that share them.
+  // Refers to the keys and values of one head, and to the queries of all the heads that share them.
   struct Head {
     const Call& call;
     int64_t batch;
@@ -73,7 +74,7 @@ class AttentionKernel final : public Kernel {
     const Scratch<int64_t>& layout;
     bool packs_keys;
     bool packs_values;
-    bool rounds;  // both products are of pairs
+    bool rounds;  // Both products are computed in bf16x2.
     KeyRange keys{};
 
     int64_t words(int64_t terms) const { return rounds ? ceil_div(terms, 2) : terms; }
@@ -128,7 +129,7 @@ class AttentionKernel final : public Kernel {
     });
   }
 
-  // Whether two heads, numbered through the whole batch, see one mask. The first may be -1, for none.
+  // Returns whether two heads, numbered through the whole batch, see the same mask. `a` may be -1, for no head.
   static bool shares_mask(const Call& call, int64_t a, int64_t b) {
     const int64_t heads = call.in[1].shape[1];
     return a >= 0 && a / heads == b / heads && call.in.size() > 3 && call.in[3].shape[1] == 1;
@@ -146,10 +147,11 @@ class AttentionKernel final : public Kernel {
                            mask.shape[2], h == 0 ? peaks : more, length);
       if (h > 0) rows_.binary(BinaryFn::kMax, {{{peaks}, {more}}, {peaks}, 1, length});
     }
-    std::fill(peaks + length, peaks + keys, peaks[0]);  // if the mask has one entry for all keys
+    std::fill(peaks + length, peaks + keys, peaks[0]);  // The mask may have one entry for all keys.
 
     int64_t first = 0, last = keys;
-    while (last > 1 && peaks[last - 1] == -INFINITY) --last;  // one stays, so that a softmax says what the result is
+    // One key always stays, so that the softmax decides the result of a fully masked row.
+    while (last > 1 && peaks[last - 1] == -INFINITY) --last;
     while (first < last - 1 && peaks[first] == -INFINITY) ++first;
     return {first, last - first, std::find(peaks + first, peaks + last, -INFINITY) != peaks + last};
   }
@@ -181,7 +183,7 @@ class AttentionKernel final : public Kernel {
     if (head.packs_values) pack_all(head.matrix(2), head.scratch + head.layout.values, head.keys.has_gaps);
   }
 
-  // c = a b for `count` rows, where b lies in panels at `packed`, or else as it is.
+  // Computes c = a b for `count` rows. b is read from the panels at `packed`, or from its own memory if that is null.
   void multiply(const Head& head, const float* const* a, const Matrix& b, const float* packed, float* const* c,
                 int count) const {
     const int64_t depth = head.words(b.rows);

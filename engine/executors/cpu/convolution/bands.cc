@@ -1,6 +1,6 @@
-// Each thread works down its own stretch of the last image. For each band of it, every stage adds the rows that the
-// next one lacks to a small buffer, so only the rows at the start of a stretch are computed twice. To a stage's kernel,
-// a band is just a short image.
+// This kernel runs several convolutions a band at a time. Each thread works down its own range of rows of the last
+// image. For each band, every stage computes the rows that the next stage lacks into a small buffer, so only the rows
+// at the start of a range are computed twice. To a stage's kernel, a band is just a short image.
 #include "ops/composites/bands.h"
 
 #include <cstring>
@@ -11,10 +11,10 @@
 namespace cameo::cpu {
 namespace {
 
-// For the new rows of all stages together.
+// The new rows of all stages together take about this many floats.
 constexpr int64_t kBandFloats = 112 << 10;
 
-// The rows [first, last) of one image of a batch.
+// A band is the rows [first, last) of one image of a batch.
 struct Band {
   int64_t image = -1;
   int64_t first = 0;
@@ -23,7 +23,7 @@ struct Band {
   int64_t size() const { return last - first; }
 };
 
-// The band of a batch of images, as a batch of one.
+// Presents a band of a batch of images as a batch of one short image.
 class BandView {
  public:
   BandView(const View& images, const Band& band)
@@ -60,7 +60,7 @@ class BandsKernel final : public Kernel {
       if (stages_[number].kernel->scratch_bytes(1) != 0) {
         padded_copy = max(padded_copy, rows * (input[2] + window.pads_before[1] + window.pads_after[1]) * input[3]);
       }
-      rows = max(1, min(rows, input[1]));  // padding takes no room in a buffer
+      rows = max(1, min(rows, input[1]));  // Padding takes no room in a buffer.
     }
     padded_copy_ = scratch_size_;
     scratch_size_ = scratch_size_ + aligned(padded_copy) + kHeaderSize;
@@ -82,14 +82,14 @@ class BandsKernel final : public Kernel {
  private:
   struct Stage {
     std::unique_ptr<Kernel> kernel;
-    int residual = 0;  // among the inputs, if it has one
-    Dim buffer;        // its place in a thread's scratch, in floats
+    int residual = 0;  // This is the index of its residual among the inputs, or 0 if it has none.
+    Dim buffer;        // This is its buffer's offset in a thread's scratch, in floats.
   };
 
-  // A stage, for one call.
+  // Holds the sizes of a stage for one call.
   struct Sizes {
-    std::array<int64_t, 4> shape, strides;  // of its result, were that whole
-    std::array<int64_t, 4> pads;            // top, left, bottom and right
+    std::array<int64_t, 4> shape, strides;  // These describe its result as a whole image.
+    std::array<int64_t, 4> pads;            // The order is top, left, bottom, right.
     int64_t buffer;
   };
 
@@ -129,7 +129,7 @@ class BandsKernel final : public Kernel {
             kHeaderSize + stages_[number].buffer.evaluate(symbols)};
   }
 
-  // One thread's view of one call.
+  // Holds what one thread needs for one call.
   struct Context {
     const Call& call;
     const Sizes* sizes;
@@ -138,7 +138,7 @@ class BandsKernel final : public Kernel {
 
     Held& held() const { return *reinterpret_cast<Held*>(scratch); }
 
-    // Its first row is the first that is held.
+    // Returns a stage's buffer, whose row 0 is the first row that it holds.
     View buffer(int number) const {
       const Sizes& own = sizes[number];
       return {DType::kFloat32, reinterpret_cast<std::byte*>(scratch + own.buffer), own.shape, own.strides};
@@ -206,7 +206,8 @@ class BandsKernel final : public Kernel {
   std::vector<Stage> stages_;
   Dim band_rows_;
 
-  // In floats, for each thread. A shallow convolution copies its band with the padding.
+  // These count floats in one thread's scratch. `padded_copy_` is where a shallow convolution copies its band with the
+  // padding.
   Dim padded_copy_;
   Dim scratch_size_;
 };

@@ -3,15 +3,16 @@
 namespace cameo::cpu {
 namespace {
 
-// With few channels a tap is too short a run to be worth its pointer. The image is then copied with its padding, so
-// that each row of the window is one run; and the copy takes a channels-first image just as well.
+// A convolution is shallow if it has so few channels that a pointer for each tap would cost too much. Its image is then
+// copied with the padding, so that each row of the window is contiguous. The copy can read a channels-first image just
+// as well.
 bool is_shallow(const Node& node) {
   const Conv& conv = conv_of(node);
   return conv.groups == 1 && node.inputs[kLayerWeights]->constant->shape()[1] < kMaxLanes &&
          conv.window.kernel.back() > 1 && conv.window.dilations.back() == 1 && !conv.window.may_crop();
 }
 
-// A convolution uses each weight many times, so halving them pays only if it also halves the arithmetic.
+// A convolution uses each weight many times, so 16-bit weights pay only if they also halve the arithmetic.
 Halving halving_for(const WeightStore& store) {
   return store.may_round() && tile_kernels().multiplies_bf16x2 ? Halving::kAlways : Halving::kNever;
 }

@@ -4,7 +4,7 @@ namespace cameo::cpu {
 
 Images::Images(const Window& window, const Call& call) : count(call.in[0].shape[0]) {
   for (int i = 0; i < window.rank(); ++i) {
-    Sweep& sweep = i + 1 == window.rank() ? x : y;  // GCC 12 miscompiles an assignment to the conditional itself
+    Sweep& sweep = i + 1 == window.rank() ? x : y;  // GCC 12 miscompiles an assignment to the conditional itself.
     sweep = {call.in[0].shape[i + 1],
              call.out[0].shape[i + 1],
              window.kernel[i],

@@ -4,7 +4,7 @@
 
 namespace cameo::cpu {
 
-// A window's passage along one axis of one request's image.
+// Describes how a window slides along one axis of one request's image.
 struct Sweep {
   int64_t size = 1;
   int64_t positions = 1;
@@ -16,7 +16,7 @@ struct Sweep {
 
   int64_t start(int64_t position) const { return position * stride - pad_before; }
 
-  // The taps [first, last) of a window that fall on the image.
+  // Returns the taps [first, last) of the window at this position that fall on the image.
   std::pair<int64_t, int64_t> taps(int64_t position) const {
     const int64_t at = start(position);
     const int64_t first = at >= 0 ? 0 : (dilation - 1 - at) / dilation;
@@ -24,7 +24,8 @@ struct Sweep {
   }
 };
 
-// The operands of a convolution or pooling, as a batch of images. One spatial axis counts as an image of one row.
+// Describes the operands of a convolution or pooling as a batch of images. One spatial axis counts as an image of one
+// row.
 struct Images {
   Images(const Window& window, const Call& call);
 
@@ -33,7 +34,7 @@ struct Images {
   Sweep x;
 };
 
-// The distance between neighbouring rows of a view with Strides::kRows.
+// Returns the stride between neighbouring rows of a view with Strides::kRows.
 int64_t row_pitch(const View& view);
 
 inline int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }

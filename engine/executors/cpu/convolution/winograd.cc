@@ -1,9 +1,9 @@
 // Winograd's transforms mix all the pixels of a patch, and multiply by numbers that are not round. So each result gets
-// rounding errors from the whole patch, and none is exact. That is safe only where a plain sum would round about as
-// much, and its last bits would mean nothing either:
+// rounding errors from the whole patch, and none is exact. That is safe only where a direct sum would round about as
+// much, so two conditions must hold:
 //
-// - The filters must look trained. Those made by hand count, mask or find edges, and their zeros and signs matter.
-// - The patch must be even: no window is empty, or faint beside the rest, or holds only round numbers.
+// - The filters must look trained. Hand-made filters count, mask or find edges, so exact zeros and signs matter.
+// - The patch must be even: none of its windows is all zeros, far fainter than the rest, or only round numbers.
 //
 // Any other layer, and any other patch, is summed directly.
 #include "engine/executors/cpu/simd/winograd.h"
@@ -13,27 +13,27 @@
 namespace cameo::cpu {
 namespace {
 
-// Patches that are transformed and multiplied together: enough to hide the fetching of the weights.
+// This many patches are transformed and multiplied together, which is enough to hide the fetching of the weights.
 constexpr int kBlockPatches = 4 * kTileRows;
 
-// Transformed weights are four times the size. Those of a wider layer are not kept: it is as quick to transform them
-// again for each block as to read them from memory.
+// Transformed weights are four times as large. They are kept only for a layer with at most this many input times output
+// channels. For a wider one, transforming them again for each block is as quick as reading them from memory.
 constexpr int64_t kMostKept = 128 * 128;
 
 int64_t patches_in(int64_t height, int64_t width) { return ceil_div(height, kPatchStep) * ceil_div(width, kPatchStep); }
 
 bool keeps_weights(const Node& node) { return node.inputs[kLayerWeights]->constant->size() <= 9 * kMostKept; }
 
-// As a share of the direct kernel's time, as measured with AVX2: the patches' transforms add a fifth, and the weights'
-// as much as ten more patches.
+// Estimates the time as a share of the direct kernel's. As measured with AVX2, transforming the patches adds a fifth,
+// and transforming the weights costs as much as ten more patches for each block.
 double relative_cost(int64_t images, int64_t height, int64_t width, bool weights_kept) {
   const int64_t patches = images * patches_in(height, width);
   const int64_t work = patches + (weights_kept ? 0 : 10 * ceil_div(patches, kBlockPatches));
   return 1.2 * kPatchPoints * static_cast<double>(work) / static_cast<double>(9 * images * height * width);
 }
 
-// 3 x 3 convolutions at stride 1. Each piece of work transforms a block of patches, multiplies each of their points by
-// that point's weights, and transforms the products back, all within the cache.
+// Runs 3 x 3 convolutions at stride 1. Each piece of work transforms a block of patches, multiplies each of their
+// points by that point's weights, and transforms the products back, all within the cache.
 class WinogradKernel final : public LayerKernel {
  public:
   WinogradKernel(const Node& node, std::shared_ptr<const PackedWeights> weights, std::vector<float> gains,
@@ -87,7 +87,7 @@ class WinogradKernel final : public LayerKernel {
   void run_in_patches(const Call& call, const Images& images, Team& team) const {
     const int64_t patches = images.count * patches_in(images.y.positions, images.x.positions);
     const int64_t panels = std::ssize(weights_->panels), blocks = ceil_div(patches, kBlockPatches);
-    // Each group of panels transforms its block again, so there are only enough to keep the threads evenly busy.
+    // Each group of panels transforms its block again, so there are only enough groups to keep the threads evenly busy.
     const bool is_balanced = blocks % team.size() == 0 || blocks >= 8 * team.size();
     const int64_t groups = is_balanced ? 1 : std::min<int64_t>(panels, team.size());
     team.parallel_for(blocks * groups, [&](int64_t piece, int worker) {
@@ -219,12 +219,12 @@ class WinogradKernel final : public LayerKernel {
   const WinogradKernels& simd_ = winograd_kernels();
   Window window_;
   std::shared_ptr<const PackedWeights> weights_;
-  std::vector<float> gains_;         // by channel
-  std::shared_ptr<std::byte> kept_;  // by panel and point
+  std::vector<float> gains_;         // Each input channel has the sum of the squares of its weights.
+  std::shared_ptr<std::byte> kept_;  // These are the transformed weights, by panel and point.
   std::unique_ptr<GemmKernel> direct_;
-  std::vector<float> zeros_;  // what a pixel outside the image reads
+  std::vector<float> zeros_;  // A pixel outside the image reads these.
 
-  // Between points, there is a spare cache line, so that a patch's do not compete for one set.
+  // A spare cache line lies between points, so that the points of one patch do not compete for one cache set.
   int64_t patch_pitch_;
   int64_t point_pitch_;
   int64_t product_pitch_;

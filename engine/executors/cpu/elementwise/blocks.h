@@ -4,8 +4,8 @@
 
 namespace cameo::cpu {
 
-// Covers a walk with blocks of at most `most_rows` rows in line, by at most `most_length`, in parallel. Calls
-// f(walk at the block's first row, rows, first column, length).
+// Covers a walk, in parallel, with blocks of at most `most_rows` evenly spaced rows and `most_length` columns. Calls
+// f(walk at the block's first row, rows, first column, length) for each.
 template <typename F>
 void for_each_block(Team& team, const RowWalk& walk, int64_t most_rows, int64_t most_length, F f) {
   const int64_t columns = ceil_div(walk.length(), most_length), length = std::min(walk.length(), most_length);

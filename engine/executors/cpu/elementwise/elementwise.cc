@@ -6,7 +6,8 @@
 namespace cameo::cpu {
 namespace {
 
-// Floats in a block. A chain's live values then fit in L1, and each link's dispatch is a small part of its work.
+// A block has this many floats. A chain's live values then fit in L1, and each link's dispatch is a small part of its
+// work.
 constexpr int64_t kBlockSize = 1024;
 constexpr int64_t kTransposedLength = 64;
 
@@ -26,7 +27,8 @@ class ElementwiseKernel final : public Kernel {
  public:
   explicit ElementwiseKernel(const Node& node)
       : inputs_(static_cast<int>(node.inputs.size())), chain_(Chain::of(node.op, inputs_)) {
-    // A result takes over the register of one that has been read for the last time.
+    // A register is a buffer of one block. A result takes over the register of a value that has been read for the last
+    // time.
     std::vector<size_t> last_read(inputs_ + chain_.links.size());
     for (size_t i = 0; i < chain_.links.size(); ++i) {
       for (const int operand : chain_.links[i].operands) last_read[operand] = i;
@@ -124,7 +126,7 @@ class ElementwiseKernel final : public Kernel {
   const TileKernels& tiles_ = tile_kernels();
   int inputs_;
   Chain chain_;
-  std::vector<int> registers_;  // for each link's result
+  std::vector<int> registers_;  // Each link writes its result to one of these.
 };
 
 bool takes(const Node& node) {

@@ -1,5 +1,5 @@
-// Elementwise work outside float32: indices, masks, coordinates and casts. It is a small part of any model, so these
-// are plain loops in each type, shared among the threads.
+// These kernels do elementwise work outside float32: indices, masks, coordinates and casts. That is a small part of any
+// model, so they are plain loops in each type, shared among the threads.
 
 #include <type_traits>
 
@@ -20,7 +20,7 @@ struct Row {
   }
 };
 
-// The inputs' rows, and then the output's.
+// The inputs' rows come first, and then the output's.
 using Rows = std::array<Row, 4>;
 using RowFunction = void (*)(Rows rows, int64_t length);
 
@@ -83,7 +83,7 @@ class PlainLoopKernel final : public Kernel {
     const RowWalk whole(call.in, call.out[0]);
     const int views = static_cast<int>(call.in.size()) + 1;
     const auto run_block = [&](const RowWalk& walk, int64_t count, int64_t column, int64_t length) {
-      // Very short rows go down their columns instead.
+      // If the rows are very short, the loop runs down the columns instead.
       const bool down = length < 8 && count > length;
       Rows rows{};
       std::array<int64_t, 4> gaps{};

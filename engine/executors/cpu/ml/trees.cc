@@ -1,5 +1,5 @@
 // A descent through a tree is a chain of loads that each wait for the last, and of branches that cannot be predicted.
-// So many descents go down together, a level at a time, with arithmetic in place of the branches.
+// This kernel therefore interleaves many descents, a level at a time, with arithmetic in place of the branches.
 
 #include "ops/special/trees.h"
 
@@ -14,13 +14,13 @@ namespace {
 
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
-// Enough to hide the latency of the second-level cache.
+// This many descents at once hide the latency of the L2 cache.
 constexpr int kDescents = 16;
 
-// These rows go through one tree before the next, so that the tree is fetched once for all of them.
+// This many rows go through one tree before the next, so that the tree is fetched once for all of them.
 constexpr int64_t kBlockRows = 128;
 
-// The same test on float32, in a form that NaN fails, as it fails every comparison.
+// Holds a branch's test for float32 values, rewritten so that NaN fails it, as NaN fails every comparison.
 struct Test {
   float low;
   float high;
@@ -77,7 +77,7 @@ class TreesKernel final : public Kernel {
   // The roots come first, and then each tree breadth first.
   void lay_out(const Forest& forest) {
     std::vector<Forest::Link> links = forest.roots;
-    std::vector<int32_t> children(forest.branches.size(), -1);  // shared, where branches share a subtree
+    std::vector<int32_t> children(forest.branches.size(), -1);  // Branches that share a subtree share its stops.
     const auto place = [&](int32_t index) {
       const Forest::Link link = links[index];
       if (link < 0) return Stop{.low = std::nanf(""), .high = std::bit_cast<float>(link), .feature = 0, .next = index};
@@ -146,7 +146,7 @@ class TreesKernel final : public Kernel {
   int64_t trees_;
   std::vector<Stop> stops_;
   std::vector<Vote> votes_;
-  std::vector<int32_t> first_votes_;  // for each leaf, and for one past the last
+  std::vector<int32_t> first_votes_;  // There is an entry for each leaf, and one for the end.
 };
 
 bool takes(const Node& node) {

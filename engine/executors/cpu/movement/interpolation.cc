@@ -1,4 +1,4 @@
-// Weighted sums of whole pixels or lines: resizing, sampling on a grid, and pooling aligned regions.
+// These kernels compute weighted sums of whole pixels or lines, for resizing, grid sampling and RoiAlign.
 
 #include <algorithm>
 

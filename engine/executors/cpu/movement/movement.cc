@@ -8,7 +8,7 @@
 namespace cameo::cpu {
 namespace {
 
-// Copy and Concat.
+// Runs both Copy and Concat.
 class CopyKernel final : public Kernel {
  public:
   explicit CopyKernel(const Node& node)
@@ -38,7 +38,7 @@ class CopyKernel final : public Kernel {
                        return simd_.transpose(from.as<float>() + source, walk.step(0), to.as<float>() + target,
                                               walk.pitch(1), rows, length);
                      }
-                     // Very short rows go down their columns instead.
+                     // If the rows are very short, the copy runs down the columns instead.
                      const bool down = length < 8 && rows > length;
                      for (int64_t i = 0; i < (down ? length : rows); ++i) {
                        const auto between = [&](int view) { return down ? walk.step(view) : walk.pitch(view); };
@@ -75,7 +75,7 @@ class GatherKernel final : public Kernel {
       const std::byte* from = data.data + first / count * length * bytes;
       for (int64_t item = first, i = first % count; item < last; ++item) {
         const std::byte* source = from + (indices[i] < 0 ? indices[i] + length : indices[i]) * bytes;
-        // A call to copy one float would cost more than the float.
+        // With a constant size, the copy of one float is inlined. A call would cost more than the copy.
         bytes == sizeof(float) ? std::memcpy(out.data + item * bytes, source, sizeof(float))
                                : std::memcpy(out.data + item * bytes, source, bytes);
         if (++i < count) continue;

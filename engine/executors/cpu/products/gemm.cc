@@ -5,8 +5,9 @@
 namespace cameo::cpu {
 namespace {
 
-// A tile's rows of a slab stay in L1 while they meet a group of panels. The group's weights for that slab, and those
-// for the next as they are prefetched, stay in L2 while they meet a block of rows.
+// The depth of a product is cut into slabs. A tile's rows of one slab stay in L1 while they are multiplied by a group
+// of panels. The group's weights for that slab, and the prefetched ones for the next, stay in L2 while they are
+// multiplied by a block of rows.
 constexpr int64_t kSlabDepth = 384;
 constexpr int kSlabTaps = 32;
 
@@ -15,7 +16,7 @@ int64_t group_bytes() {
   return bytes;
 }
 
-// Multiply-adds for about 2 us: less is not worth handing to another thread.
+// This many multiply-adds take about 2 us. Less work is not worth handing to another thread.
 constexpr int64_t kLeastWork = 1 << 17;
 
 // Weights this small are not worth fetching ahead.
@@ -24,7 +25,8 @@ constexpr int64_t kFewWeightBytes = 64 << 10;
 // The second part of an epilogue waits for this many results, which are then still in L1.
 constexpr int64_t kResultsPerEpilogue = 1024;
 
-// Rows that a tile will soon read or write, to be fetched over so many turns. Those with wide gaps are not.
+// Prefetches the rows that a later tile will read or write, spread over `turns` turns of the inner loop. Rows with wide
+// gaps between them are not prefetched.
 class RowsAhead {
  public:
   RowsAhead(const float* const* rows, int64_t pitch, int64_t used, int64_t turns)
@@ -102,7 +104,7 @@ void GemmKernel::run_dense(std::span<const Call> calls, Team& team) const {
   const int64_t wanted = team.size() > 1 ? 4 * team.size() : 1;
   const int64_t tiles = ceil_div(rows, kTileRows);
   const int64_t slab_bytes = slabs_[0].taps * slabs_[0].terms * panels[0].pitch * (weights_->is_bf16x2 ? 2 : 4);
-  // A lone tile only waits for its weights, which come quickest in the order in which they lie.
+  // A single tile is bound by reading its weights, which is quickest in the order in which they lie in memory.
   int64_t groups = tiles == 1 ? panel_count : ceil_div(panel_count, std::max<int64_t>(1, group_bytes() / slab_bytes));
   int64_t blocks = std::max(ceil_div(rows, RowBlock::kMaxRows), std::min(ceil_div(wanted, groups), tiles / 4));
   if (blocks > 1) blocks = std::min(tiles, round_up(blocks, std::min<int64_t>(team.size(), 4)));
@@ -123,7 +125,8 @@ void GemmKernel::run_dense(std::span<const Call> calls, Team& team) const {
   });
 }
 
-// Meanwhile it fetches the weights that are wanted next or, if the cache `has_weights`, the rows.
+// While it multiplies, this prefetches the weights that are needed next. If `has_weights` says that the cache holds
+// them already, it prefetches the rows instead.
 void GemmKernel::multiply_block(const RowBlock& block, std::span<const PackedWeights::Panel> panels,
                                 bool has_weights) const {
   const float* a[kSlabTaps * RowBlock::kMaxRows];

@@ -12,7 +12,7 @@ class GemmKernel : public LayerKernel {
  public:
   void run(std::span<const Call> calls, std::span<std::exception_ptr> errors, Team& team) const override;
 
-  // Judging by a sample, the time of a run as a share of that for a dense product of floats.
+  // Estimates, from a sample of the input, the time of a run as a share of that of a dense float32 product.
   double relative_cost(std::span<const Call> calls) const;
 
  protected:
@@ -27,7 +27,7 @@ class GemmKernel : public LayerKernel {
   }
 
  private:
-  // Some taps, or a part of one, whose weights fit the cache together.
+  // A slab is a few taps, or a part of one, whose weights fit the cache together.
   struct Slab {
     int first_tap;
     int taps;
@@ -52,12 +52,12 @@ class GemmKernel : public LayerKernel {
   std::vector<Tap> taps_;
   int64_t terms_per_tap_;
   std::vector<Slab> slabs_;
-  std::vector<float> zeros_;  // what a tap outside the image reads
+  std::vector<float> zeros_;  // A tap outside the image reads these.
   mutable std::once_flag weights_checked_;
   mutable bool weights_are_finite_ = false;
 };
 
-// For any node that is_convolution().
+// Compiles the kernel without Winograd's transform, for any node that is_convolution() accepts.
 std::unique_ptr<GemmKernel> direct_convolution(const Node& node, WeightStore& store);
 
 }  // namespace cameo::cpu

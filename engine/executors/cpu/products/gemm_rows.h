@@ -5,22 +5,23 @@
 // The left side of a product is never packed. Its rows are windows of an image, and are found through pointers.
 namespace cameo::cpu {
 
-// Where a run of a row's terms lies, counted in pixels from the corner of its window.
+// A tap is one position of a convolution's kernel, counted in pixels from the corner of the window.
 struct Tap {
   int64_t y;
   int64_t x;
 };
 
-// One request's windows, and where their results go. A plain matrix is an image of one row, with windows of one pixel.
+// Describes one request's windows, and where their results go. A plain matrix is an image of one row, with windows of
+// one pixel.
 struct Windows {
   const float* image;
-  int64_t pitch;  // between pixels
+  int64_t pitch;  // This is the stride between pixels.
   Sweep down;
   Sweep across;
   LayerResults results;
 };
 
-// Some rows of a product, from any number of requests.
+// Holds some rows of a product, from any number of requests.
 class RowBlock {
  public:
   static constexpr int64_t kMaxRows = 240;
@@ -31,17 +32,18 @@ class RowBlock {
   float* const* out() const { return out_; }
   const float* const* residual() const { return residual_; }
 
-  // In floats, from the first row to its neighbour.
+  // Returns the stride from the first row to its neighbour, in floats.
   int64_t input_pitch() const { return lines_[0].stride * lines_[0].pitch; }
   const LayerResults& first_results() const { return first_results_; }
 
-  // Gives each row's pointer to the term `offset` of a tap, which outside the image lies in `zeros`.
+  // Fills `terms` with each row's pointer to the term `offset` of a tap. Where the tap is outside the image, the
+  // pointer is `zeros`.
   void point_at(Tap tap, int64_t offset, const float* zeros, const float** terms) const;
 
  private:
-  // Neighbouring windows along one row of an image.
+  // A line is a run of neighbouring windows along one row of an image.
   struct Line {
-    const float* corner;  // of the first, and perhaps outside the image
+    const float* corner;  // This is the first window's corner, which may lie outside the image.
     int64_t count;
     int64_t y, x;
     int64_t height, width;

@@ -1,5 +1,5 @@
-// GemmKernel's way with inputs that are mostly zeros, as they are after a ReLU. It gives the same bits as the dense
-// way, so the choice between them may depend on anything.
+// This is GemmKernel's path for inputs that are mostly zeros, as they are after a ReLU. It gives the same bits as the
+// dense path, so the choice between them may depend on anything.
 #include <bit>
 #include <cmath>
 
@@ -11,10 +11,11 @@ namespace {
 constexpr int64_t kMostMarks = 8192;
 constexpr int64_t kStripsPerPiece = 8;
 
-// Fewer rows do not repay bringing the weights into L1, fewer terms the loop around them, and fewer multiply-adds the
-// sample.
+// Below this many rows, loading a weight panel into L1 costs more than skipping zeros saves.
 constexpr int64_t kLeastRows = 24;
+// Below this many input channels, the loop around the terms costs more than skipping zeros saves.
 constexpr int64_t kLeastTerms = 48;
+// Below this many multiply-adds, sampling the input costs more than skipping zeros saves.
 constexpr int64_t kLeastProducts = 1 << 20;
 
 }  // namespace
@@ -28,7 +29,7 @@ double GemmKernel::relative_cost(std::span<const Call> calls) const {
     return 1;
   }
 
-  constexpr int64_t kSamples = 31;  // a prime, so that they fall on different columns of an image
+  constexpr int64_t kSamples = 31;  // This is a prime, so that the samples fall on different columns of an image.
   const int64_t count = std::min<int64_t>(layout.channels, sparse_.depth), own_rows = count_rows(calls.first(1));
   const Windows windows = windows_of(calls[0]);
   const float* samples[kSamples];
@@ -44,7 +45,7 @@ double GemmKernel::relative_cost(std::span<const Call> calls) const {
   const double cost = sparse_.cost * static_cast<double>(nonzero) / static_cast<double>(kSamples * count);
   if (cost >= 1) return 1;
 
-  // Zero times infinity is not zero.
+  // Zeros may be skipped only if all weights are finite, since zero times infinity is not zero.
   std::call_once(weights_checked_, [this] {
     const std::span values(weights_->start(weights_->panels[0]), weights_->words());
     weights_are_finite_ = std::ranges::all_of(values, [](float value) { return std::isfinite(value); });
@@ -94,7 +95,7 @@ void GemmKernel::multiply_strips(const RowBlock& block, int64_t first_strip, int
       }
     }
     for (int64_t i = 0; i < count; ++i) {
-      // The rows lie too far apart for the processor to see what comes next.
+      // The rows lie too far apart for the hardware prefetcher.
       const int64_t later = std::min(i + 4, count - 1);
       for (int64_t j = strip * sparse_.strip_width; j < (strip + 1) * sparse_.strip_width; j += kMaxLanes) {
         __builtin_prefetch(block.out()[later] + j, 1);

@@ -6,12 +6,12 @@
 
 namespace cameo::cpu {
 
-// Whether the node is a Conv or a ConvLayer on float32, with constant weights and at most two spatial axes.
+// Returns whether the node is a Conv or a ConvLayer on float32, with constant weights and at most two spatial axes.
 bool is_convolution(const Node& node);
 const Conv& conv_of(const Node& node);
 WeightLayout conv_layout(const Node& node);
 
-// Where a call's results go, and its residual comes from, by the number of the row.
+// Finds, for each row of a call, where its results go and where its residual comes from.
 struct LayerResults {
   LayerResults() = default;
   explicit LayerResults(const Call& call);
@@ -24,8 +24,8 @@ struct LayerResults {
   int64_t residual_pitch = 0;
 };
 
-// The part that all kernels with constant weights share: their epilogue and the layouts of their operands. A bare
-// MatMul or Conv counts as a layer that does nothing more.
+// This base class holds what the float32 layer kernels share: their epilogue and the layouts of their operands. A bare
+// MatMul or Conv counts as a layer whose epilogue does nothing.
 class LayerKernel : public Kernel {
  public:
   explicit LayerKernel(const Node& node);
@@ -38,7 +38,7 @@ class LayerKernel : public Kernel {
  protected:
   const EpilogueArgs& epilogue() const { return epilogue_; }
 
-  // Such as "+residual+clamp", for the kernel's name.
+  // Returns a suffix for the kernel's name, such as "+residual+clamp".
   std::string epilogue_name() const;
 
  private:

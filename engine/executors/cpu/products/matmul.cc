@@ -4,7 +4,7 @@
 namespace cameo::cpu {
 namespace {
 
-// The matrix of `view` that goes with the output's matrix of this number.
+// Returns the matrix of `view` that goes with the output's matrix of this number.
 Matrix matrix_of(const View& view, const View& out, int64_t number) {
   int64_t offset = 0;
   for (int back = 3; back <= view.rank(); number /= out.shape[out.rank() - back++]) {
@@ -15,7 +15,7 @@ Matrix matrix_of(const View& view, const View& out, int64_t number) {
   return {view.as<float>() + offset, shape[0], shape[1], strides[0], strides[1]};
 }
 
-// For a right side that is not constant. Each piece of work packs the part of it that it needs.
+// Multiplies by a right side that is not a constant matrix. Each piece of work packs the part of it that it needs.
 class MatMulKernel final : public Kernel {
  public:
   explicit MatMulKernel(const Node&) {}
@@ -27,7 +27,7 @@ class MatMulKernel final : public Kernel {
 
  private:
   static constexpr int64_t kSlabDepth = 256;
-  static constexpr int64_t kBlockRows = 240;  // enough that packing is a few percent of the work
+  static constexpr int64_t kBlockRows = 240;  // With this many rows, packing is a few percent of the work.
 
   int64_t slab_size() const { return kSlabDepth * simd_.panel_width; }
 

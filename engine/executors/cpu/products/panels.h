@@ -6,7 +6,7 @@
 
 namespace cameo::cpu {
 
-// A matrix with any strides.
+// Refers to a matrix with any strides.
 struct Matrix {
   float* data;
   int64_t rows;
@@ -18,14 +18,15 @@ struct Matrix {
 // Copies the columns [first, first + count) into rows that are `pitch` apart, and zeroes the rest of those rows.
 void pack_panel(const TileKernels& simd, const Matrix& from, int64_t first, int64_t count, float* to, int64_t pitch);
 
-// Rounds the rows of a panel to rows of pairs, perhaps in place. An odd number needs room for one more.
+// Rounds each two rows of a panel to one row of bf16x2. `to` may be `from`. If the number of rows is odd, `from` needs
+// room for one more.
 void pack_bf16x2_rows(const TileKernels& simd, float* from, int64_t rows, int64_t pitch, float* to);
 
-// Copies it into rows that lie end to end.
+// Copies the matrix into dense rows.
 void copy_matrix(const TileKernels& simd, const Matrix& from, float* to);
 
-// How a tensor of weights is read as a matrix. Its rows are each tap's channels in turn, and its columns are the output
-// channels. Each group of columns sees its own channels of the input.
+// Says how a tensor of weights is read as a matrix. Its rows are each tap's channels in turn, and its columns are the
+// output channels. Each group of columns sees its own channels of the input.
 struct WeightLayout {
   int64_t taps = 1;
   int64_t channels = 0;
@@ -41,18 +42,18 @@ struct WeightLayout {
   int64_t depth() const { return taps * channels; }
 };
 
-// When weights take 16 bits each. That loses nothing for a model that was trained in bfloat16.
+// Says when weights are stored as bfloat16. That loses nothing for a model that was trained in bfloat16.
 enum class Halving { kNever, kIfExact, kAlways };
 
-// Constant weights, as panels of a tile's width that lie one after another. A row of a panel has a word for each
-// column: one float, or a pair of terms.
+// Holds constant weights as panels of a tile's width that lie one after another. A row of a panel has a 32-bit word for
+// each column, which is one float or one bf16x2.
 struct PackedWeights {
   struct Panel {
-    int64_t offset;  // in words
+    int64_t offset;  // This counts words.
     int64_t pitch;
     int64_t column;
     int columns;
-    int64_t first_channel;  // of the input
+    int64_t first_channel;  // This is the first input channel of the panel's group.
   };
 
   WeightLayout layout;
@@ -65,7 +66,7 @@ struct PackedWeights {
   const float* start(const Panel& panel) const { return reinterpret_cast<const float*>(data.get()) + panel.offset; }
 };
 
-// Packs a constant, unless an earlier plan has.
+// Packs a constant, or returns the packed form that an earlier plan made.
 std::shared_ptr<const PackedWeights> pack_weights(Constant& weights, const WeightLayout& layout, Halving halving,
                                                   const TileKernels& simd, WeightStore& store);
 

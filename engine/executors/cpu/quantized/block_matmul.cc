@@ -1,4 +1,5 @@
-// Products with weights of a few bits each. They stay packed in memory, which is what a decoder's speed depends on.
+// This kernel multiplies by weights of a few bits each. They stay packed in memory, because a decoder's speed depends
+// on how many bytes it reads.
 
 #include "engine/executors/cpu/kernels.h"
 #include "engine/executors/cpu/quantized/word_panels.h"
@@ -35,7 +36,8 @@ class BlockMatMulKernel final : public Kernel {
 
   // The rows of all requests share each pass over a panel.
   void run(std::span<const Call> calls, std::span<std::exception_ptr>, Team& team) const override {
-    constexpr int64_t kProductsPerElement = 16;  // in the time that a simple kernel takes for one
+    // This many products take as long as a simple kernel takes for one element.
+    constexpr int64_t kProductsPerElement = 16;
     int64_t rows = 0;
     for (const Call& call : calls) {
       if (rounds_) round_rows(call, team);
@@ -100,7 +102,7 @@ class BlockMatMulKernel final : public Kernel {
   bool rounds_;
   Shape shape_;
   int64_t depth_;
-  int64_t runs_;  // in a row
+  int64_t runs_;  // A row has this many RoundedRuns.
 };
 
 bool takes(const Node& node) {

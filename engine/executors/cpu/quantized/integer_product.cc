@@ -1,5 +1,5 @@
-// Matrix products and convolutions of 8-bit integers with constant weights. Bytes are cheap to move, so the windows of
-// a block of results are first copied out as plain rows.
+// This kernel runs matrix products and convolutions of 8-bit integers with constant weights. Bytes are cheap to move,
+// so the windows of a block of results are first copied out as plain rows (im2col).
 
 #include <cstring>
 
@@ -15,9 +15,9 @@ using enum IntegerProduct::Input;
 
 // A block of rows should stay in L2 beside two panels, and be tall enough to spread the cost of fetching them.
 constexpr int64_t kBlockBytes = 256 << 10;
-constexpr int64_t kRowMultiple = 12;  // of the heights of all targets' tiles
+constexpr int64_t kRowMultiple = 12;  // This is a multiple of the tile height on every instruction set.
 
-// Products for about 2 us: less is not worth handing to another thread.
+// This many products take about 2 us. Less work is not worth handing to another thread.
 constexpr int64_t kLeastWork = 1 << 19;
 
 WeightLayout layout_of(const Node& node) {
@@ -28,7 +28,7 @@ WeightLayout layout_of(const Node& node) {
   return {taps, shape[1], shape[0], conv->groups, 1, taps, shape[1] * taps};
 }
 
-// Whether it is a plain product of each pixel with the weights.
+// Returns whether the convolution is a plain product of each pixel with the weights.
 bool is_pointwise(const Conv& conv) {
   const Window& window = conv.window;
   const Shape no_pads(window.rank(), 0);
@@ -62,7 +62,7 @@ class IntegerProductKernel final : public Kernel {
   Dim scratch_bytes(int threads) const override { return threads * room_for_a_block(); }
 
  private:
-  // Its rows, and then their outliers.
+  // Returns the bytes that a block needs for its rows and, after them, their outliers.
   int64_t room_for_a_block() const { return block_rows_ * row_bytes_ / 8 * (8 + sizeof(ByteRows::Outlier)); }
 
   void add_column_sums(int64_t panel) {
@@ -185,7 +185,7 @@ class IntegerProductKernel final : public Kernel {
   int64_t row_bytes_;
   int64_t block_rows_;
 
-  // For each column of each panel.
+  // These have an entry for each column of each panel.
   std::vector<int32_t> column_sums_;
   std::vector<int32_t> b_zeros_;
 };

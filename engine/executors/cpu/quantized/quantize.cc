@@ -1,4 +1,4 @@
-// Between floats and 8-bit integers that share one scale and one zero point.
+// Runs Quantize, Dequantize and QuantizedAdd on 8-bit tensors that each have one scale and one zero point.
 
 #include "engine/executors/cpu/quantized/quantize.h"
 
@@ -51,7 +51,8 @@ class FitQuantizationKernel final : public Kernel {
     simd_.quantize(&zero, call.out[1].as<uint8_t>(), 1, {scale});
   }
 
-  // In the order of the memory, so that a transposed tensor is still one run.
+  // Widens [low, high] to cover the view. It reads in memory order, so that a transposed tensor is still one contiguous
+  // run.
   void cover(const View& view, float& low, float& high) const {
     PerAxis order, shape, strides;
     std::iota(order.begin(), order.end(), 0);

@@ -5,7 +5,7 @@
 
 namespace cameo::cpu {
 
-// From the single scale at this input of a call, and the 8-bit zero point after it.
+// Reads the single scale at input `scale` of a call, and the 8-bit zero point after it.
 inline Quantization quantization_at(const Call& call, int scale) {
   const View& zero = call.in[scale + 1];
   const bool is_signed = zero.dtype == DType::kInt8;

@@ -5,12 +5,13 @@
 
 namespace cameo::cpu {
 
-// Quantized weights, as panels of columns that lie one after another. A row of a panel has a 32-bit word for each of
-// its columns, with as many of that column's terms as fit. What is left over, of a word or a group's last panel, is 0.
+// Holds quantized weights as panels of columns that lie one after another. A row of a panel has a 32-bit word for each
+// of its columns, with as many of that column's terms as fit. The unused part of a word, or of a group's last panel, is
+// 0.
 struct WordPanels {
   WeightLayout layout;
   int64_t width;
-  int64_t words;  // in a column
+  int64_t words;  // A column has this many words.
   std::shared_ptr<std::byte> data;
 
   int64_t group_columns() const { return layout.columns / layout.groups; }
@@ -30,13 +31,13 @@ struct WordPanels {
   }
 };
 
-// Both pack a constant, unless an earlier plan has.
+// Both functions pack a constant, or return the packed form that an earlier plan made.
 
-// For 8-bit integers, in an even number of words. They become unsigned: signed ones are raised by 128.
+// Packs 8-bit integers into an even number of words for each column. Signed ones become unsigned by adding 128.
 std::shared_ptr<const WordPanels> pack_bytes(Constant& weights, const WeightLayout& layout, int width,
                                              WeightStore& store);
 
-// For a tensor of any type whose first axis counts the columns, each of which is a whole number of words.
+// Packs a tensor of any type whose first axis counts the columns. Each column must be a whole number of words.
 std::shared_ptr<const WordPanels> pack_words(Constant& weights, int width, WeightStore& store);
 
 }  // namespace cameo::cpu

@@ -5,7 +5,7 @@
 namespace cameo::cpu {
 namespace {
 
-// A kernel that turns each row of its first input into a row of its output.
+// This is the base of kernels that turn each row of their first input into a row of their output.
 class RowKernel : public Kernel {
  public:
   Strides input_strides(int) const override { return Strides::kRows; }
@@ -39,7 +39,7 @@ class SoftmaxKernel final : public RowKernel {
   }
 };
 
-// Over another axis, its expansion runs down the columns just as well.
+// Only a softmax over the last axis is taken. Over another axis, the op's expansion is just as quick.
 bool is_softmax_of_rows(const Node& node) {
   return is_float32<Softmax>(node) && node.op.as<Softmax>()->axis == node.outputs[0]->type.rank() - 1;
 }
@@ -61,7 +61,7 @@ class NormKernel final : public RowKernel {
   Norm norm_;
 };
 
-// Neighbouring axes, so that the input is [outer, reduced, inner].
+// Reduces adjacent axes, so that the input can be read as [outer, reduced, inner].
 class ReduceKernel final : public Kernel {
  public:
   explicit ReduceKernel(const Node& node) : reduce_(*node.op.as<Reduce>()) {}

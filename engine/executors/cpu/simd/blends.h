@@ -7,7 +7,8 @@
 
 namespace cameo::cpu {
 
-// `factor` times the weighted sum of the taps' rows of x, which are `length` long. It replaces y, or is added to it.
+// Computes `factor` times the weighted sum of the rows of x that the taps name. Rows are `length` long. The result
+// replaces y, or is added to it if `adds` is set.
 using BlendRows = void (*)(const float* x, std::span<const PixelShare> taps, float factor, bool adds, float* y,
                            int64_t length);
 

@@ -10,7 +10,7 @@ HWY_BEFORE_NAMESPACE();
 namespace cameo::cpu::HWY_NAMESPACE {
 namespace {
 
-// `lanes` is the count of each vector.
+// Each vector covers `lanes` points.
 template <int kVectors>
 HWY_INLINE void measure_some(const float* x, int64_t features, const float* points, int64_t pitch, float* y,
                              int64_t lanes) {
@@ -26,7 +26,7 @@ HWY_INLINE void measure_some(const float* x, int64_t features, const float* poin
 }
 
 void measure_row(const float* x, int64_t features, const float* points, int64_t pitch, float* y, int64_t count) {
-  constexpr int kAtOnce = 4;  // so as not to wait on each addition
+  constexpr int kAtOnce = 4;  // Several independent sums hide the latency of each addition.
   int64_t at = 0;
   for (; at + kAtOnce * kLanes <= count; at += kAtOnce * kLanes) {
     measure_some<kAtOnce>(x, features, points + at, pitch, y + at, kLanes);

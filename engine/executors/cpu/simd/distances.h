@@ -4,7 +4,8 @@
 
 namespace cameo::cpu {
 
-// The squared distances from x to `count` points. They are columns, and their rows of features lie `pitch` apart.
+// Computes the squared distances from x to `count` points. Each point is a column, and the rows of features lie `pitch`
+// apart.
 using MeasureRow = void (*)(const float* x, int64_t features, const float* points, int64_t pitch, float* y,
                             int64_t count);
 

@@ -7,16 +7,16 @@
 
 namespace cameo::cpu {
 
-// The widest vector of any target, in floats.
+// The widest vector of any instruction set has this many floats.
 inline constexpr int kMaxLanes = 16;
 
-// A layer's epilogue, as the vector kernels take it.
+// Holds a layer's epilogue in the form that the vector kernels take.
 struct EpilogueArgs {
-  // By output channel, and readable for kMaxLanes past the last.
+  // These have an entry for each output channel, and must be readable for kMaxLanes past the last.
   const float* scale = nullptr;
   const float* bias = nullptr;
 
-  bool adds_first = false;  // the residual
+  bool adds_first = false;  // The residual is added before the clamp.
   bool clamps = false;
   float low = -std::numeric_limits<float>::infinity();
   float high = std::numeric_limits<float>::infinity();

@@ -4,7 +4,7 @@
 #include <array>
 #include <span>
 
-#define HWY_WANT_AVX3_DL  // for VNNI, which only these kernels gain from
+#define HWY_WANT_AVX3_DL  // This enables VNNI, which only these kernels gain from.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "engine/executors/cpu/simd/integers.cc"
 #include <hwy/foreach_target.h>
@@ -22,7 +22,7 @@ constexpr hn::Rebind<uint8_t, Floats> kBytes;
 constexpr int kVectors = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
 constexpr int kPanelWidth = kVectors * kLanes;
 
-// Whether products of bytes are first summed in 16 bits.
+// This is true where the int8 dot product (vpmaddubsw) first sums in 16 bits. Those sums are called narrow below.
 #undef CAMEO_NARROW_SUMS
 #define CAMEO_NARROW_SUMS (HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3)
 
@@ -72,13 +72,14 @@ HWY_INLINE IntVec add_dot_products(IntVec sum, const IntVec* weights, const IntV
 
 HWY_INLINE hn::Vec<decltype(kBytes)> low_bytes(IntVec words) {
 #if HWY_TARGET <= HWY_AVX3
-  return {_mm512_maskz_cvtepi32_epi8(0xFFFF, words.raw)};  // Highway 1.0.3's TruncateTo is wrong on the VNNI target
+  return {_mm512_maskz_cvtepi32_epi8(0xFFFF, words.raw)};  // Highway 1.0.3's TruncateTo is wrong on the VNNI target.
 #else
   return hn::TruncateTo(kBytes, hn::BitCast(kWords, words));
 #endif
 }
 
-// The bytes of one quantization, as floats: their levels.
+// Converts between the bytes of one quantization and their levels. A level is the byte minus the zero point, as a
+// float.
 class Levels {
  public:
   explicit Levels(Quantization how)
@@ -87,7 +88,7 @@ class Levels {
         zero_(hn::Set(kInts, how.zero)),
         sign_(hn::Set(kInts, how.is_signed ? 128 : 0)) {}
 
-  // Less the zero point.
+  // Returns the bytes minus the zero point.
   HWY_INLINE Vec read(const uint8_t* from, int64_t count) const {
     uint8_t tail[kLanes] = {};
     if (count < kLanes) from = static_cast<uint8_t*>(std::memcpy(tail, from, count));
@@ -120,8 +121,8 @@ HWY_INLINE ByteVec sums_of_four(ByteVec x) {
   return hn::SaturatedAdd(x, hn::BitCast(kAllBytes, hn::ShiftRight<8>(hn::BitCast(kOctets, x))));
 }
 
-// `x` less `middle`, but for its outliers. No weight is above 255, so terms that add up to between -128 and 127 are
-// safe.
+// Returns `x` minus `middle`, except that terms which could overflow a narrow sum are split off into `outliers`. No
+// weight is above 255, so terms that add up to between -128 and 127 are safe.
 HWY_INLINE ByteVec without_outliers(ByteVec x, uint8_t middle, ByteRows::Outlier place, ByteRows::Outlier*& outliers) {
   const ByteVec center = hn::Set(kAllBytes, middle), above = sums_of_four(hn::SaturatedSub(x, center));
   const ByteVec below = hn::SaturatedSub(sums_of_four(hn::SaturatedSub(center, x)), hn::Set(kAllBytes, 1));
@@ -145,7 +146,8 @@ HWY_INLINE ByteVec without_outliers(ByteVec x, uint8_t middle, ByteRows::Outlier
 void center(ByteRows& rows) {
   const uint8_t sign = rows.is_signed ? 128 : 0;
   const int32_t zero = rows.zero + sign;
-  // Moving it up from 0, as far as four terms at the zero point allow, leaves more room for the output of a ReLU.
+  // The middle is moved up from 0, as far as four terms at the zero point allow. That leaves more room for the output
+  // of a ReLU.
   const uint8_t middle = CAMEO_NARROW_SUMS ? std::clamp(zero / 8 * 8, 32, 224) : 128;
 
   ByteRows::Outlier* outliers = rows.outliers;
@@ -169,7 +171,7 @@ void center(ByteRows& rows) {
   rows.is_signed = true;
 }
 
-// Meanwhile fetches `ahead_step` bytes for each word, of the weights that will be wanted next.
+// While it multiplies, this prefetches `ahead_step` bytes of the next weights for each word.
 template <int kRows>
 HWY_NOINLINE void multiply_rows(const uint8_t* a, int64_t pitch, const IntegerTile& tile, const char* ahead,
                                 int64_t ahead_step, int32_t* results) {
@@ -209,9 +211,9 @@ void add_outliers(std::span<const ByteRows::Outlier> outliers, const uint32_t* p
   }
 }
 
-// Whether any of the scales has so few bits, as a power of two has, that its products with integers are exact. Results
-// then fall on exact ties between two levels, and only a true division by their own scale rounds those as the graph
-// does. With other scales no result is exact, and the quotient of the scales serves as well.
+// Returns whether any scale has so few bits, as a power of two has, that its products with integers are exact. Results
+// then fall on exact ties between two levels, and only a true division by the output's scale rounds those as the graph
+// does. With other scales no result is exact, and multiplying by the quotient of the scales serves as well.
 HWY_INLINE bool is_any_round(Vec scales) {
   return !hn::AllFalse(kInts, hn::Eq(hn::BitCast(kInts, scales) & hn::Set(kInts, 0xFFF), hn::Zero(kInts)));
 }
@@ -269,7 +271,7 @@ void multiply(const ByteRows& rows, const IntegerTile& tile) {
   }(std::make_integer_sequence<int, kIntegerTileRows>());
   constexpr int64_t kCacheLine = 64, kWordRowBytes = kPanelWidth * sizeof(uint32_t);
 
-  // Tiles of nearly equal height, since a very short one would wait for its weights.
+  // The tiles have nearly equal heights, since a very short one would wait for its weights.
   const auto count = static_cast<int>(rows.count), tiles = (count + kIntegerTileRows - 1) / kIntegerTileRows;
   const int height = count / tiles, taller = count % tiles;
   const int64_t ahead_step = std::min(kCacheLine / kWordsAtOnce, (kWordRowBytes + tiles - 1) / tiles);
@@ -283,11 +285,11 @@ void multiply(const ByteRows& rows, const IntegerTile& tile) {
   store_tile(rows, tile, sums);
 }
 
-// A page ahead, since the processor's own prefetcher stops at the end of each.
+// Weights are prefetched a page ahead, since the hardware prefetcher stops at the end of each page.
 constexpr int kWordsAhead = 1024;
 
-// A weight is (level - zero) * scale. One instruction gives that as level * scale - zero * scale, but only if the last
-// product is exact, as it is for the usual zero point in the `kMiddle` of the levels.
+// A weight is (level - zero) * scale. One instruction gives that as level * scale - zero * scale, but only if zero *
+// scale is exact. `kMiddle` says that it is, because the zero point is the usual one in the middle of the levels.
 template <int kRows, bool kMiddle>
 void multiply_float_rows(const BlockTile& tile) {
   Vec sums[kRows * kVectors];
@@ -353,7 +355,7 @@ void round(const float* x, int64_t length, int weight_bits, RoundedRun* run) {
     int32_t rounded[kTerms];
     for (int at = 0; at < kTerms; at += kLanes) {
       const Vec level = values(at) * factor + splat(kRounder);
-      sums = sums + (level - splat(kRounder));  // which passes on any NaN
+      sums = sums + (level - splat(kRounder));  // This sum passes on any NaN.
       hn::StoreU(hn::BitCast(kInts, level), kInts, rounded + at);
     }
     for (int i = 0; i < kTerms / 2; ++i) {

@@ -1,4 +1,4 @@
-// Vector helpers, compiled once for each Highway target.
+// These vector helpers are compiled once for each Highway target.
 #if defined(CAMEO_SIMD_MATH_INL_H) == defined(HWY_TARGET_TOGGLE)
 #ifdef CAMEO_SIMD_MATH_INL_H
 #undef CAMEO_SIMD_MATH_INL_H
@@ -24,7 +24,7 @@ using Vec = hn::Vec<Floats>;
 constexpr Floats kFloats;
 constexpr hn::RebindToSigned<Floats> kInts;
 constexpr int kLanes = hn::MaxLanes(kFloats);
-constexpr int kTileVectors = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;  // across a panel
+constexpr int kTileVectors = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;  // A panel is this many vectors wide.
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 HWY_INLINE Vec splat(float value) { return hn::Set(kFloats, value); }
@@ -62,7 +62,7 @@ HWY_INLINE void unrolled(F f) {
   for (int i = 0; i < kCount; ++i) f(i);
 }
 
-// For the lambdas of such loops.
+// This marks the lambdas of such loops, which must be inlined.
 #define CAMEO_INLINED __attribute__((always_inline)) HWY_ATTR
 
 // Calls f(first, count) for each vector of a row. For all but the tail, the compiler knows that the count is full.
@@ -73,14 +73,14 @@ HWY_INLINE void for_each_vector(int64_t length, F f) {
   if (first < length) f(first, length - first);
 }
 
-// `values`, with `filler` in the lanes past `count`.
+// Returns `values`, with `filler` in the lanes past `count`.
 HWY_INLINE Vec padded(Vec values, int64_t count, Vec filler) {
   return count >= kLanes ? values : hn::IfThenElse(hn::FirstN(kFloats, count), values, filler);
 }
 
 HWY_INLINE float sum_of(Vec values) { return hn::GetLane(hn::SumOfLanes(kFloats, values)); }
 
-// The processors' own maxima and minima lose NaN.
+// These pass NaN on, which the processor's own max and min instructions do not.
 HWY_INLINE Vec max_or_nan(Vec a, Vec b) { return hn::IfThenElse(hn::Or(hn::Gt(a, b), hn::IsNaN(a)), a, b); }
 HWY_INLINE Vec min_or_nan(Vec a, Vec b) { return hn::IfThenElse(hn::Or(hn::Lt(a, b), hn::IsNaN(a)), a, b); }
 
@@ -93,7 +93,8 @@ HWY_INLINE Vec at_least(Vec x, Vec low) { return hn::IfThenElse(hn::Lt(x, low), 
 HWY_INLINE Vec at_most(Vec x, Vec high) { return hn::IfThenElse(hn::Gt(x, high), high, x); }
 #endif
 
-// The coefficients run from the constant term up. Those below are minimax fits, with the error that each states.
+// The coefficients run from the constant term up. The polynomials below are minimax fits, whose errors are stated with
+// them.
 template <typename... Rest>
 HWY_INLINE Vec polynomial(Vec x, float constant, Rest... rest) {
   if constexpr (sizeof...(rest) == 0) {
@@ -106,27 +107,28 @@ HWY_INLINE Vec polynomial(Vec x, float constant, Rest... rest) {
 // Adding this rounds a small float to an integer, and leaves that integer in the low bits.
 constexpr float kRounder = 0x1.8p23f;
 
-// 2^n, for `rounded` = n + kRounder with n in [-126, 127]. For -127 it is 0.
+// Returns 2^n, given `rounded` = n + kRounder with n in [-126, 127]. For n = -127 it returns 0.
 HWY_INLINE Vec power_of_two(Vec rounded) {
   return hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::Add(hn::BitCast(kInts, rounded), hn::Set(kInts, 127))));
 }
 
-// e^x / 2^n for the n nearest to x / ln 2; 2e-9 relative. ln 2 is split so that its first product is exact.
+// Returns e^x / 2^n for the n nearest to x / ln 2, with a relative error of 2e-9. ln 2 is split in two so that its
+// first product is exact.
 HWY_INLINE Vec exp_fraction(Vec x, Vec n) {
   const Vec r = hn::NegMulAdd(n, splat(1.42860682e-6f), hn::NegMulAdd(n, splat(0.693145752f), x));
   return polynomial(r, 1.0f, 1.0f, 0.499999942f, 0.166664309f, 0.041668004f, 0.00837418894f, 0.00138436363f);
 }
 
-// Within 2 ulp over the whole range, subnormal results included.
+// This is within 2 ulp over the whole range, subnormal results included.
 HWY_INLINE Vec exp(Vec x) {
   x = at_most(at_least(x, splat(-104)), splat(89));
   const Vec rounder = splat(kRounder);
   const Vec n = hn::MulAdd(x, splat(std::numbers::log2e_v<float>), rounder) - rounder;
-  const Vec half = hn::MulAdd(n, splat(0.5f), rounder);  // 2^n itself may be out of range
+  const Vec half = hn::MulAdd(n, splat(0.5f), rounder);  // 2^n itself may be out of range.
   return exp_fraction(x, n) * power_of_two(half) * power_of_two(n - (half - rounder) + rounder);
 }
 
-// For x <= 0. What would be subnormal is 0, which spares later products the processor's slow path.
+// Returns e^x for x <= 0. A result that would be subnormal is 0, which spares later products the processor's slow path.
 HWY_INLINE Vec exp_of_negative(Vec x) {
   const auto vanishes = hn::Lt(x, splat(-87));
   x = hn::IfThenZeroElse(vanishes, x);
@@ -134,7 +136,7 @@ HWY_INLINE Vec exp_of_negative(Vec x) {
   return hn::IfThenZeroElse(vanishes, exp_fraction(x, rounded - splat(kRounder)) * power_of_two(rounded));
 }
 
-// 2^x for x up to 127; 2e-7 relative. Below -126.5 it is 0.
+// Returns 2^x for x up to 127, with a relative error of 2e-7. Below -126.5 it returns 0.
 HWY_INLINE Vec exp2(Vec x) {
   x = at_least(x, splat(-127));
   const Vec rounded = x + splat(kRounder);
@@ -142,7 +144,7 @@ HWY_INLINE Vec exp2(Vec x) {
                                             0.0555073377f, 0.00967152039f, 0.00132647461f);
 }
 
-// The normal distribution's tail beyond |x|, as 2 to the power of a polynomial; 9e-8 absolute.
+// Returns the normal distribution's tail beyond |x|, as 2 to the power of a polynomial. The absolute error is 9e-8.
 HWY_INLINE Vec normal_tail(Vec x) {
   const Vec a = hn::Abs(x);
   const Vec power = polynomial(a, -1.0f, -1.15110733f, -0.459182714f, -0.0525939299f, 0.00723242663f, -0.00028590068f,
@@ -177,7 +179,8 @@ HWY_INLINE Vec activate(Vec x) {
   if constexpr (kFn == ActivationFn::kHardSwish) {
     return x * at_most(at_least(x * splat(1.0f / 6) + splat(0.5f), splat(0)), splat(1));
   }
-  // x / (1 + e^-y), since (1 + tanh(y / 2)) / 2 is the sigmoid of y. At 128, the power is infinite.
+  // Both SiLU and GELU's tanh form are x / (1 + e^-y), since (1 + tanh(y / 2)) / 2 is the sigmoid of y. exp2() gives
+  // infinity at 128.
   constexpr float kToPower = -std::numbers::log2e_v<float>;
   constexpr auto kSlope = static_cast<float>(2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi * kToPower);
   const Vec power = x * (kFn == ActivationFn::kSilu ? splat(kToPower) : polynomial(x * x, kSlope, kSlope * 0.044715f));
@@ -195,10 +198,11 @@ HWY_INLINE void with_activation(ActivationFn fn, F f) {
   }
 }
 
-// A layer's epilogue is in two parts. The first is cheap, and is applied to sums that are still in registers.
+// A layer's epilogue has two parts. The first (scale, bias, residual and clamp) is cheap, and is applied to sums that
+// are still in registers.
 class FirstPart {
  public:
-  // For `count` channels from `column` on.
+  // Prepares for `count` channels from `column` on.
   HWY_INLINE FirstPart(const EpilogueArgs& epilogue, int64_t column, int64_t count)
       : scale_(load(epilogue.scale + column)),
         bias_(load(epilogue.bias + column)),
@@ -208,7 +212,7 @@ class FirstPart {
         count_(count),
         adds_(epilogue.adds_first) {}
 
-  // Stores into a row of results.
+  // Applies the first part to `sum`, and stores it into a row of results.
   HWY_INLINE void apply(Vec sum, const float* residual, float* out) const {
     sum = hn::MulAdd(sum, scale_, bias_);
     if (adds_) sum = sum + load(residual + column_, count_);
@@ -221,14 +225,14 @@ class FirstPart {
   bool adds_;
 };
 
-// The second needs all the registers, and is applied to the stored results while they are still in the cache. Null rows
-// are skipped.
+// Applies the second part of an epilogue: the activation, and a residual that is added last. It needs all the
+// registers, so it works on the stored results while they are still in the cache. Null rows are skipped.
 inline void epilogue_of_rows(float* const* rows, const float* const* residuals, int count, const EpilogueArgs& epilogue,
                              int64_t column, int64_t columns) {
   const auto apply = [&, adds = epilogue.adds_last](auto function) CAMEO_INLINED {
     for (int row = 0, end = 1; row < count; row = end++) {
       if (!rows[row]) continue;
-      // Rows that adjoin go as one, since a vector that overlaps the tail of the row before must wait for it.
+      // Adjacent rows are treated as one, since a load that overlaps the last store of the row before must wait for it.
       const auto adjoins = [&](const float* const* starts) { return starts[end] == starts[end - 1] + columns; };
       while (end < count && adjoins(rows) && (!adds || adjoins(residuals))) ++end;
       float* values = rows[row] + column;

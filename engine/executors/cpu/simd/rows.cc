@@ -18,7 +18,7 @@ namespace {
 // out = f(in[kInputs]...)
 template <int... kInputs, typename F>
 HWY_NOINLINE void map(const Block& shared, F f) {
-  const Block block = shared;  // a copy cannot alias the stores
+  const Block block = shared;  // A copy cannot alias the stores.
   for (int64_t row = 0; row < block.rows; ++row) {
     for_each_vector(block.length, [&](int64_t i, int64_t n) CAMEO_INLINED {
       const auto read = [&](const Rows& in) CAMEO_INLINED {
@@ -31,7 +31,7 @@ HWY_NOINLINE void map(const Block& shared, F f) {
 
 HWY_INLINE Vec as_number(hn::Mask<Floats> mask) { return hn::IfThenElseZero(mask, splat(1)); }
 
-// `vectorized`, but for the lanes that are not `valid`: those get the reference's answer.
+// Returns `vectorized`, except that the lanes which are not `valid` get the reference's answer.
 template <typename Exact>
 HWY_INLINE Vec patched(Vec vectorized, hn::Mask<Floats> valid, Vec a, Vec b, Exact exact) {
   if (hn::AllTrue(kFloats, valid)) return vectorized;
@@ -42,7 +42,7 @@ HWY_INLINE Vec patched(Vec vectorized, hn::Mask<Floats> valid, Vec a, Vec b, Exa
   return hn::IfThenElse(valid, vectorized, load(x));
 }
 
-// Highway's own functions, within the ranges where it bounds their error.
+// Uses Highway's own functions within the ranges where it bounds their error, and the reference elsewhere.
 Vec rare_unary(UnaryFn fn, Vec x) {
   const auto exact = [fn](double value, double) { return apply_to_float(fn, value); };
   const auto small = hn::Lt(hn::Abs(x), splat(30000));

@@ -5,11 +5,11 @@
 
 namespace cameo::cpu {
 
-// An operand of a block of rows. Bools are 0 and 1.
+// Describes one operand of a block of rows. Bools are held as the floats 0 and 1.
 struct Rows {
   float* data = nullptr;
   int64_t pitch = 0;
-  bool repeats = false;  // one value for each row
+  bool repeats = false;  // Each row is one value, repeated.
 };
 
 struct Block {
@@ -19,7 +19,7 @@ struct Block {
   int64_t length = 0;
 };
 
-// The kernels that work along rows of floats. Each gives the same bits for a row wherever it lies.
+// These kernels work along rows of floats. Each gives the same bits for a row wherever it lies.
 struct RowKernels {
   void (*unary)(UnaryFn fn, const Block& block);
   void (*binary)(BinaryFn fn, const Block& block);
@@ -36,7 +36,7 @@ struct RowKernels {
   // y[i] = x . rows[i]
   void (*dots)(const float* x, const float* rows, int64_t pitch, float* y, int64_t count, int64_t length);
 
-  // Along one row, and down `count` rows. Neither divides a mean.
+  // These reduce along one row, and down `count` rows. For a mean they give the sum, which the caller divides.
   float (*reduce_row)(ReduceFn fn, const float* x, int64_t length);
   void (*reduce_columns)(ReduceFn fn, const float* x, int64_t pitch, int64_t count, float* y, int64_t length);
 };

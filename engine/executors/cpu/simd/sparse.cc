@@ -16,10 +16,10 @@ namespace {
 constexpr int kStripWidth = kStripVectors * kLanes, kPanelWidth = kTileVectors * kLanes;
 constexpr int kPanels = kStripVectors / kTileVectors;
 
-// At most 16 KB of weights, which is half of L1.
+// A tile reads at most 16 KB of weights, which is half of L1.
 constexpr int kDepth = std::min(64, 4096 / kStripWidth);
 
-// Measured with AVX2 on Zen 3. Other targets get a cautious guess.
+// This was measured with AVX2 on Zen 3. Other targets get a cautious guess.
 constexpr double kCost = HWY_TARGET == HWY_AVX2 ? 1.55 : 2.5;
 
 void mark(const float* const* a, int64_t a_offset, int64_t rows, int64_t count, uint64_t* marks) {
@@ -38,7 +38,7 @@ void mark(const float* const* a, int64_t a_offset, int64_t rows, int64_t count, 
 
 void multiply_sparse(const SparseTile& shared) {
   constexpr int64_t kLine = 16, kLines = kDepth * kPanelWidth / kLine;
-  const SparseTile tile = shared;  // a copy cannot alias the stores
+  const SparseTile tile = shared;  // A copy cannot alias the stores.
   const int64_t lines_per_row = (kLines + tile.rows - 1) / tile.rows;
   for (int64_t row = 0, line = 0; row < tile.rows; ++row) {
     for (const int64_t last = std::min(kLines, line + lines_per_row); line < last; ++line) {

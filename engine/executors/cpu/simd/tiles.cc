@@ -18,12 +18,13 @@ constexpr hn::RebindToUnsigned<Floats> kWords;
 HWY_INLINE Vec first_of(Vec bf16x2) { return hn::BitCast(kFloats, hn::ShiftLeft<16>(hn::BitCast(kWords, bf16x2))); }
 HWY_INLINE Vec second_of(Vec bf16x2) { return hn::And(bf16x2, hn::BitCast(kFloats, hn::Set(kWords, 0xFFFF0000))); }
 
-// Only AVX512-BF16 gains from this. The scalar target spells it out, so that its path is tested on every machine.
+// Only AVX512-BF16 gains from bf16x2 products. The scalar target emulates them, so that their path is tested on every
+// machine.
 constexpr bool kHasBf16x2 = HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_SCALAR;
 
 HWY_INLINE Vec add_bf16x2_products(Vec sums, Vec a, Vec b) {
 #if HWY_TARGET == HWY_AVX3
-  asm("vdpbf16ps %2, %1, %0" : "+v"(sums.raw) : "v"(a.raw), "v"(b.raw));  // Highway 1.0.3 has no target for it
+  asm("vdpbf16ps %2, %1, %0" : "+v"(sums.raw) : "v"(a.raw), "v"(b.raw));  // Highway 1.0.3 has no target for it.
   return sums;
 #else
   return hn::MulAdd(first_of(a), first_of(b), hn::MulAdd(second_of(a), second_of(b), sums));
@@ -38,26 +39,26 @@ bool multiplies_bf16x2() {
 #endif
 }
 
-// The nearest bfloat16, in the high half of each word.
+// Returns the nearest bfloat16, in the high half of each word.
 HWY_INLINE hn::Vec<decltype(kWords)> rounded_high(Vec x) {
   const auto bits = hn::BitCast(kWords, x);
   const auto nearest = bits + hn::Set(kWords, 0x7FFF) + (hn::ShiftRight<16>(bits) & hn::Set(kWords, 1));
   return hn::IfThenElse(hn::RebindMask(kWords, hn::IsNaN(x)), bits | hn::Set(kWords, 0x400000), nearest);
 }
 
-// Pairs each lane of one with that of the other.
+// Makes a bf16x2 from each lane of `first` and the same lane of `second`.
 HWY_INLINE Vec bf16x2_of(Vec first, Vec second) {
   const auto high = rounded_high(second) & hn::Set(kWords, 0xFFFF0000);
   return hn::BitCast(kFloats, high | hn::ShiftRight<16>(rounded_high(first)));
 }
 
-// Pairs each float with its neighbour, where kHasBf16x2.
+// Makes a bf16x2 from each two neighbouring floats. This is right only where kHasBf16x2 is true.
 HWY_INLINE Vec neighbours_as_bf16x2(Vec first, Vec second) {
 #if HWY_TARGET == HWY_AVX3
   asm("vcvtne2ps2bf16 %0, %1, %0" : "+v"(first.raw) : "v"(second.raw));
   return first;
 #else
-  return bf16x2_of(first, second);  // the scalar target has one lane
+  return bf16x2_of(first, second);  // The scalar target has one lane.
 #endif
 }
 
@@ -98,7 +99,7 @@ void multiply_tile(const Tile& tile) {
   }
 
   const auto* b = static_cast<const float*>(tile.b);
-  // A fetch from no address would walk the page tables each time.
+  // An unused stream points at the weights, since prefetching a null address would walk the page tables each time.
   const auto start = [&](const Stream& stream) {
     return stream.step > 0 ? stream.at : static_cast<const std::byte*>(tile.b);
   };
@@ -121,13 +122,13 @@ void multiply_tile(const Tile& tile) {
       });
     };
     const auto add_row = [&](int64_t k) CAMEO_INLINED {
-      // A wide panel comes from L2 faster than the processor thinks to ask for it.
+      // A wide panel is read faster than the hardware prefetcher brings it from L2.
       if constexpr (kVectors * kLanes > 2 * kMaxLanes) {
         unrolled<kVectors>([&](int v) CAMEO_INLINED { __builtin_prefetch(b + (8 * kVectors + v) * kLanes); });
       }
       if constexpr (kOperands == Operands::kFloatsByBf16x2) {
         add_terms(2 * k, [](Vec bf16x2) CAMEO_INLINED { return first_of(bf16x2); });
-        asm("" : "+r"(b));  // loads the bf16x2 again, where keeping them would spill a sum
+        asm("" : "+r"(b));  // This forces the bf16x2 to be loaded again, since keeping them would spill a sum.
         add_terms(2 * k + 1, [](Vec bf16x2) CAMEO_INLINED { return second_of(bf16x2); });
       } else {
         add_terms(k, [](Vec words) CAMEO_INLINED { return words; });
@@ -145,7 +146,7 @@ void multiply_tile(const Tile& tile) {
     }
   }
 
-  // As FirstPart does, but with each choice made once.
+  // This does what FirstPart does, but tests each option once for the whole tile.
   if (const EpilogueArgs* epilogue = tile.epilogue) {
     unrolled<kVectors>([&](int v) CAMEO_INLINED {
       const Vec scale = load(epilogue->scale + column + v * kLanes), bias = load(epilogue->bias + column + v * kLanes);
@@ -163,7 +164,7 @@ void multiply_tile(const Tile& tile) {
       });
     }
   }
-  float* c[kRows];  // copies cannot alias the stores
+  float* c[kRows];  // Copies cannot alias the stores.
   unrolled<kRows>([&](int row) CAMEO_INLINED { c[row] = tile.c[row]; });
   for_each_sum([&](Vec& sum, int row, int64_t at, int64_t n) CAMEO_INLINED { store(sum, c[row] + at, n); });
 }
@@ -198,11 +199,11 @@ void transpose_4x4(const float* from, int64_t from_pitch, float* to, int64_t to_
 }
 
 void transpose(const float* from, int64_t from_pitch, float* to, int64_t to_pitch, int64_t rows, int64_t columns) {
-  // The planes of a color picture.
+  // This is the fast path for interleaving the three planes of a color picture.
   for (; columns == 3 && to_pitch == 3 && rows >= kLanes; rows -= kLanes, from += kLanes, to += 3 * kLanes) {
     hn::StoreInterleaved3(load(from), load(from + from_pitch), load(from + 2 * from_pitch), kFloats, to);
   }
-  // Strips of a cache line, so that each line is written whole before the next is begun.
+  // The work goes in strips as wide as a cache line, so that each line is written whole before the next is begun.
   constexpr int64_t kStrip = 16;
   const int64_t whole_rows = rows / 4 * 4, whole_columns = columns / 4 * 4;
   for (int64_t strip = 0; strip < whole_columns; strip += kStrip) {
@@ -219,7 +220,7 @@ void transpose(const float* from, int64_t from_pitch, float* to, int64_t to_pitc
 }
 
 double spin(int64_t rounds) {
-  constexpr int kChains = 12;  // more than the latency of a multiply-add times the units that do it
+  constexpr int kChains = 12;  // This exceeds the latency of a multiply-add times the number of units that do it.
   Vec sums[kChains];
   unrolled<kChains>([&](int i) CAMEO_INLINED { sums[i] = splat(static_cast<float>(i + rounds % 2)); });
   for (int64_t round = 0; round < rounds; ++round) {

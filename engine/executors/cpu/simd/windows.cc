@@ -52,7 +52,8 @@ HWY_INLINE void sweep_row(const WindowRow& row, Vec identity, Add add, StoreSum 
   }
 }
 
-// The usual windows, several side by side: each pixel is loaded once for all the windows that hold it.
+// Handles the common kernel sizes, several windows side by side. Each pixel is loaded once for all the windows that
+// hold it.
 template <int kSide, int kStride>
 void depthwise_square(const WindowRow& row, const float* weights, const float* zeros,
                       const EpilogueArgs& shared_epilogue) {
@@ -99,7 +100,7 @@ void depthwise_square(const WindowRow& row, const float* weights, const float* z
 }
 
 void depthwise_any(const WindowRow& shared_row, const float* weights, const EpilogueArgs& shared_epilogue) {
-  const WindowRow row = shared_row;  // copies cannot alias the stores
+  const WindowRow row = shared_row;  // Copies cannot alias the stores.
   const EpilogueArgs epilogue = shared_epilogue;
   sweep_row(
       row, splat(0),

@@ -5,7 +5,7 @@
 
 namespace cameo::cpu {
 
-// One row of results of a window that keeps the channels apart. Pitches are between pixels.
+// Describes one row of results of a depthwise convolution or a pooling. The pitches are the strides between pixels.
 struct WindowRow {
   const Images& images;
   int64_t row;
@@ -19,7 +19,7 @@ struct WindowRow {
 };
 
 struct WindowKernels {
-  // The weights are [taps][channels], and readable for kMaxLanes past the last. `zeros` has a pixel of them.
+  // The weights are [taps][channels], and must be readable for kMaxLanes past the last. `zeros` is one pixel of zeros.
   void (*depthwise)(const WindowRow& row, const float* weights, const float* zeros, const EpilogueArgs& epilogue);
   void (*pool)(const WindowRow& row, PoolFn fn);
 };

@@ -32,7 +32,7 @@ HWY_INLINE void pixels_to_points(In in, Out out) {
 
 template <typename In, typename Out>
 HWY_INLINE void points_to_results(In in, Out out) {
-  // The divisors of Lagrange's formula, left for last so that they cost least.
+  // These are the divisors of Lagrange's formula. They are applied last, where they cost least.
   constexpr float kForA = 1 / -1.5f, kForB = 1 / 6.0f;
   const Vec even_a = (in(1) + in(2)) * splat(kForA), odd_a = (in(1) - in(2)) * splat(kForA * kA);
   const Vec even_b = in(3) + in(4), odd_b = in(3) - in(4);
@@ -83,9 +83,10 @@ bool survey_weights(const float* taps, int64_t channels, int64_t pitch, float* g
 }
 
 bool is_even(const PatchPixels& pixels, int64_t channels, const float* gains) {
-  // In an even patch the share is 1/36. This lets the patch's rounding errors be about 8 times those of an even one.
+  // If all pixels are alike, each has 1/36 of the energy. This limit lets a patch's rounding errors be about 8 times as
+  // large as in that case.
   constexpr float kLeastShare = 1.0f / 2048;
-  // Two terms that reach down to their last four bits leave a sum no room to be exact.
+  // If two values use their last four bits, a direct sum would not be exact either.
   constexpr int kLastBits = 0xF;
   constexpr size_t kLeastLongValues = 2;
 
@@ -149,7 +150,7 @@ void transform_patch(const float* const* pixels, int64_t channels, float* points
 void store_patch(const float* points, int64_t pitch, const PatchResults& results, const EpilogueArgs& shared_epilogue,
                  int64_t column, int64_t columns) {
   constexpr int kResults = kPatchStep * kPatchStep;
-  const EpilogueArgs epilogue = shared_epilogue;  // a copy cannot alias the stores
+  const EpilogueArgs epilogue = shared_epilogue;  // A copy cannot alias the stores.
   for (int64_t i = 0; i < columns; i += kLanes) {
     Vec sums[kResults];
     on_both_axes<kPatchSide, kPatchStep>([](auto in, auto out) CAMEO_INLINED { points_to_results(in, out); },

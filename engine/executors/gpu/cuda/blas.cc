@@ -1,4 +1,4 @@
-// cuBLASLt counts by columns, so what it sees of each matrix is its transpose. It is asked for b' x a' = c'.
+// cuBLASLt is column-major, so it sees the transpose of each matrix. It is therefore asked for b' x a' = c'.
 
 #include "blas.h"
 
@@ -13,13 +13,14 @@ void check(cublasStatus_t status, const char* function) {
        cublasLtGetStatusString(status));
 }
 
-// What every row of every matrix is aligned to. Algorithms are chosen for 256 bytes unless told otherwise.
+// Returns the alignment that every row of every matrix in the batch has. cuBLASLt assumes 256 bytes unless it is told
+// otherwise.
 uint32_t alignment_of(const Matrix& matrix) {
   const uint64_t steps = (matrix.pitch | matrix.batch_stride) * sizeof(float);
   return 1u << std::countr_zero(reinterpret_cast<uintptr_t>(matrix.data) | steps | 256);
 }
 
-// The data stays float32. The fast kinds round it on its way into the tensor cores.
+// The data stays float32. The fast compute types round it on its way into the tensor cores.
 cublasComputeType_t compute_type(cameo_precision precision) {
   if (precision == CAMEO_PRECISION_F32) return CUBLAS_COMPUTE_32F;
   return precision == CAMEO_PRECISION_TF32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F_FAST_16BF;

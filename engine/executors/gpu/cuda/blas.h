@@ -8,7 +8,7 @@
 
 namespace cameo::gpu {
 
-// Matrix products, by cuBLASLt.
+// Multiplies matrices with cuBLASLt.
 class Blas {
  public:
   Blas(CUstream stream, Workspace workspace);

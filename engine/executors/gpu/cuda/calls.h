@@ -23,25 +23,26 @@ class Owned {
   Owned() = default;
   Owned(const Owned&) = delete;
   ~Owned() {
-    if (handle_) kDestroy(handle_);  // which fails only for a device that is lost already
+    if (handle_) kDestroy(handle_);  // This fails only for a device that is already lost.
   }
 
   operator Handle() const { return handle_; }
 
-  // For the call that makes it.
+  // Returns the address to pass to the call that creates the handle.
   Handle* place() { return &handle_; }
 
  private:
   Handle handle_ = nullptr;
 };
 
-// Device memory that a library may use for the length of a call.
+// A workspace is device memory that a library may use for the length of a call.
 struct Workspace {
   void* data;
   size_t bytes;
 };
 
-// The entry for a key, in a cache that cannot grow without end whatever shapes clients send.
+// Returns the entry for a key. The cache is cleared when it is full, so that it stays bounded whatever shapes clients
+// send.
 template <typename Map>
 typename Map::mapped_type& cached(Map& map, const typename Map::key_type& key) {
   constexpr size_t kMostEntries = 4096;

@@ -4,7 +4,7 @@
 
 namespace cameo::gpu {
 
-// A kernel's text as machine code for an architecture, which is 90 for sm_90. It needs no GPU.
+// Compiles a kernel's text to machine code. `architecture` is 90 for sm_90. This needs no GPU.
 std::string compile_to_cubin(const std::string& text, int architecture);
 
 }  // namespace cameo::gpu

@@ -10,7 +10,7 @@ void check(cudnnStatus_t status, const char* function) {
 // cuDNN 9 has several statuses for this, which share a category.
 bool is_unsupported(cudnnStatus_t status) { return CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED; }
 
-// The others transform their operands, which spreads a NaN to its neighbours and rounds more.
+// The other algorithms transform their operands, which spreads a NaN to its neighbours and rounds more.
 bool sums_plainly(cudnnConvolutionFwdAlgo_t algorithm) {
   return algorithm == CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM ||
          algorithm == CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM || algorithm == CUDNN_CONVOLUTION_FWD_ALGO_GEMM;
@@ -38,7 +38,8 @@ std::unique_ptr<Convolver::Recipe> Convolver::prepare(const Convolution::Geometr
   CALL(cudnnSetConvolution2dDescriptor, recipe->window, g.pads[0], g.pads[1], g.strides[0], g.strides[1],
        g.dilations[0], g.dilations[1], CUDNN_CROSS_CORRELATION, CUDNN_DATA_FLOAT);
   CALL(cudnnSetConvolutionGroupCount, recipe->window, g.groups);
-  // Its default allows TF32. For float32 data it has no bf16, only float16, whose range is too small to pass for that.
+  // cuDNN's default math allows TF32. For float32 data it offers no bf16, and its float16 has too small a range to
+  // stand in for that.
   CALL(cudnnSetConvolutionMathType, recipe->window,
        g.precision == CAMEO_PRECISION_F32 ? CUDNN_FMA_MATH : CUDNN_DEFAULT_MATH);
   recipe->algorithm = choose_algorithm(*recipe);
@@ -66,7 +67,8 @@ std::optional<cudnnConvolutionFwdAlgo_t> Convolver::choose_algorithm(const Recip
 }
 
 bool Convolver::convolve(const Convolution& c) {
-  // Its fast kernels need this, and it cannot be told what to expect. Only a slice of a tensor can lack it.
+  // cuDNN's fast kernels need this alignment, and it cannot be told to expect less. Only a slice of a tensor can lack
+  // it.
   constexpr uintptr_t kAlignment = 16;
   for (const void* data : {c.x, c.w, c.y}) {
     if (reinterpret_cast<uintptr_t>(data) % kAlignment != 0) return false;

@@ -9,7 +9,7 @@
 
 namespace cameo::gpu {
 
-// Convolutions, by cuDNN.
+// Runs convolutions with cuDNN.
 class Convolver {
  public:
   Convolver(CUstream stream, Workspace workspace);

@@ -9,7 +9,7 @@
 namespace cameo::gpu {
 namespace {
 
-// Shared by cuBLASLt, which wants 32 MiB on Hopper, and cuDNN.
+// The workspace is shared by cuDNN and by cuBLASLt, which wants 32 MiB on Hopper.
 constexpr size_t kWorkspaceBytes = size_t{128} << 20;
 
 CUdeviceptr as_device_pointer(const void* address) { return reinterpret_cast<CUdeviceptr>(address); }
@@ -21,7 +21,7 @@ int attribute_of(CUdevice device, CUdevice_attribute attribute) {
   return value;
 }
 
-// The primary one, since that is what cuBLASLt and cuDNN use.
+// This enters the primary context, since that is the one that cuBLASLt and cuDNN use.
 CUcontext enter_context(CUdevice device) {
   CUcontext context = nullptr;
   CALL(cuDevicePrimaryCtxRetain, &context, device);
@@ -46,7 +46,8 @@ class CudaDriver final : public Driver {
   explicit CudaDriver(CUdevice device)
       : device_(device), has_pool_(attribute_of(device, CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED) != 0) {
     if (!has_pool_) return;
-    // By default the pool gives all that is free back at each wait, and a decoder allocates in every step.
+    // By default the pool gives all its free memory back at each synchronization, but a decoder allocates in every
+    // step.
     cuuint64_t kept_bytes = cuuint64_t{256} << 20;
     CUmemoryPool pool = nullptr;
     CALL(cuDeviceGetDefaultMemPool, &pool, device);
@@ -56,7 +57,7 @@ class CudaDriver final : public Driver {
   cameo_device describe() const override {
     size_t free = 0, total = 0;
     CALL(cuMemGetInfo, &free, &total);
-    // A copy is held to the speed of the host's own, into pinned memory.
+    // Copies go through pinned memory, so the host's memcpy limits their speed.
     cameo_device info{.is_gpu = 1, .memory_bytes = free, .copy_seconds = 10e-6, .copy_bytes_per_second = 1e10};
     CALL(cuDeviceGetName, info.description, sizeof(info.description), device_);
     return info;
@@ -95,7 +96,7 @@ class CudaDriver final : public Driver {
 
   void launch(Program program, int64_t groups, std::span<void* const> pointers,
               std::span<const int32_t> args) override {
-    // It takes the address of each parameter, and only reads them.
+    // cuLaunchKernel takes the address of each parameter, and only reads them.
     std::vector<void*> parameters;
     for (void* const& pointer : pointers) parameters.push_back(static_cast<void*>(const_cast<void**>(&pointer)));
     parameters.push_back(const_cast<int32_t*>(args.data()));

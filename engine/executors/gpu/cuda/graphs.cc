@@ -20,8 +20,8 @@ void Graphs::submit(const std::string& key, const std::function<void()>& work) {
   CALL(cuGraphLaunch, found->graph, stream_);
 }
 
-// Nothing runs meanwhile. If a library does something that cannot be captured, the work goes on being run as it is,
-// and any real fault shows there.
+// Nothing runs during a capture. If a library does something that cannot be captured, the work keeps running without a
+// graph, and any real fault shows then.
 void Graphs::capture(Entry& entry, const std::function<void()>& work) {
   entry.was_captured = true;
   CALL(cuStreamBeginCapture, stream_, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL);

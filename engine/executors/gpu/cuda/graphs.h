@@ -8,7 +8,7 @@ namespace cameo::gpu {
 
 // Turns work that repeats into CUDA graphs, which cost one launch instead of hundreds.
 //
-// The first time, work runs as it is, and the libraries choose and load their kernels. The second time it is captured.
+// The first time, work runs directly, and the libraries choose and load their kernels. The second time it is captured.
 class Graphs {
  public:
   explicit Graphs(CUstream stream) : stream_(stream) {}
@@ -19,13 +19,13 @@ class Graphs {
   struct Entry {
     std::string key;
     Owned<CUgraphExec, cuGraphExecDestroy> graph;
-    bool was_captured = false;  // if so, and there is no graph, it cannot be
+    bool was_captured = false;  // If this is set and there is no graph, the work cannot be captured.
   };
 
   void capture(Entry& entry, const std::function<void()>& work);
 
   CUstream stream_;
-  std::list<Entry> entries_;  // the latest used first
+  std::list<Entry> entries_;  // The most recently used comes first.
 };
 
 }  // namespace cameo::gpu

@@ -24,7 +24,7 @@ void Staging::upload(CUdeviceptr to, const std::byte* from, size_t bytes) {
   for (size_t offset = 0; offset < bytes; offset += kHalfBytes) {
     const Half& half = half_at(offset);
     const size_t size = std::min(kHalfBytes, bytes - offset);
-    CALL(cuEventSynchronize, half.is_free);  // at once, if it has never been recorded
+    CALL(cuEventSynchronize, half.is_free);  // This returns at once if the event has never been recorded.
     std::memcpy(half.memory, from + offset, size);
     CALL(cuMemcpyHtoDAsync, to + offset, half.memory, size, stream_);
     CALL(cuEventRecord, half.is_free, stream_);

@@ -4,7 +4,7 @@
 
 namespace cameo::gpu {
 
-// Copies through pinned memory, which the GPU can reach by itself. While it works on one half, the host fills or
+// Copies through pinned memory, which the GPU can reach by itself. While the GPU works on one half, the host fills or
 // empties the other.
 class Staging {
  public:

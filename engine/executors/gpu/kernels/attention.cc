@@ -57,7 +57,7 @@ Four strides_of(const cameo_tensor& tensor) {
   return strides;
 }
 
-// Matrices by [batch, head of the keys, head of the queries that shares it].
+// Presents a tensor as matrices that are indexed by [batch, head of the keys, query head within that head's group].
 class Heads {
  public:
   Heads(void* data, const Four& shape, const Four& strides, int64_t key_heads)
@@ -65,7 +65,7 @@ class Heads {
         shape_{shape[0], key_heads, shape[1] / key_heads, shape[2], shape[3]},
         strides_{strides[0], strides[1] * shape_[2], strides[1], strides[2], strides[3]} {}
 
-  // With the tensor's axes taken in this order.
+  // Takes the tensor's axes in the given order.
   Heads(const cameo_tensor& tensor, const Four& order, int64_t key_heads)
       : Heads(tensor.data, pick(tensor.shape, order), pick(tensor.strides, order), key_heads) {}
 
@@ -117,7 +117,7 @@ class AttentionKernel final : public Kernel {
   }
 
  private:
-  // One for each element of the usual head.
+  // There is a lane for each element of a head of the usual size.
   static constexpr int kLanesThatMultiply = 64;
 
   Program program_;

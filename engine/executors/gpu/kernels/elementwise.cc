@@ -28,14 +28,14 @@ const Formulas kOnFloats = {{"neg", "-{0}"},
                              "fmod({0}, {1}) == 0.0f ? copysign(0.0f, {1}) : fmod({0}, {1}) + ((fmod({0}, {1}) > 0.0f) "
                              "!= ({1} > 0.0f) ? {1} : 0.0f)"}};
 
-// Those that go by the same name in a kernel.
+// These functions have the same name in a kernel's source.
 constexpr std::string_view kFloatFunctions[] = {"floor", "ceil", "sqrt",      "exp",       "log",   "log1p", "expm1",
                                                 "erf",   "tanh", "sin",       "cos",       "tan",   "asin",  "acos",
                                                 "atan",  "sinh", "cosh",      "asinh",     "acosh", "atanh", "sigmoid",
                                                 "silu",  "gelu", "gelu_tanh", "hard_swish"};
 
-// Operands are widened to 64 bits and results cut back. Whatever may wrap is done without a sign, where that is
-// defined.
+// Operands are widened to 64 bits, and results are truncated again. Whatever may wrap is computed as unsigned, where
+// wrapping is defined.
 const Formulas kOnIntegers = {{"neg", "-(unsigned long){0}"},
                               {"abs", "{0} > 0 ? (unsigned long){0} : -(unsigned long){0}"},
                               {"sign", "{0} > 0 ? 1 : {0} == 0 ? 0 : -1"},
@@ -51,7 +51,8 @@ const Formulas kOnIntegers = {{"neg", "-(unsigned long){0}"},
                               {"shift_left", "(unsigned long){1} >= 64 ? 0 : (unsigned long){0} << {1}"},
                               {"shift_right", "(unsigned long){1} >= 64 ? {0} >> 63 >> 1 : {0} >> {1}"}};
 
-// The divisor is not 0. The lowest number divided by -1 may trap.
+// The divisor has been checked not to be 0. The case of -1 is separate, because dividing the lowest number by it may
+// trap.
 const Formulas kSignedDivisions = {
     {"div", "{1} == -1 ? (long)-(unsigned long){0} : {0} / {1}"},
     {"fmod", "{1} == -1 ? 0 : {0} % {1}"},
@@ -73,7 +74,7 @@ bool is_signed(int64_t dtype) {
   return dtype == CAMEO_INT8 || dtype == CAMEO_INT16 || dtype == CAMEO_INT32 || dtype == CAMEO_INT64;
 }
 
-// As the reference has it: NaN gives 0, and the rest is cut back from the nearest 64-bit number.
+// Casts as the reference does: NaN gives 0, and any other float saturates to 64 bits and is then truncated to the type.
 std::string_view cast_formula(int64_t from, int64_t to) {
   if (from != CAMEO_FLOAT32 || to == CAMEO_FLOAT32 || to == CAMEO_BOOL) return "{0}";
   if (to == CAMEO_UINT64) {
@@ -83,7 +84,7 @@ std::string_view cast_formula(int64_t from, int64_t to) {
   return "{0} != {0} ? 0L : {0} >= 0x1p63f ? 0x7fffffffffffffffL : (long)larger({0}, -0x1p63f)";
 }
 
-// The statements of an Elementwise node.
+// Writes the source statements of an Elementwise node.
 class Script {
  public:
   explicit Script(const Node& node) {
@@ -136,7 +137,7 @@ class Script {
     return "{1} == 0 ? report(fault, a.call, 0, -1) : " + std::string(divisions.at(function));
   }
 
-  std::vector<int64_t> dtypes_;  // of the inputs, and then of each link
+  std::vector<int64_t> dtypes_;  // The inputs come first, and then each link.
 };
 
 class MapKernel final : public Kernel {

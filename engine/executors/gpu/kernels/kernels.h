@@ -6,7 +6,7 @@
 
 namespace cameo::gpu {
 
-// A node that is on offer. It is valid only during the call from cameo.
+// Wraps a node that cameo offers to the executor. It is valid only during that call from cameo.
 class Node : public cameo_node {
  public:
   explicit Node(const cameo_node& node) : cameo_node(node), original_(node) {}
@@ -17,10 +17,10 @@ class Node : public cameo_node {
   std::string_view text(std::string_view name) const { return texts(name)[0]; }
   float real(std::string_view name) const { return static_cast<float>(attribute(name).floats[0]); }
 
-  // The position of a text attribute among `choices`. Declines the node if it is none of them.
+  // Returns the position of a text attribute among `choices`. Declines the node if it is none of them.
   int choice(std::string_view name, std::initializer_list<std::string_view> choices) const;
 
-  // These decline the node.
+  // These decline the node if it does not meet the condition.
   void require_floats() const;
   void require_rank_at_most(int rank) const;
 
@@ -35,20 +35,20 @@ class Node : public cameo_node {
   const cameo_node& original_;
 };
 
-// What the executor would do with a node.
+// Says how the executor would run a node.
 struct Bid {
   std::function<std::unique_ptr<Kernel>(Gpu&)> compile;
   bool takes_strides = false;
   cameo_size scratch_bytes = 0;
 };
 
-// For a kernel that is made from the GPU, the node and any other arguments.
+// Returns a function that constructs the kernel K from the GPU, the node and any other arguments.
 template <typename K, typename... Extra>
 auto compile_as(const Node& node, Extra... extra) {
   return [=](Gpu& gpu) -> std::unique_ptr<Kernel> { return std::make_unique<K>(gpu, node, extra...); };
 }
 
-// One for each op. They throw CAMEO_DECLINED, with the reason, for a node that they do not take.
+// Each of these bids for one op. They throw CAMEO_DECLINED, with the reason, for a node that they do not take.
 Bid elementwise(const Node& node);
 Bid locate(const Node& node);
 Bid iota(const Node& node);
@@ -64,7 +64,7 @@ Bid matmul(const Node& node);
 Bid linear(const Node& node);
 Bid attention(const Node& node);
 
-// The number of elements in the axes [first, last).
+// Returns the number of elements in the axes [first, last).
 int64_t size_of(const cameo_tensor& tensor, int first, int last);
 inline int64_t size_of(const cameo_tensor& tensor) { return size_of(tensor, 0, tensor.rank); }
 

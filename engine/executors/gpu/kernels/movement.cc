@@ -9,7 +9,7 @@ std::string carrier_of(const Node& node) {
   return bytes == 1 ? "char" : bytes == 2 ? "short" : bytes == 4 ? "int" : "long";
 }
 
-// Concat, and Copy as that of one part.
+// Runs Concat, and runs Copy as a Concat of one part.
 class ConcatKernel final : public Kernel {
  public:
   ConcatKernel(Gpu& gpu, const Node& node, int axis)

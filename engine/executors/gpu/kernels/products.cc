@@ -46,7 +46,7 @@ constexpr std::string_view kEpilogue = R"(
   y[THREAD] = a.residual == 2 ? x + residual[THREAD] : x;
 )";
 
-// All of a dense `a` as one tall matrix, times one matrix.
+// Treats all of a dense `a` as one tall matrix, and multiplies it by the single matrix `b`.
 void multiply_rows(Gpu& gpu, const cameo_tensor& a, const Matrix& b, const cameo_tensor& c, cameo_precision precision) {
   const int64_t columns = c.shape[c.rank - 1], depth = a.shape[a.rank - 1];
   gpu.driver().multiply({1, size_of(c) / columns, columns, depth, {a.data, depth}, b, {c.data, columns}, precision});

@@ -1,5 +1,5 @@
-// In each of these, a few neighbouring threads share a row. Those past the last row have nothing to read, but must
-// still come to the barriers.
+// In each of these kernels, a few neighbouring threads share a row. Threads past the last row have nothing to read, but
+// must still reach the barriers.
 
 #include <algorithm>
 

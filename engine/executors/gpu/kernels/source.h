@@ -28,7 +28,7 @@ struct Pointer {
 // in source.cc.
 std::string kernel_text(const std::vector<Pointer>& pointers, std::string_view fields, std::string_view body);
 
-// How many neighbouring threads share a row of this length, for a body that calls across().
+// Returns how many neighbouring threads should share a row of this length, for a body that calls across().
 int lanes_for(int64_t length, bool is_contiguous);
 
 }  // namespace cameo::gpu

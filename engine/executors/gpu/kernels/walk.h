@@ -5,22 +5,23 @@
 
 namespace cameo::gpu {
 
-// Axes that several tensors are stepped through together. Those that lie end to end in all of them are merged.
+// A Walk holds the axes along which several tensors are stepped through together. Axes that are contiguous in all of
+// them are merged.
 class Walk {
  public:
   static constexpr int kMaxRank = 8;
 
   struct Axis {
     int64_t size;
-    std::vector<int64_t> strides;  // for each tensor
+    std::vector<int64_t> strides;  // There is one for each tensor.
   };
 
   explicit Walk(size_t tensors) : tensors_(tensors) {}
 
-  // Of tensors that broadcast to the last of them.
+  // Returns the walk over tensors that broadcast to the last of them.
   static Walk over(std::span<const cameo_tensor> tensors);
 
-  // From the innermost outwards.
+  // Axes must be added from the innermost outwards.
   void add_axis(int64_t size, std::vector<int64_t> strides);
 
   const std::vector<Axis>& axes() const { return axes_; }
@@ -37,11 +38,12 @@ class Walk {
   std::vector<Axis> axes_;
 };
 
-// A program that computes each element of a tensor from the same element of some others, whatever their strides.
+// A Map is a program that computes each element of a tensor from the same element of some others, whatever their
+// strides.
 class Map {
  public:
-  // `body` has the inputs x0, x1 and so on, and ends with the statement `result = ...`. It may use THREAD, a.number,
-  // and with `fault` and a.call the helpers that report one.
+  // `body` reads the inputs x0, x1 and so on, and ends with the statement `result = ...`. It may use THREAD and
+  // a.number, and may pass `fault` and a.call to the helpers that report a fault.
   Map(Gpu& gpu, const std::vector<std::string>& input_types, const std::string& result_type, std::string_view body);
 
   void enqueue(Gpu& gpu, std::span<const cameo_tensor> inputs, const cameo_tensor& output, int64_t number = 0) const;

@@ -1,4 +1,5 @@
-// Pooling and convolution, over up to three spatial axes. Fewer are treated as three, with the first ones of size 1.
+// These kernels pool and convolve over up to three spatial axes. Fewer are treated as three, with the first ones of
+// size 1.
 
 #include <algorithm>
 
@@ -40,7 +41,7 @@ struct Geometry {
   // The fields that follow kWindowFields come as `rest`.
   template <typename... Rest>
   Args args(Rest... rest) const {
-    // So that no coordinate overflows in a kernel.
+    // This checks that no coordinate can overflow in a kernel.
     for (int i = 0; i < kAxes; ++i)
       as_index(size[i] + std::abs(before[i]) + std::abs(after[i]) + strides[i] + kernel[i] * dilations[i]);
     return Args(size, positions, kernel, strides, dilations, before, after, channels, taps(), rest...);
@@ -89,7 +90,7 @@ std::string pool_text() {
 )");
 }
 
-// For groups, whose products are too small for a library.
+// Sums directly. This serves grouped convolutions, whose products are too small for a library.
 std::string direct_text() {
   return window_text({{"const float", "x"}, {"const float", "w"}, {"float", "y"}},
                      "int count, filters, depth, filters_per_group;", R"(
@@ -106,7 +107,7 @@ std::string direct_text() {
 )");
 }
 
-// Writes each position's window as one row, so that the convolution is a matrix product.
+// Writes each position's window as one row (im2col), so that the convolution is a matrix product.
 std::string unfold_text() {
   return window_text({{"const float", "x"}, {"float", "rows"}}, "int count, first_position;", R"(
   if (THREAD >= a.count) return;
@@ -134,7 +135,7 @@ class PoolKernel final : public Kernel {
 
 class ConvKernel final : public Kernel {
  public:
-  // Unfolds this many rows at a time; with none, it sums directly.
+  // It unfolds `rows_at_once` rows at a time. If that is 0, it sums directly.
   ConvKernel(Gpu& gpu, const Node& node, const Epilogue& epilogue, int64_t rows_at_once)
       : program_(gpu.program(rows_at_once > 0 ? unfold_text() : direct_text())),
         geometry_(node),
@@ -214,7 +215,7 @@ Bid conv(const Node& node) {
   const cameo_size row_bytes = node.product(std::span(w.shape + 1, w.rank - 1)) * static_cast<int64_t>(sizeof(float));
   if (node.integer("groups") > 1 || row_bytes == 0) return {compile_as<ConvKernel>(node, Epilogue(node), 0)};
 
-  // Enough rows to fill a GPU, and no more, since unfolding makes an input many times larger.
+  // This is enough to fill a GPU. It is no larger, since unfolding makes an input many times its size.
   constexpr int64_t kUnfoldedBytes = int64_t{32} << 20;
   const int64_t rows_at_once = std::max<int64_t>(1, kUnfoldedBytes / row_bytes);
   const cameo_size rows = node.size(node.product(std::span(y.shape, y.rank - 1)), CAMEO_MIN, rows_at_once);

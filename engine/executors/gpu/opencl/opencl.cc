@@ -14,7 +14,7 @@
 namespace cameo::gpu {
 namespace {
 
-// A buffer is a handle, so a pointer into one is two arguments.
+// An OpenCL buffer is a handle, so a pointer into one is passed as two arguments: the buffer and an offset.
 constexpr std::string_view kDialect = R"(
 #pragma OPENCL FP_CONTRACT OFF
 #define KERNEL __kernel
@@ -43,7 +43,7 @@ void check(cl_int status, const char* function) {
 
 #define CALL(function, ...) check(function(__VA_ARGS__), #function)
 
-// For the functions that return an object, and take the place for their status last.
+// This calls a function that returns an object and writes its status through its last argument.
 #define MAKE(function, ...)                     \
   [&] {                                         \
     cl_int status = CL_SUCCESS;                 \
@@ -63,7 +63,7 @@ bool is_gpu(cl_device_id device) {
   return (property<cl_device_type>(device, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_GPU) != 0;
 }
 
-// Those of every platform, GPUs first.
+// Returns the devices of every platform, GPUs first.
 std::vector<cl_device_id> all_devices() {
   cl_uint count = 0;
   const cl_int status = clGetPlatformIDs(0, nullptr, &count);
@@ -171,13 +171,14 @@ class OpenclDriver final : public Driver {
     CALL(clEnqueueNDRangeKernel, queue_, kernel, 1, nullptr, &threads, &group_size, 0, nullptr, nullptr);
   }
 
-  // Always as a batch, since each of CLBlast's routines takes seconds to compile.
+  // This always uses the batched routine, since each of CLBlast's routines takes seconds to compile.
   void multiply(const Product& p) override {
     const auto layout = [](const Matrix& matrix) {
       return matrix.transposed ? CLBlastTransposeYes : CLBlastTransposeNo;
     };
     const Location a = find(p.a.data), b = find(p.b.data), c = find(p.c.data);
-    const int64_t c_stride = std::max<int64_t>(p.c.batch_stride, 1);  // it refuses 0, even for one product
+    // CLBlast refuses a stride of 0, even for one product.
+    const int64_t c_stride = std::max<int64_t>(p.c.batch_stride, 1);
     CALL(CLBlastSgemmStridedBatched, CLBlastLayoutRowMajor, layout(p.a), layout(p.b), p.rows, p.columns, p.depth, 1.0f,
          a.buffer, a.offset / sizeof(float), p.a.pitch, p.a.batch_stride, b.buffer, b.offset / sizeof(float), p.b.pitch,
          p.b.batch_stride, 0.0f, c.buffer, c.offset / sizeof(float), p.c.pitch, c_stride, p.batch, &queue_, nullptr);
@@ -203,7 +204,8 @@ class OpenclDriver final : public Driver {
   cl_context context_;
   cl_command_queue queue_;
   std::map<uintptr_t, cl_mem> buffers_;
-  uintptr_t next_address_ = uintptr_t{1} << 48;  // above the host's, so that a mistaken read cannot pass unnoticed
+  // The addresses lie above the host's, so that a mistaken read cannot pass unnoticed.
+  uintptr_t next_address_ = uintptr_t{1} << 48;
 };
 
 }  // namespace
