@@ -1,4 +1,4 @@
-# Built here too, so that they get the project's warnings and linter.
+# The examples are built here too, so that they get the project's warnings and linter.
 add_executable(example_embed cpp/embed.cc)
 target_link_libraries(example_embed PRIVATE cameo_engine)
 add_executable(example_call cpp/call.cc)

@@ -1,4 +1,4 @@
-# A project of its own, which uses an installed cameo.
+# This is a project of its own, which uses an installed cameo.
 cmake_minimum_required(VERSION 3.25)
 project(cameo_examples LANGUAGES C CXX)
 

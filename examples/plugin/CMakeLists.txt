@@ -1,4 +1,4 @@
-# Builds on its own, against an installed cameo:
+# This builds on its own, against an installed cameo:
 #
 #   cmake -S . -B build -DCMAKE_PREFIX_PATH=/opt/cameo && cmake --build build
 cmake_minimum_required(VERSION 3.18)

@@ -1,10 +1,10 @@
-/* A plug-in with one operator and one executor.
+/* This plug-in has one operator and one executor.
  *
- * The operator is com.example's SwiGlu. It splits the last axis into halves x and y, and gives x * sigmoid(beta * x) *
- * y.
+ * The operator is com.example's SwiGlu. It splits the last axis into halves x and y, and gives
+ * x * sigmoid(beta * x) * y.
  *
  * The executor, "example", stands in for an accelerator that does SwiGlu and Softmax. Its memory is the host's, but it
- * hides that behind addresses that cannot be read, as a real device's could not.
+ * hides that behind addresses that the host cannot read, as on a real device.
  */
 #define _POSIX_C_SOURCE 200112L
 
@@ -74,7 +74,7 @@ static cameo_status run_swiglu(const cameo_node* node, const cameo_call* call, c
 
 /* ---- The executor's memory ---- */
 
-/* Between the host's address of something and the device's, either way. */
+/* Turns a host address into the device's, or the other way round. */
 static void* translate(const void* address) { return (void*)((uintptr_t)address ^ (uintptr_t)1 << 60); }
 
 static cameo_status allocate(void* device, size_t bytes, void** address, cameo_message* message) {
