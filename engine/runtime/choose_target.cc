@@ -102,8 +102,8 @@ Target choose_target(ThreadPool& pool, const ModelOptions& options, int threads,
   std::istringstream names(options.device + ",");
   for (std::string name; std::getline(names, name, ',');) {
     if (!chosen.executors.empty()) {
-      fail(ErrorCode::kInvalidInput, "in '{}', nothing is left for '{}'; name cpu or reference last", options.device,
-           name);
+      fail(ErrorCode::kInvalidInput, "in '{}', nothing is left for '{}' to run; name cpu or reference last",
+           options.device, name);
     }
     if (name == "cpu" || name == "reference") {
       chosen.executors = executors_for(name);

@@ -33,7 +33,7 @@ std::string list_names(const std::vector<const Port*>& ports) {
 
 [[noreturn]] void unknown_name(std::string_view name, const std::vector<Port>& ports, const char* kind) {
   name = name.substr(0, kLongestShown);
-  if (ports.empty()) fail(ErrorCode::kInvalidInput, "the model has no {} '{}', nor any other", kind, name);
+  if (ports.empty()) fail(ErrorCode::kInvalidInput, "the model has no {} '{}'; it has none at all", kind, name);
   std::vector<const Port*> all;
   all.reserve(ports.size());
   for (const Port& port : ports) all.push_back(&port);

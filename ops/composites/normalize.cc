@@ -5,7 +5,7 @@
 namespace cameo {
 
 Types Softmax::infer(const Types& in, Symbols&) const {
-  expect(is_float(in[0].dtype) && axis >= 0 && axis < in[0].rank(), "no softmax over axis {} of {}", axis,
+  expect(is_float(in[0].dtype) && axis >= 0 && axis < in[0].rank(), "cannot take a softmax over axis {} of {}", axis,
          to_string(in[0]));
   return {in[0]};
 }
@@ -19,7 +19,7 @@ Exprs Softmax::expand(const Exprs& in) const {
 Types Norm::infer(const Types& in, Symbols& symbols) const {
   expect(is_float(in[0].dtype) && in[0].rank() > 0, "cannot normalize {}", to_string(in[0]));
   for (const Type& parameter : std::span(in).subspan(1)) {
-    expect(parameter.dtype == in[0].dtype && parameter.rank() == 1, "{} is no scale or bias for {}",
+    expect(parameter.dtype == in[0].dtype && parameter.rank() == 1, "{} cannot be the scale or bias for {}",
            to_string(parameter), to_string(in[0]));
     symbols.require(is_equal(parameter.shape[0], in[0].shape.back()), "a scale or bias of {} does not fit {}",
                     {parameter.shape, in[0].shape});

@@ -16,10 +16,10 @@ Shape broadcast_all(const Types& in, Symbols& symbols) {
 
 // Requires that `part` broadcasts to `whole`, so that a parameter never enlarges the tensor that it belongs to.
 void require_parameter(const Shape& part, const Shape& whole, Symbols& symbols) {
-  expect(part.size() <= whole.size(), "a parameter of {} does not fit {}", to_string(part), to_string(whole));
+  expect(part.size() <= whole.size(), "a zero point of shape {} does not fit {}", to_string(part), to_string(whole));
   for (size_t i = 0; i < part.size(); ++i) {
     symbols.require(max(is_equal(part[i], 1), is_equal(part[i], whole[whole.size() - part.size() + i])),
-                    "a parameter of {} does not fit {}", {part, whole});
+                    "a zero point of shape {} does not fit {}", {part, whole});
   }
 }
 
@@ -152,7 +152,7 @@ Exprs BlockMatMul::expand(const Exprs& in) const {
 }
 
 Types QuantizeBlocks::infer(const Types& in, Symbols&) const {
-  expect(in[0].dtype == DType::kFloat32 && in[0].rank() == 2, "{} is no matrix of float32", to_string(in[0]));
+  expect(in[0].dtype == DType::kFloat32 && in[0].rank() == 2, "{} is not a matrix of float32", to_string(in[0]));
   const Dim &columns = in[0].shape[!transposed], blocks = ceil_div(in[0].shape[transposed], kBlockSize);
   return {{DType::kUint8, {columns, blocks, kBlockSize}}, {DType::kFloat32, {columns, blocks}}};
 }

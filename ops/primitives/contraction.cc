@@ -163,9 +163,10 @@ Types Pool::infer(const Types& in, Symbols& symbols) const {
   const Shape shape = window.slide_over(in[0].shape, symbols);
   // Taps in the padding take time too, so a very large window must fit inside the input.
   for (int i = 0; i < window.rank() && element_count(window.kernel) > 1 << 16; ++i) {
-    symbols.require(is_at_most(window.kernel[i], in[0].shape[i + 1]),
-                    "the window {} is past the limit of 65536 taps for one that does not fit inside {}",
-                    {to_shape(window.kernel), in[0].shape});
+    symbols.require(
+        is_at_most(window.kernel[i], in[0].shape[i + 1]),
+        "the window {} is past the limit of 65536 taps, which applies because it is larger than the input {}",
+        {to_shape(window.kernel), in[0].shape});
   }
   return {{in[0].dtype, shape}};
 }

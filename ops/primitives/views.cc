@@ -58,8 +58,8 @@ std::optional<Layout> Reshape::view(const Shape& from, const Layout& layout) con
 
 Types Transpose::infer(const Types& in, Symbols&) const {
   const std::vector<int> axes = identity_order(in[0].rank());
-  expect(std::is_permutation(order.begin(), order.end(), axes.begin(), axes.end()), "{} is no order for the axes of {}",
-         describe(order), to_string(in[0]));
+  expect(std::is_permutation(order.begin(), order.end(), axes.begin(), axes.end()),
+         "{} is not a permutation of the axes of {}", describe(order), to_string(in[0]));
   return {{in[0].dtype, permuted(in[0].shape, order)}};
 }
 

@@ -26,7 +26,8 @@ void ExtendCache::evaluate(const Call& call) const {
     checkpoint(size);
     const int64_t kept = call.in[2].as<int64_t>()[head / out.shape[1]];
     if (kept < 0 || kept > most) {
-      fail(ErrorCode::kInvalidInput, "a row cannot keep {} entries of its past, but at most {}", kept, most);
+      fail(ErrorCode::kInvalidInput, "a row cannot keep {} entries of its past KV cache; it can keep at most {}", kept,
+           most);
     }
     std::byte* to = out.at(head * size);
     to = std::copy(past.at(head * past_size), past.at(head * past_size + kept * width), to);

@@ -27,7 +27,7 @@ Types SquaredDistances::infer(const Types& in, Symbols& symbols) const {
   const Type &x = in[0], &points = in[1];
   expect((x.dtype == DType::kFloat32 || x.dtype == DType::kFloat64) && points.dtype == x.dtype && x.rank() == 2 &&
              points.rank() == 2,
-         "cannot measure from {} to {}", to_string(x), to_string(points));
+         "cannot measure the distances from {} to {}", to_string(x), to_string(points));
   symbols.require(is_equal(x.shape[1], points.shape[0]), "the input {} must have rows of {} features",
                   {x.shape, {points.shape[0]}});
   return {{x.dtype, {x.shape[0], points.shape[1]}}};

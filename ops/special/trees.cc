@@ -33,7 +33,7 @@ void check_links(const Forest& forest) {
       if (child >= 0 && --parents[child] == 0) removed.push_back(child);
     }
   }
-  expect(removed.size() == parents.size(), "a tree leads in a circle");
+  expect(removed.size() == parents.size(), "the nodes of a tree link to each other in a circle");
 }
 
 const std::vector<Forest::Vote>& descend(const Forest& forest, Forest::Link link, const View& x, int64_t row) {

@@ -35,7 +35,7 @@ const cameo_plugin& open_library(const fs::path& path) {
   const auto entry = reinterpret_cast<decltype(&cameo_plugin_entry)>(dlsym(library, "cameo_plugin_entry"));
   if (!entry) fail(ErrorCode::kUnsupported, "it is a library, but it does not define cameo_plugin_entry");
   const cameo_plugin* plugin = entry();
-  if (!plugin) fail(ErrorCode::kUnsupported, "its cameo_plugin_entry gave nothing");
+  if (!plugin) fail(ErrorCode::kUnsupported, "its cameo_plugin_entry returned null");
   if (plugin->version < 1 || plugin->version > CAMEO_PLUGIN_VERSION) {
     fail(ErrorCode::kUnsupported,
          "it is built for version {} of the plug-in interface, and the newest that this cameo knows is {}; rebuild it "
@@ -100,7 +100,8 @@ class PluginRegistry {
     for (const cameo_executor& executor : std::span(plugin.executors, plugin.executor_count)) {
       expect(is_complete(executor), "one of its executors lacks a name or a function");
       const std::string name = executor.name;
-      expect(!name.empty() && name.find_first_of(",:") == std::string::npos, "'{}' is no name for an executor", name);
+      expect(!name.empty() && name.find_first_of(",:") == std::string::npos,
+             "an executor cannot be named '{}': the name is empty, or has a comma or a colon", name);
       expect(name != "cpu" && name != "reference" && name != kAnyGpu && executors.emplace(name, &executor).second,
              "there is an executor '{}' already", name);
     }
@@ -140,7 +141,7 @@ class PluginRegistry {
       try {
         const Device& found = device(name, number);
         if (found.is_gpu()) return found;
-        reasons += fmt::format("; device '{}' is no GPU", found.name());
+        reasons += fmt::format("; device '{}' is not a GPU", found.name());
       } catch (const Error& error) {
         reasons += fmt::format("; {}", error.what());
       }

@@ -66,7 +66,7 @@ std::string type_name(int64_t dtype) {
       {CAMEO_UINT16, "unsigned short"}, {CAMEO_INT16, "short"},
       {CAMEO_UINT32, "unsigned int"},   {CAMEO_INT32, "int"},
       {CAMEO_UINT64, "unsigned long"},  {CAMEO_INT64, "long"}};
-  if (!kNames.contains(dtype)) fail(CAMEO_DECLINED, "of the floats, it computes only in float32");
+  if (!kNames.contains(dtype)) fail(CAMEO_DECLINED, "float32 is the only float type that it computes in");
   return std::string(kNames.at(dtype));
 }
 
