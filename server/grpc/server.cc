@@ -224,6 +224,9 @@ class GrpcServer : public FrontEnd {
  public:
   GrpcServer(Service& service, MemoryWatch& memory, const Endpoint& endpoint)
       : port_{service, memory}, methods_(port_) {
+    // No grpc_shutdown matches this call, so the library stays up until the process exits. Shutting it down can take
+    // ten seconds, because it waits for a poller that any blocked write has started.
+    grpc_init();
     gpr_set_log_function([](gpr_log_func_args* entry) { log(Level::kWarning, "gRPC", {{"error", entry->message}}); });
     google::protobuf::SetLogHandler(nullptr);  // it would repeat, outside the log, what clients are told
     // Debian builds Abseil with this check on, and it taxes each of gRPC's locks.
