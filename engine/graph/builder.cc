@@ -8,7 +8,7 @@
 namespace cameo {
 namespace {
 
-// Anything larger is a weight. Those wait for the passes, which can often use them as they are.
+// A larger constant is taken to be a weight. Weights are left to the passes, which can often use them unfolded.
 constexpr int64_t kMaxFoldedAtOnce = 4096;
 
 bool is_small(const Type& type) { return product(type.shape).highest() <= kMaxFoldedAtOnce; }
@@ -40,7 +40,8 @@ Exprs Builder::emit(const Op& op, const Exprs& inputs) {
     expect(value->type.ranked || op.is(OpClass::kControl), "{} needs the rank of its input", op.name());
   }
   const Types input_types = types_of(values);
-  // Sizes that depend on constants are no reason to cut the plan, so such an op is folded before it makes any symbols.
+  // An op whose output size depends on data normally ends a segment. On constants it need not, so it is folded before
+  // it makes any symbols.
   const bool folds = can_fold(op, values) && std::all_of(input_types.begin(), input_types.end(), is_small);
   if (folds && op.form() == Op::Form::kProduced) {
     Symbols unused;
@@ -100,7 +101,7 @@ Expr Builder::iota(Dim count) {
 }
 
 Shape Builder::read_sizes(Expr x) {
-  expect(is_integer(x.dtype()) || x.dtype() == DType::kBool, "sizes cannot be {}", name_of(x.dtype()));
+  expect(is_integer(x.dtype()) || x.dtype() == DType::kBool, "sizes must be integers, not {}", name_of(x.dtype()));
   if (x.value()->constant) {
     const Tensor sizes = read_constant(x).cast(DType::kInt64);
     return to_shape(sizes.values<int64_t>());

@@ -8,14 +8,14 @@
 
 namespace cameo {
 
-// Thrown by whoever builds a graph and cannot go on without the elements of a value that is known only at run time.
-// The cure is to defer() the rest of the graph, with that value pinned.
+// Code that builds a graph throws this when it needs the elements of a value that is known only at run time. The code
+// that catches it should defer() the rest of the graph, with that value pinned.
 struct NeedsValue {
   Value* value;
 };
 
-// Adds ops to a graph. Small constants are folded and arithmetic on sizes is followed as it goes, so neither ever
-// becomes a node.
+// A Builder adds ops to a graph. It folds ops on small constants and does arithmetic on sizes symbolically as it goes,
+// so neither ever becomes a node.
 class Builder final : public Emitter {
  public:
   explicit Builder(Graph& graph) : Builder(graph, graph.nodes().end()) {}
@@ -30,18 +30,19 @@ class Builder final : public Emitter {
   Exprs exprs(const Values& values);
   Expr constant(ConstantPtr constant);
 
-  // Sizes as data: a vector, or with `shape` a tensor of any shape.
+  // These turn sizes into a tensor, which is a vector unless `shape` is given.
   Expr size_values(Shape entries);
   Expr size_values(Shape entries, std::vector<int64_t> shape, DType dtype = DType::kInt64);
   Expr iota(Dim count);
 
-  // Data as sizes: the entries of a small integer tensor. Those that are not followed become late symbols.
+  // Returns the entries of a small integer tensor as sizes. Entries that are not known symbolically become late
+  // symbols, which get their values during a run.
   Shape read_sizes(Expr x);
 
-  // The results of an op that can_fold(), as constants.
+  // Computes the results of an op as constants. can_fold() must be true for it.
   Exprs fold(const Op& op, const Values& inputs);
 
-  // The elements of `x`. Throws NeedsValue unless they are known now.
+  // Returns the elements of `x`. Throws NeedsValue unless they are known now.
   Tensor read_constant(Expr x);
 
  private:
@@ -54,7 +55,7 @@ class Builder final : public Emitter {
 
 Values values_of(const Exprs& exprs);
 
-// Whether an op's results can be computed now, from inputs that are all constants.
+// Returns whether an op's results can be computed now, from inputs that are all constants.
 bool can_fold(const Op& op, const Values& inputs);
 
 }  // namespace cameo

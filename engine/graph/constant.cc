@@ -67,7 +67,8 @@ std::vector<ConstantPtr> Constant::fold(const Op& op, const std::vector<Constant
   };
   if (inputs.empty()) return compute();
 
-  // The largest input remembers the fold. Small ones are often made anew for each plan, so they count by their bytes.
+  // The largest input caches the results. Small inputs are often made anew for each plan, so the cache's key holds
+  // their bytes instead of their ids.
   constexpr int64_t kSmall = 16;
   Constant& owner = **std::max_element(
       inputs.begin(), inputs.end(), [](const ConstantPtr& a, const ConstantPtr& b) { return a->size() < b->size(); });
@@ -85,7 +86,8 @@ std::vector<ConstantPtr> Constant::fold(const Op& op, const std::vector<Constant
   std::vector<ConstantPtr> results;
   {
     const Lock lock(owner);
-    if (std::has_single_bit(owner.folds_.size())) {  // seldom, since a constant may have thousands
+    // Expired entries are removed only now and then, since a constant may have thousands of entries.
+    if (std::has_single_bit(owner.folds_.size())) {
       std::erase_if(owner.folds_, [](const auto& fold) { return fold.second.empty() || fold.second[0].expired(); });
     }
     for (const std::weak_ptr<Constant>& result : owner.folds_[key]) results.push_back(result.lock());

@@ -10,25 +10,25 @@
 
 namespace cameo {
 
-// A tensor that is known at load. All plans of a model share it, and with it whatever has been made from it, so each
-// weight is read, folded and packed once, and its packed form is usually the only copy.
+// A Constant is a tensor that is known at load. All plans of a model share it, and with it whatever has been made from
+// it, so each weight is read, folded and packed once, and its packed form is usually the only copy.
 class Constant {
  public:
   using Loader = std::function<Tensor()>;
 
   explicit Constant(Tensor tensor);
 
-  // For a weight that still lies in its file.
+  // Makes a constant for a weight that has not been read from its file yet.
   Constant(DType dtype, std::vector<int64_t> shape, Loader read);
 
   DType dtype() const { return dtype_; }
   const std::vector<int64_t>& shape() const { return shape_; }
   int64_t size() const { return element_count(shape_); }
 
-  // The elements, for a moment: they are fetched again each time unless they are held.
+  // Returns the elements without keeping them. Unless they are held in memory, each call fetches them again.
   Tensor load();
 
-  // The elements, from now on held in memory.
+  // Returns the elements, and holds them in memory from now on.
   Tensor hold();
 
   // Offers a rounded copy that has been made with a single load(). If nothing else wants the elements before detach(),
@@ -38,11 +38,11 @@ class Constant {
   // Says that some code which has not been compiled yet may want the exact elements.
   void keep_exact();
 
-  // Ends any need for the file.
+  // Makes the constant independent of its file, by reading the elements if nothing else can supply them.
   void detach();
 
-  // The form named `key`, which `pack` makes the first time. If `unpack` can turn it back into the elements, they need
-  // not be kept.
+  // Returns the packed form named `key`, which `pack` makes on the first call. If `unpack` is given, the elements are
+  // recovered from that form when they are needed, and are not kept.
   template <typename T>
   std::shared_ptr<const T> packed(const std::string& key, const std::function<T(const Tensor&)>& pack,
                                   const std::function<Tensor(const T&)>& unpack = {}) {
@@ -56,12 +56,14 @@ class Constant {
     return std::static_pointer_cast<const T>(form);
   }
 
-  // The results of a pure op on constants, shared with any live plan that has folded the same thing.
+  // Returns the results of a pure op on constants. They are shared with any live plan that has folded the same op on
+  // the same inputs.
   static std::vector<std::shared_ptr<Constant>> fold(const Op& op,
                                                      const std::vector<std::shared_ptr<Constant>>& inputs);
 
  private:
-  // Work that ran during a pause could want the same constant, so there is no pause while one is locked.
+  // A thread must not pause for another request while it holds this lock, since that request could want the same
+  // constant.
   struct Lock {
     explicit Lock(Constant& constant) : held(constant.mutex_) {}
     const std::scoped_lock<std::recursive_mutex> held;

@@ -8,7 +8,8 @@
 namespace cameo {
 namespace {
 
-// A body together with the arguments that it needs at run time. Captured constants are built into it instead.
+// A Closure is a body together with the arguments that it needs at run time. Captured constants are built into it
+// instead.
 struct Closure {
   Subgraph subgraph;
   Exprs arguments;
@@ -42,7 +43,8 @@ Closure close_over(const std::string& origin, const Body& body, const Types& lea
   return closure;
 }
 
-// The types of a subgraph's results, in the sizes of its parameters or else any_size(). None if it cannot be built yet.
+// Returns the types of a subgraph's results, or nothing if the subgraph cannot be built yet. A size that is neither
+// constant nor a size of a parameter becomes any_size().
 std::optional<Types> result_types(const Subgraph& subgraph, size_t results) {
   if (!can_build_ahead(subgraph)) return std::nullopt;
   Graph graph;
@@ -52,7 +54,8 @@ std::optional<Types> result_types(const Subgraph& subgraph, size_t results) {
     if (error.code() == ErrorCode::kUnsupported) throw;
     return std::nullopt;
   }
-  expect(graph.outputs().size() == results, "a subgraph has {} outputs, not {}", graph.outputs().size(), results);
+  expect(graph.outputs().size() == results, "a subgraph has {} outputs, but must have {}", graph.outputs().size(),
+         results);
 
   std::unordered_map<Dim, Dim, DimHash> outer;
   for (size_t i = 0; i < graph.inputs().size(); ++i) {
@@ -72,8 +75,8 @@ std::optional<Types> result_types(const Subgraph& subgraph, size_t results) {
   return types;
 }
 
-// A loop tries its body until the carried types settle, and each trial does the same for the loops inside it. So that
-// the cost is not exponential, there are few trials, and after those the types are left to the run.
+// A loop builds its body on trial until the carried types settle, and each trial does the same for the loops inside it.
+// This class limits the trials so that the cost is not exponential. After the last one, the types are left to run time.
 class Trials {
  public:
   Trials() : left_(++depth() <= 3 ? 8 : 1) {}
@@ -92,7 +95,7 @@ class Trials {
   const PauseScope no_pause_{nullptr};  // Other work on this thread would count these loops as its own.
 };
 
-// The most that is true of both.
+// Returns the most specific type that covers both.
 Type either(const Type& a, const Type& b) {
   if (a.dtype != b.dtype) return Type::unranked();
   if (!a.ranked || !b.ranked || a.rank() != b.rank()) return Type::unranked(a.dtype);
@@ -154,7 +157,7 @@ Exprs branch(Builder& builder, Expr condition, const Body& then, const Body& oth
              int results) {
   if (const std::optional<double> known = condition.value()->scalar()) {
     Exprs outputs = (*known != 0 ? then : otherwise)(builder, captured);
-    expect(outputs.size() == results, "a branch has {} outputs, not {}", outputs.size(), results);
+    expect(outputs.size() == results, "a branch has {} outputs, but must have {}", outputs.size(), results);
     return outputs;
   }
   Closure first = close_over(builder.symbols().origin(), then, {}, captured),
@@ -171,7 +174,7 @@ Exprs loop(Builder& builder, Expr limit, Expr condition, const Exprs& carried, c
   Types leading{{DType::kInt64}, {DType::kBool}};
   for (const Expr& value : carried) leading.push_back(value.type());
 
-  // What is known of the carried values can only shrink from one trip to the next, so this settles.
+  // What is known of the carried values can only shrink from one trip to the next, so this loop ends.
   Closure closure;
   std::optional<Types> results;
   Trials trials;

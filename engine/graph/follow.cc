@@ -11,7 +11,7 @@
 namespace cameo {
 namespace {
 
-// Enough for the pads of a tensor of the highest rank, twice over.
+// This is enough for the pads of a tensor of the highest rank, twice over.
 constexpr int64_t kMaxEntries = 4 * kMaxRank;
 
 bool can_follow(const Type& type) {
@@ -42,7 +42,7 @@ Shape move_entries(const Op& op, const Values& inputs, const std::vector<Shape>&
 std::optional<Dim> follow_binary(BinaryFn fn, const Dim& a, const Dim& b, bool on_bools, Symbols& symbols) {
   // Integer division rounds toward zero, which for sizes is down.
   const auto on_sizes = [&] { return symbols.assume(is_less(0, b)) && symbols.assume(is_at_most(0, a)); };
-  // Sizes saturate, where integers wrap.
+  // Arithmetic on sizes saturates where that on integers wraps around, so huge operands are not followed.
   const auto is_huge = [](const Dim& x) { return x.constant() && (x.lowest() < INT32_MIN || x.lowest() > INT32_MAX); };
   const bool may_overflow = fn == BinaryFn::kAdd || fn == BinaryFn::kSub || fn == BinaryFn::kMul;
   if (may_overflow && (is_huge(a) || is_huge(b))) return std::nullopt;

@@ -16,7 +16,7 @@ void start_reading(Node& node, int input) {
   value.read_as.push_back(input);
 }
 
-// The value's last reader takes the place.
+// The value's last reader moves into the slot that this one leaves.
 void stop_reading(const Node& node, int input) {
   Value& value = *node.inputs[input];
   const int place = node.places_among_readers[input];

@@ -10,28 +10,28 @@ namespace cameo {
 
 struct Node;
 
-// An input of the graph, a constant, or an output of a node.
+// A Value is an input of the graph, a constant, or an output of a node.
 struct Value {
   int id = 0;
   Type type;
   Node* producer = nullptr;
   ConstantPtr constant;
-  std::vector<Node*> readers;  // once for each time that it is read
+  std::vector<Node*> readers;  // A node is listed once for each of its inputs that is this value.
   bool is_output = false;
-  std::vector<int> read_as;  // which input of each reader it is
+  std::vector<int> read_as;  // Says which input of each reader this value is.
 
   // The value's positions among the graph's outputs are kept, so that a long list of outputs is never searched.
   std::vector<int> returned_as;
 
-  // The op that makes it, if that is a T.
+  // Returns the op that produces this value if that op is a T, and otherwise null.
   template <typename T>
   const T* made_by() const;
-  Value* input(int index) const;  // of its producer
+  Value* input(int index) const;  // Returns an input of the value's producer.
 
-  // The node that reads it, if nothing else needs it.
+  // Returns the node that reads this value, or null if anything else needs the value too.
   Node* only_reader() const;
 
-  // The number that it holds, if it is a constant with one element.
+  // Returns the number that this value holds, if it is a constant with one element.
   std::optional<double> scalar() const;
 };
 
@@ -43,11 +43,12 @@ struct Node {
   Op op;
   Values inputs;
   Values outputs;
-  std::string origin;  // the part of the user's model that it came from
+  std::string origin;  // Names the part of the user's model that the node came from.
   bool binds_symbols = false;
   bool erased = false;
   std::list<Node>::iterator position;
-  std::vector<int> places_among_readers;  // for each input, so that a value with many readers is never searched
+  // Holds each input's position in that value's `readers`, so that a long list of readers is never searched.
+  std::vector<int> places_among_readers;
 };
 
 template <typename T>
@@ -55,8 +56,8 @@ const T* Value::made_by() const {
   return producer ? producer->op.as<T>() : nullptr;
 }
 
-// Nodes are listed in the order in which they run, and are never reordered: a node that binds symbols comes before all
-// that mention them.
+// A Graph holds the ops that the passes rewrite. Its nodes are listed in the order in which they run, and are never
+// reordered: a node that binds symbols comes before all that mention them.
 class Graph {
  public:
   using Position = std::list<Node>::iterator;
@@ -79,7 +80,7 @@ class Graph {
 
   void set_input(Node& node, int index, Value* value);
 
-  // Everything that read `old` reads `replacement` instead.
+  // Makes everything that reads `old` read `replacement` instead.
   void replace(Value* old, Value* replacement);
 
   // Erases the node if nothing needs it, and then likewise those that fed it. They stay listed until sweep().

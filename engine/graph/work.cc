@@ -35,7 +35,7 @@ Dim flops_of(const Op& op, const Types& inputs, const Types& outputs) {
 }  // namespace
 
 int64_t bytes_of(const Type& type, Ints symbols) {
-  // So that sums cannot overflow.
+  // This cap keeps sums of sizes from overflowing.
   constexpr int64_t kHuge = int64_t{1} << 48;
   return std::clamp<int64_t>(product(type.shape).evaluate(symbols), 0, kHuge) *
          static_cast<int64_t>(size_of(type.dtype));
