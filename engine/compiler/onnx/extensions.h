@@ -10,14 +10,15 @@ namespace cameo::onnx {
 
 class Operation;
 
-// What the importer needs from the layers above it. Each of these may be called on any thread, long after the load.
+// Extensions holds what the importer needs from the layers above it. Each of these may be called on any thread, long
+// after the load.
 struct Extensions {
   struct CustomOperator {
     int64_t newest_opset = 0;
     std::string_view attributes;  // The names are separated by spaces.
   };
 
-  // These two are asked only about nodes that the importer does not know itself.
+  // These two functions are called only for nodes whose operator the importer does not know itself.
   std::optional<CustomOperator> (*find_custom)(const NodeDef& node);
   Exprs (*lower_custom)(const NodeDef& node, const Operation& operation);
 

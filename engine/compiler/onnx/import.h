@@ -9,19 +9,21 @@ namespace cameo::onnx {
 
 using FindStateUses = std::function<std::vector<StateUse>(const std::vector<StatePair>&)>;
 
+// An ImportedModel has been read and checked. Its nodes are lowered to ops each time that its body is built.
 struct ImportedModel {
   ModelInfo info;
 
-  // Takes one value for each of info.inputs, null where the initializer is to serve, and gives one for each output.
+  // The body takes one value for each of info.inputs, and returns one for each output. A null input stands for the
+  // initializer of the same name.
   Body body;
 
-  // Every tensor of the file. The body hands out these same constants each time that it is built.
+  // This holds every tensor of the file. The body hands out these same constants each time that it is built.
   std::vector<ConstantPtr> weights;
 
   FindStateUses find_state_uses;
 };
 
-// Every error names the file. That for unsupported operators lists them all.
+// Reads an ONNX file. Every error names the file, and the error for unsupported operators lists them all.
 ImportedModel import_model(const std::string& path, const Extensions& extensions, const BeforeReading& before_reading);
 
 }  // namespace cameo::onnx

@@ -12,7 +12,7 @@
 namespace cameo::onnx {
 namespace {
 
-// Counts the nodes that a run could reach: a function's body once, however often it is called.
+// Counts the nodes that a run could reach. A function's body counts once, however often it is called.
 class OperatorCounter {
  public:
   explicit OperatorCounter(const Extensions& extensions) : extensions_(extensions) {}

@@ -5,6 +5,7 @@
 
 namespace cameo::onnx {
 
+// Summarizes a model's inputs, outputs, metadata and operators, without lowering it.
 ModelInfo describe(const ModelDef& model, const Extensions& extensions);
 
 }  // namespace cameo::onnx

@@ -8,7 +8,7 @@
 namespace cameo::onnx {
 namespace {
 
-// More sizes than this are not worth a symbol each.
+// An input with more entries than this is pinned as a constant, instead of getting a symbol for each entry.
 constexpr int64_t kMaxSizes = 1024;
 
 template <typename T>
@@ -27,7 +27,8 @@ const std::vector<T>& list(const Attribute* attribute, const std::vector<T> Attr
   return attribute->*member;
 }
 
-// A shape is often joined from sizes that are known and a few that are computed. The known ones stay known.
+// A shape is often concatenated from known sizes and a few computed ones. Reading each part separately keeps the known
+// sizes known.
 Shape read_sizes(Builder& builder, Expr x) {
   if (!x.value()->made_by<Concat>() || x.rank() != 1) return builder.read_sizes(x);
   Shape sizes;

@@ -14,12 +14,13 @@ struct Attribute;
 struct GraphDef;
 struct NodeDef;
 
-// Thrown, like NeedsValue, when a node cannot be lowered until the ranks or the shapes of its inputs are known.
+// Like NeedsValue, these are thrown when a node cannot be lowered until the ranks or the shapes of its inputs are
+// known.
 struct NeedsRank {};
 struct NeedsShapes {};
 
-// One node of the file, as its lowering sees it. Whatever is missing or of the wrong kind throws an error, to which the
-// caller adds the node's name and the types of its inputs.
+// An Operation is one node of the file, as its lowering sees it. Reading an input or attribute that is missing or of
+// the wrong kind throws an error, to which the caller adds the node's name and the types of its inputs.
 class Operation {
  public:
   Operation(Scope& scope, const NodeDef& node, Exprs inputs) : scope_(scope), node_(node), inputs_(std::move(inputs)) {}
@@ -40,21 +41,23 @@ class Operation {
   Expr optional(int index) const { return index < input_count() ? inputs_[index] : Expr(); }
   Expr of_rank(int index, int rank) const;
   Expr of_rank_at_least(int index, int rank) const;
-  Expr scalar(int index) const;  // any tensor with one element, as rank 0
+  Expr scalar(int index) const;  // Accepts any tensor with one element, and returns it with rank 0.
   Exprs inputs(int first = 0) const;
 
-  // An input's entries as sizes. They may be bound only in a run, at no great cost.
+  // These return an input's entries as sizes. Entries that are not known until run time become symbols, which costs
+  // little.
   Shape sizes(int index) const;
   Dim size(int index) const;
-  Shape shape(int index) const;  // none may be negative
+  Shape shape(int index) const;  // This also requires that no size is negative.
 
-  // These give values now. If one is not known, the rest of the graph is compiled for each value that it takes.
+  // These return values at compile time. If a value is not known yet, the rest of the graph is deferred, and compiled
+  // once for each value that occurs at run time.
   Tensor constant(int index) const;
   std::vector<int64_t> constant_integers(int index) const;
   int64_t constant_integer(int index) const;
   int64_t fixed(const Dim& size_of_an_input) const;
 
-  // Attributes. One that is read without a default is required; lists default to empty.
+  // These read attributes. An attribute that is read without a default is required, but lists default to empty.
   bool has(std::string_view name) const { return find(name) != nullptr; }
   int64_t integer(std::string_view name, std::optional<int64_t> otherwise = {}) const;
   int64_t positive(std::string_view name, std::optional<int64_t> otherwise = {}) const;
@@ -68,21 +71,22 @@ class Operation {
   const std::vector<std::string>& texts(std::string_view name) const;
   const Attribute& attribute(std::string_view name) const;
 
-  // A text attribute that must be one of `choices`. The first is the default.
+  // Returns a text attribute that must be one of `choices`. The first is the default.
   std::string_view choice(std::string_view name, std::initializer_list<std::string_view> choices) const;
 
-  // The attribute "axis" as an axis of a tensor of this rank, counted from the front.
+  // Returns the attribute "axis" as an axis of a tensor of this rank, counted from the front.
   int axis(int rank, std::optional<int64_t> otherwise = {}) const;
 
-  // A list that was an attribute in older opsets and is an input in newer ones.
+  // These read a list that was an attribute in older opsets and is an input in newer ones.
   std::vector<int64_t> integers(std::string_view name, int index) const;
   Shape sizes(std::string_view name, int index) const;
 
-  // A graph attribute. The body takes the graph's own inputs, and then captured().
+  // Returns a graph attribute as a body, which takes the graph's own inputs and then the values of captured().
   Body subgraph(std::string_view name) const;
   Exprs captured() const;
 
-  // The value of kTrip here; and whether the subgraphs read it, in which case it is the last of captured().
+  // trip() returns the value of kTrip at this node. captures_trip() returns whether the node's subgraphs read that
+  // value, in which case it is the last of captured().
   Expr trip() const;
   bool captures_trip() const;
 
@@ -94,7 +98,7 @@ class Operation {
   Exprs inputs_;
 };
 
-// Counts the axes from the front. Throws for one that is out of range, or listed twice.
+// Returns the axes counted from the front. Throws if one is out of range or is listed twice.
 std::vector<int> checked_axes(const std::vector<int64_t>& axes, int rank);
 
 }  // namespace cameo::onnx

@@ -8,7 +8,8 @@
 
 namespace cameo::onnx {
 
-// A function that says what an operator means, at every opset, in cameo's ops. It returns one Expr or several.
+// A Lowering is a function that says what an operator means, at every opset, in cameo's ops. It returns one Expr or
+// several.
 class Lowering {
  public:
   template <typename Function>
@@ -27,32 +28,34 @@ class Lowering {
   Exprs (*many_)(const Operation&) = nullptr;
 };
 
+// Says which kinds of input an operator accepts.
 enum class Takes {
   kTensors,
-  kContainers,  // sequences, optionals and maps too
-  kAnything,    // even values whose rank is not known
+  kContainers,  // The operator also accepts sequences, optionals and maps.
+  kAnything,    // The operator accepts even values whose rank is not known.
 };
 
 struct Operator {
   std::string_view name;
   Lowering lower;
-  std::string_view attributes = {};  // all that it understands, between spaces; a node with any other is refused
+  // Lists the attributes that the lowering understands, separated by spaces. A node with any other is refused.
+  std::string_view attributes = {};
   Takes takes = Takes::kTensors;
 };
 
-// The operators of one file in operators/.
+// A Family holds the operators of one file in operators/.
 struct Family {
   std::string_view title;
-  std::string_view domain;  // empty for ONNX's own
+  std::string_view domain;  // This is empty for the default domain.
   std::span<const Operator> operators;
 };
 
 std::span<const Family> families();
 
-// The newest version of a domain whose operators are understood, or 0.
+// Returns the newest supported opset of a domain, or 0 if the domain is unknown.
 int64_t newest_opset(std::string_view domain);
 
-// By domain and name. Null if there is none.
+// Looks up the node's operator by domain and name. Returns null if there is none.
 const Operator* find_operator(const NodeDef& node);
 
 }  // namespace cameo::onnx

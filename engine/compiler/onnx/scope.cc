@@ -41,7 +41,8 @@ Exprs Scope::lower(size_t first) {
       const Exprs results = node.function ? call_function(node) : lower_node(node);
       for (size_t k = 0; k < node.outputs.size(); ++k) {
         if (node.outputs[k].empty()) continue;
-        expect(k < results.size() && results[k], "it has no output {} to call '{}'", k, node.outputs[k]);
+        expect(k < results.size() && results[k], "it has no output {}, but the model asks for one named '{}'", k,
+               node.outputs[k]);
         define(node.outputs[k], results[k]);
       }
     } catch (const NeedsRank&) {
@@ -96,8 +97,8 @@ Exprs Scope::call_function(const NodeDef& node) {
   return body.lower();
 }
 
-// Leaves the nodes from `first` on to be lowered in a run, once the ranks of their operands are known, and with them
-// the elements of `pinned` or the shapes of the first node's inputs.
+// Defers the lowering of the nodes from `first` on to run time. By then the ranks of their operands are known, and so
+// are the elements of `pinned` or, with `pin_shapes`, the shapes of the first node's inputs.
 Exprs Scope::defer_from(size_t first, Value* pinned, bool pin_shapes) {
   constexpr int kMaxDeferrals = 512;
   if (++environment_.deferrals > kMaxDeferrals) {

@@ -8,23 +8,24 @@
 
 namespace cameo::onnx {
 
-// A model's file, with one constant for each of its tensors.
+// A Source holds a model's file, with one constant for each of its tensors.
 struct Source {
   ModelDef model;
   Extensions extensions;
   std::unordered_map<const StoredTensor*, ConstantPtr> constants;
 };
 
-// What a graph needs of its surroundings, other than values. It owns it, since graphs are lowered long after loading.
+// An Environment holds what a graph needs from its surroundings, other than values. It keeps the source alive, since
+// graphs are lowered long after loading.
 struct Environment {
   std::shared_ptr<const Source> source;
   bool in_subgraph = false;
 
-  // Inside a function, the attributes of the call.
+  // Inside a function, these are the attributes of the call.
   std::unordered_map<std::string_view, const Attribute*> arguments;
-  int deferrals = 0;  // each takes some of a run's stack
+  int deferrals = 0;  // Counts the nested deferrals, each of which takes stack space at run time.
 
-  // The attribute itself, or the argument that it refers to, which may be absent.
+  // Returns the attribute itself, or the argument that it refers to. Returns null if that argument is absent.
   const Attribute* resolve(const Attribute* attribute) const;
 };
 
@@ -41,7 +42,7 @@ class Scope {
   void define(std::string_view name, Expr value) { values_[name] = value; }
   void define_initializers();
 
-  // Null for an empty name, and for an input that a function's caller left out.
+  // Returns null for an empty name, and for an input that a function's caller left out.
   Expr find(std::string_view name) const;
 
   // Lowers the nodes from `first` on, and returns the graph's outputs.

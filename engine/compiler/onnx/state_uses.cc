@@ -14,7 +14,8 @@ using Axes = std::vector<int64_t>;
 
 constexpr int64_t kOtherAxis = -1;
 
-// This bound keeps the walk linear where one value gathers very many states. A state that is lost is only refused.
+// This bound keeps the walk linear where one value gathers very many states. Losing track of a state can only cause a
+// refusal, never a wrong result.
 constexpr size_t kMaxTraces = 256;
 
 // These take their data from the first input, and leave its axes where they are.
@@ -24,7 +25,7 @@ constexpr std::array kKeepsAxes = {"Identity"sv, "Cast"sv,  "CastLike"sv,       
 // These do the same for every input.
 constexpr std::array kScales = {"Mul"sv, "Div"sv, "Where"sv};
 
-// An attention operator that appends to a key-value cache.
+// Describes an input of an attention operator that is a KV cache, and the output that extends it.
 struct CacheInput {
   std::string_view domain;
   std::string_view op;
@@ -45,10 +46,11 @@ constexpr CacheInput kCacheInputs[] = {
     {kMicrosoft, "MultiHeadAttention", 7, 2, 2},
 };
 
-// Says that a value holds the data of one state.
+// A Trace says that a value holds the data of one state.
 struct Trace {
   size_t pair = 0;
-  Axes axes;  // For each axis of the value, which open axis of the state it is. Empty once that is not known.
+  // Says, for each axis of the value, which dynamic axis of the state it is. It is empty once that is not known.
+  Axes axes;
   bool is_joined = false;
 
   bool operator==(const Trace&) const = default;
@@ -70,7 +72,7 @@ Axes attribute_or(const NodeDef& node, std::string_view name, Axes otherwise) {
   return attribute ? attribute->ints : std::move(otherwise);
 }
 
-// The axes counted from the front and sorted, or none if any is out of range.
+// Returns the axes counted from the front and sorted, or an empty list if any is out of range or repeated.
 Axes normalized(Axes axes, int64_t rank) {
   for (int64_t& axis : axes) {
     if (axis < -rank || axis >= rank) return {};
@@ -103,7 +105,7 @@ Axes transposed(const Axes& axes, const NodeDef& node) {
   return result;
 }
 
-// Where the axes of a node's first input lie in its outputs. Nothing if the node does more than move data.
+// Returns where the axes of a node's first input lie in its outputs, or nothing if the node does more than move data.
 std::optional<Axes> moved(const Axes& axes, const NodeDef& node, const StoredTensor* second) {
   const auto named_axes = [&] {
     if (!second || second->dtype != DType::kInt64) return attribute_or(node, "axes", {});
@@ -119,7 +121,8 @@ std::optional<Axes> moved(const Axes& axes, const NodeDef& node, const StoredTen
   return second && second->shape.empty() ? without(axes, attribute_or(node, "axis", {0})) : axes;
 }
 
-// A cell that is written out, as in Silero, multiplies the rows of its hidden state by its weights.
+// A recurrent cell that is written out in plain operators, as in Silero, multiplies the rows of its hidden state by its
+// weights.
 bool is_hidden_state_of(const NodeDef& node, size_t input) {
   constexpr size_t kInitialHidden = 5;
   if (node.op == "Gemm" || node.op == "MatMul") return input == 0;
@@ -140,7 +143,7 @@ class Tracer {
       results.resize(node.outputs.size());
       for (size_t i = 0; i < results.size(); ++i) {
         if (results[i].traces.empty() && !results[i].constant) {
-          names.erase(node.outputs[i]);  // It may hide a name of the graph around this one.
+          names.erase(node.outputs[i]);  // The output may hide a name of the enclosing graph.
         } else if (!node.outputs[i].empty()) {
           names[node.outputs[i]] = std::move(results[i]);
         }

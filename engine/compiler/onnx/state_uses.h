@@ -7,12 +7,15 @@
 
 namespace cameo::onnx {
 
-// What a graph does with an input that is state, as far as that tells which shape the state starts with.
+// A StateUse says what a graph does with a state input, such as a KV cache. The shape of the initial state follows from
+// it.
 struct StateUse {
-  int joined_axis = -1;          // The open axis along which new entries are appended to it, if any.
-  bool keeps_joined = false;     // The joined tensor, or a part of it, becomes the next state.
-  bool is_concatenated = false;  // A Concat or an attention checks its other axes against those of the request.
-  bool is_recurrent = false;     // A recurrent cell starts from it, so its open axis is the batch.
+  // This is the dynamic axis along which new entries are appended to the state, or -1 if there is none.
+  int joined_axis = -1;
+  bool keeps_joined = false;  // The joined tensor, or a part of it, becomes the next state.
+  // A Concat or an attention checks the state's other axes against those of the request.
+  bool is_concatenated = false;
+  bool is_recurrent = false;  // A recurrent cell starts from the state, so its dynamic axis is the batch.
 };
 
 // Follows each pair's input through the operators that only move or scale data. Gives one result for each pair.

@@ -10,7 +10,8 @@ namespace {
 
 constexpr int kMaxDepth = 96;
 constexpr int64_t kMaxNodes = 4'000'000;
-constexpr int64_t kOperandsPerNode = 8;  // since a wide node lowers to many
+// A node with many operands lowers to many ops, so each group of this many operands counts as one more node.
+constexpr int64_t kOperandsPerNode = 8;
 
 bool lists(std::string_view words, const std::string& word) {
   return fmt::format(" {} ", words).find(fmt::format(" {} ", word)) != std::string::npos;
@@ -24,7 +25,8 @@ const char* why_unknown(const NodeDef& node) {
     return "it belongs to onnxruntime-extensions; export the model without its tokenizer and other processing";
   }
   if (node.op == "ATen") return "it calls PyTorch itself; export the model without the ATen fallback";
-  if (node.domain == "com.microsoft.nchwc") return "it is tuned to one machine; give the model as it was before that";
+  if (node.domain == "com.microsoft.nchwc")
+    return "ONNX Runtime optimized it for one machine; give the model as it was before that optimization";
   return "no such operator is known; a plug-in can add it";
 }
 
@@ -32,7 +34,7 @@ const char* why_unknown(const NodeDef& node) {
 class Survey {
  public:
   struct Size {
-    int64_t nodes = 0;  // with every function inlined
+    int64_t nodes = 0;  // This is the count with every function inlined.
     int depth = 0;
   };
 

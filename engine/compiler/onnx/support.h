@@ -6,7 +6,8 @@
 
 namespace cameo::onnx {
 
-// Why cameo cannot run this node, as far as its operator, opset and attribute names show. Empty if it can.
+// Returns why cameo cannot run this node, judging only by its operator, opset and attribute names. The result is empty
+// if nothing is in the way.
 std::string obstacle_to(const NodeDef& node, const Extensions& extensions);
 
 // Throws one error that lists every obstacle in the model, or names the limit that its functions would exceed.

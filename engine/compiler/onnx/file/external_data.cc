@@ -17,8 +17,8 @@ bool lies_in(const fs::path& file, const fs::path& folder) {
   return !folder.empty() && std::mismatch(folder.begin(), folder.end(), file.begin(), file.end()).first == folder.end();
 }
 
-// A model may itself be a link, as in Hugging Face's cache. Its data is sought beside the link, then beside the real
-// file, and may lie in the folder of either; a model must not be able to read any other file.
+// A model may itself be a symbolic link, as in Hugging Face's cache. Its data is looked for beside the link, then
+// beside the real file, and may lie in the folder of either. A model must not be able to read any other file.
 std::shared_ptr<const File> find_data(const fs::path& model, const std::string& location,
                                       const BeforeReading& before_reading) {
   std::error_code failed;

@@ -6,19 +6,20 @@
 
 namespace cameo::onnx {
 
-// A regular file, as it was when it was first seen. It holds no descriptor, since a model may have a file for each of
-// thousands of tensors; and it is never mapped, since people copy new files over those in use.
+// A File reads a regular file, and checks that it has not changed since it was first seen. It holds no descriptor,
+// since a model may have a file for each of thousands of tensors. It is never mapped, since people copy new files over
+// those in use.
 class File {
  public:
-  // Throws, without naming the file, unless `path` is a regular file.
+  // Throws unless `path` is a regular file. The error does not name the file, so the caller must.
   explicit File(const std::string& path);
 
   int64_t size() const { return size_; }
 
-  // Throws if the file has changed since.
+  // Throws if the file has changed since this object was made.
   void read(int64_t offset, int64_t size, void* target) const;
 
-  // The first bytes, enough to tell the format by.
+  // Returns the first bytes of the file, which are enough to recognize its format.
   std::string head() const;
 
  private:

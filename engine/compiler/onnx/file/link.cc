@@ -26,7 +26,8 @@ int64_t version_of(const Opsets& opsets, const std::string& domain) {
   return version;
 }
 
-// For a file that does not import the default domain: the last opset that was released with its IR version.
+// Returns the opset of a file that does not import the default domain, which is the last one that was released with the
+// file's IR version.
 int64_t implied_opset(int64_t ir_version) {
   constexpr int kOpsets[] = {1, 1, 1, 8, 9, 10, 11, 14, 18, 20, 22, 23, 24};
   return ir_version >= 0 && ir_version < std::ssize(kOpsets) ? kOpsets[ir_version] : kNewestOpset;

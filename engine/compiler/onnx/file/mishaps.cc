@@ -49,7 +49,7 @@ constexpr Format kFormats[] = {
   throw Error(ErrorCode::kInvalidModel, fmt::format("it is {}; {}", what, cure));
 }
 
-// In lower case, and without the byte-order mark and white space that may come first.
+// Returns the text in lower case, and without the byte-order mark and white space that may come first.
 std::string as_text(std::string head) {
   head.erase(0, head.find_first_not_of("\xef\xbb\xbf \t\r\n"));
   std::transform(head.begin(), head.end(), head.begin(), [](unsigned char c) { return std::tolower(c); });
@@ -73,7 +73,7 @@ void refuse_folder(const std::string& path) {
   for (size_t i = 0; i < found.gl_pathc; ++i) models += fmt::format("\n  {}", found.gl_pathv[i]);
   globfree(&found);
   refuse("a folder",
-         models.empty() ? "give an .onnx file, of which it holds none" : "give one of its models:" + models);
+         models.empty() ? "give an .onnx file (the folder holds none)" : "give one of its models:" + models);
 }
 
 void refuse_failed_download(const File& file) {

@@ -17,7 +17,7 @@ namespace {
 
 static_assert(std::endian::native == std::endian::little, "ONNX files are little-endian");
 
-// Anything smaller costs less to decode at once than to come back for.
+// A smaller tensor costs less to decode at once than to read from the file later.
 constexpr int64_t kLargeBytes = 1024;
 
 enum TensorField {
@@ -63,7 +63,7 @@ std::string pack(const Tensor& tensor) {
   return packed;
 }
 
-// The fields of a TensorProto that hold its elements, or say where they are.
+// A Payload collects the fields of a TensorProto that hold its elements, or say where they are.
 class Payload {
  public:
   void read(int field, const Message& message) {
@@ -140,7 +140,8 @@ class Payload {
     int64_t& number = key == "offset" ? offset_ : length_;
     const auto [end, error] = std::from_chars(value.data(), value.data() + value.size(), number);
     if (error != std::errc{} || end != value.data() + value.size() || number < 0) {
-      throw Error(ErrorCode::kInvalidModel, fmt::format("its external data has the {} '{}'", key, value));
+      throw Error(ErrorCode::kInvalidModel,
+                  fmt::format("its external data has the {} '{}', which is not a valid number of bytes", key, value));
     }
   }
 

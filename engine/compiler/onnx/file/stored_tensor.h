@@ -11,7 +11,7 @@ namespace cameo::onnx {
 
 class Message;
 
-// A tensor as a file holds it. Large ones stay in the file until they are loaded.
+// A StoredTensor is a tensor as a file holds it. Large ones stay in the file until they are loaded.
 struct StoredTensor {
   std::string name;
   DType dtype = DType::kUndefined;
@@ -22,10 +22,10 @@ struct StoredTensor {
   FileRange range;
   std::shared_ptr<StoredTensor> sparse_values, sparse_indices;
 
-  // For external data, the file's recorded name. `range` has no file until that has been found.
+  // For external data, this is the name of the data file. `range` has no file until that file has been found.
   std::string location;
 
-  // The size of the elements in a file, where narrow types are packed.
+  // Returns the size of the elements in a file, where types narrower than a byte are packed.
   int64_t stored_bytes() const;
 
   Tensor load() const;
@@ -35,7 +35,7 @@ StoredTensor parse_tensor(Message message);
 StoredTensor parse_sparse_tensor(Message message);
 std::string serialize_tensor(const Tensor& tensor, const std::string& name);
 
-// The type that ONNX gives this number. Throws for one that cameo lacks.
+// Returns the type that has this number in ONNX. Throws if cameo does not support the type.
 DType dtype_from_number(int64_t number);
 
 }  // namespace cameo::onnx

@@ -10,22 +10,23 @@
 #include "cameo/model_info.h"
 #include "engine/compiler/onnx/file/stored_tensor.h"
 
-// What an ONNX file says, as plain values. What it means is the importer's business.
+// These structs hold the contents of an ONNX file as plain values. The importer gives them their meaning.
 namespace cameo::onnx {
 
-// The newest version of the default domain whose meaning is known.
+// This is the newest opset of the default domain that cameo supports.
 inline constexpr int kNewestOpset = 29;
 
-// The name of a value that no file has: an int64 that differs on each trip of the loops around a node, and is 0 on the
-// first. A random operator with a seed reads it, so that the trips do not all draw the same numbers.
+// kTrip names a hidden value that is in no file. It is an int64 that differs on each trip (iteration) of the loops
+// around a node, and is 0 on the first. A random operator with a seed reads it, so that the trips do not all draw the
+// same numbers.
 inline constexpr std::string_view kTrip = "\377trip";
 
 struct GraphDef;
 
-// A single value is kept as a list of one.
+// An attribute with a single value keeps it as a list of one.
 struct Attribute {
   std::string name;
-  std::string reference;  // in a function: the caller's attribute that this one stands for
+  std::string reference;  // Inside a function, this names the caller's attribute that supplies the value.
   bool is_list = false;
   std::vector<int64_t> ints;
   std::vector<float> floats;
@@ -39,16 +40,17 @@ struct FunctionDef;
 
 struct NodeDef {
   std::string name;
-  std::string domain;  // empty for ONNX's own
+  std::string domain;  // This is empty for the default domain.
   std::string op;
   std::string overload;
-  std::vector<std::string> inputs;  // an empty name skips an optional one, here and in `outputs`
+  std::vector<std::string> inputs;  // Here and in `outputs`, an empty name skips an optional value.
   std::vector<std::string> outputs;
   std::vector<Attribute> attributes;
 
-  std::vector<std::string> captures;      // the values that its subgraphs take from the graphs around them
-  int64_t opset = 0;                      // the version of its domain
-  const FunctionDef* function = nullptr;  // the model's own function of this name, if any
+  // These are the values that the node's subgraphs take from the graphs around them.
+  std::vector<std::string> captures;
+  int64_t opset = 0;                      // This is the version of the node's domain.
+  const FunctionDef* function = nullptr;  // If the node calls a function of the model, this points to it.
 
   const Attribute* find(std::string_view attribute) const {
     for (const Attribute& candidate : attributes) {
@@ -62,7 +64,7 @@ struct GraphDef {
   std::vector<Port> inputs;
   std::vector<Port> outputs;
   std::vector<std::shared_ptr<const StoredTensor>> initializers;
-  std::vector<NodeDef> nodes;  // each after those that it reads from
+  std::vector<NodeDef> nodes;  // Each node comes after those that it reads from.
 };
 
 using Opsets = std::vector<std::pair<std::string, int64_t>>;
@@ -84,13 +86,14 @@ struct ModelDef {
   Opsets opsets;
   GraphDef graph;
   std::vector<std::unique_ptr<FunctionDef>> functions;
-  std::vector<std::shared_ptr<StoredTensor>> tensors;  // all of them, wherever they stand
+  // Lists every tensor of the file, including those in attributes and subgraphs.
+  std::vector<std::shared_ptr<StoredTensor>> tensors;
 };
 
-// Reads all but the large tensors. Every error names the file.
+// Reads the model, except for the elements of large tensors. Every error names the file.
 ModelDef read_model(const std::string& path);
 
-// If set, this is told each path before a file is sought there.
+// If it is set, this callback gets each path before the importer looks for a file there.
 using BeforeReading = std::function<void(const std::string& path)>;
 
 // Finds the files that hold external data, and checks that they are long enough. Until then such tensors cannot load.

@@ -1,4 +1,4 @@
-// The field numbers are those of onnx-data.proto.
+// This file reads and writes input and output values as ONNX messages, with the field numbers of onnx-data.proto.
 
 #include <fmt/core.h>
 
@@ -78,7 +78,7 @@ Tensor parse_value(Message message, int kind) {
   }
 }
 
-// The entries along the first axis.
+// Returns the entries along the first axis.
 std::vector<Tensor> unstack(const Tensor& tensor) {
   std::vector<Tensor> rows;
   for (int64_t i = 0; i < tensor.shape()[0]; ++i) {
@@ -88,7 +88,7 @@ std::vector<Tensor> unstack(const Tensor& tensor) {
   return rows;
 }
 
-// `inside` is the declared type of the elements, for when there are none to tell it by.
+// `inside` is the declared type of a container's elements, which is needed when the container is empty.
 std::string serialize(const Tensor& value, const std::string& name, DType inside = DType::kFloat32) {
   if (!is_container(value.dtype())) return serialize_tensor(value, name);
   std::string message;
@@ -111,7 +111,7 @@ std::string serialize(const Tensor& value, const std::string& name, DType inside
   return message;
 }
 
-// The sequence of maps that a ZipMap output stands for.
+// Builds the sequence of maps that a ZipMap output stands for.
 Tensor zip(const Tensor& scores, const Port& port) {
   const Tensor keys = Tensor::of({std::ssize(port.labels)}, port.labels).cast(port.label_dtype);
   std::vector<Tensor> maps;

@@ -8,10 +8,11 @@
 
 #include "engine/compiler/onnx/file/file.h"
 
-// Protobuf's wire format, a field at a time. Generated messages would copy every weight, and stop at 2 GB.
+// These classes read protobuf's wire format one field at a time. Generated message classes would copy every weight, and
+// cannot read more than 2 GB.
 namespace cameo::onnx {
 
-// The bytes to be parsed: a buffer, or a file seen through a sliding window.
+// A WireSource supplies the bytes to be parsed, from a buffer or from a file that it reads through a sliding window.
 class WireSource {
  public:
   explicit WireSource(std::string_view bytes) : window_(bytes), size_(std::ssize(bytes)) {}
@@ -20,7 +21,7 @@ class WireSource {
   const std::shared_ptr<const File>& file() const { return file_; }
   int64_t size() const { return size_; }
 
-  // Valid until the next call.
+  // The result is valid until the next call.
   std::string_view view(int64_t offset, int64_t size);
 
  private:
@@ -39,14 +40,14 @@ class Message {
   // Moves to the next field and returns its number, or 0 at the end.
   int next();
 
-  // How many messages enclose this one.
+  // Returns how many messages enclose this one.
   int depth() const { return depth_; }
 
-  // The current field. Each throws if it is of another kind.
+  // These return the value of the current field. Each throws if the field is of another kind.
   int64_t integer() const;
   std::string text() const;
   Message message() const;
-  FileRange range() const;  // has no file when the source is a buffer
+  FileRange range() const;  // The range has no file when the source is a buffer.
 
   // Appends the values of a repeated field, packed or not. Floats of `width` bytes are appended as they are stored.
   void append_integers(std::vector<int64_t>& values) const;
@@ -64,11 +65,11 @@ class Message {
   void require(bool condition) const;
 
   WireSource* source_;
-  int64_t position_;  // of the next field
+  int64_t position_;  // This is where the next field starts.
   int64_t end_;
   int depth_;
   int kind_ = kVarint;
-  uint64_t value_ = 0;  // a varint, or else the size of the bytes that end at `position_`
+  uint64_t value_ = 0;  // This is a varint's value, or else the size of the bytes that end at `position_`.
 };
 
 // Each appends one field to a message.

@@ -24,7 +24,7 @@ Expr constant_of_shape(const Operation& node) {
   return broadcast(reshape(value, {}), node.shape(0));
 }
 
-// A float that is known to be a whole number: a constant, or a size that was cast.
+// Returns a float's value if it is known to be a whole number, because it is a constant or a size that was cast.
 std::optional<Dim> whole_number(Expr x) {
   if (const auto number = x.value()->scalar()) {
     if (*number > -0x1p24 && *number < 0x1p24 && *number == static_cast<int32_t>(*number))
@@ -58,7 +58,7 @@ Expr range(const Operation& node) {
   return cast(y, node[0].dtype());
 }
 
-// Column minus row, for each entry of the last two axes.
+// Returns the column minus the row, for each entry of the last two axes.
 Expr diagonals(Expr x) { return positions(builder_of(x), x.dim(-1)) - positions(builder_of(x), x.dim(-2), 1); }
 
 Expr eye_like(const Operation& node) {

@@ -10,7 +10,7 @@ Exprs if_else(const Operation& node) {
                 node.subgraph("else_branch"), node.captured(), node.output_count());
 }
 
-// How many outputs of a body are stacked, after its first `carried`.
+// Returns how many outputs of a body are stacked, after its first `carried`.
 int stacked_outputs(const Operation& node, size_t carried) {
   const size_t outputs = node.attribute("body").graph->outputs.size();
   expect(outputs >= carried, "the body must have {} outputs or more", carried);
@@ -41,7 +41,7 @@ Exprs while_loop(const Operation& node) {
               carried, trip, node.captured(), stacked);
 }
 
-// An attribute with an entry for each scanned input or stacked output, all 0 by default.
+// Reads an attribute with an entry for each scanned input or stacked output. The entries are 0 by default.
 std::vector<int64_t> per_value(const Operation& node, std::string_view name, size_t count) {
   std::vector<int64_t> values = node.integers(name);
   expect(values.empty() || values.size() == count, "'{}' must have {} entries", name, count);

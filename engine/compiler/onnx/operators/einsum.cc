@@ -8,7 +8,8 @@
 namespace cameo::onnx {
 namespace {
 
-// A value with one character for each of its axes. Those of an ellipsis are named 1, 2, ... from its end.
+// A Term is a value with a one-character label for each axis. The axes of an ellipsis get the character codes 1, 2,
+// ..., counted from its end.
 struct Term {
   Expr value;
   std::string labels;
@@ -26,7 +27,7 @@ struct Term {
   }
 };
 
-// Those of `labels` that are, or are not, among `others`.
+// Returns the labels that are among `others`, or, if `wanted` is false, those that are not.
 std::string among(std::string labels, const std::string& others, bool wanted = true) {
   std::erase_if(labels, [&](char label) { return (others.find(label) != std::string::npos) != wanted; });
   return labels;
@@ -80,7 +81,8 @@ Term contract(Term a, Term b, const std::string& keep) {
   return {reshape(result, shape), batch + rows + columns};
 }
 
-// Without "->": the ellipsis, and then the letters that occur once, in order.
+// Returns the output of an equation without "->": the ellipsis, and then the letters that occur once, in alphabetical
+// order.
 std::string implied_output(const std::string& inputs) {
   std::string output = "...";
   for (char letter = 'A'; letter <= 'z'; ++letter) {
@@ -121,7 +123,8 @@ Expr einsum(std::string_view equation, const Exprs& operands) {
   Term result = terms[0];
   for (size_t i = 1; i < terms.size(); ++i) result = contract(result, terms[i], needed_after[i]);
   result = sum_all_but(result, output);
-  expect(result.labels.size() == output.size(), "the output of '{}' repeats a label, or has one of its own", equation);
+  expect(result.labels.size() == output.size(), "the output of '{}' repeats a label, or has one that no input has",
+         equation);
   return result.arranged(output);
 }
 

@@ -6,7 +6,7 @@
 
 namespace cameo::onnx {
 
-// As numpy.einsum, in transposes, sums and matrix products. Operands are contracted from left to right.
+// Computes numpy.einsum with transposes, sums and matrix products. Operands are contracted from left to right.
 Expr einsum(std::string_view equation, const Exprs& operands);
 
 }  // namespace cameo::onnx

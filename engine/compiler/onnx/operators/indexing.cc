@@ -8,7 +8,8 @@ namespace {
 
 // Gathers and scatters all become the same two ops, on flat positions along the leading axes of the data.
 
-// The last axis of `indices` holds coordinates in the axes of `data` that follow the first `batch`.
+// Returns the flat positions that `indices` refer to. The last axis of `indices` holds coordinates in the axes of
+// `data` that follow the first `batch` axes.
 Expr tuple_places(Expr data, Expr indices, int batch, int length) {
   expect(batch >= 0 && batch < indices.rank() && batch + length <= data.rank(),
          "the indices do not fit the data's rank");

@@ -4,10 +4,10 @@
 
 namespace cameo::onnx {
 
-// ONNX's Gemm.
+// Lowers ONNX's Gemm.
 Expr gemm(const Operation& node);
 
-// As numpy.matmul, where either side may be a vector.
+// Works like numpy.matmul, so either operand may be a vector.
 Expr matmul_any_rank(Expr a, Expr b);
 
 }  // namespace cameo::onnx

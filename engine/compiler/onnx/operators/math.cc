@@ -81,7 +81,7 @@ Expr cast_to(const Operation& node, DType dtype) {
 
 Expr cast_as_told(const Operation& node) {
   if (node.attribute("to").strings.empty()) return cast_to(node, node.dtype("to"));
-  // Before opset 6 the type was given by name. These are in the order of their numbers.
+  // Before opset 6 the type was given by name. The names are listed in the order of their numbers.
   constexpr std::string_view kNames[] = {"FLOAT",  "UINT8", "INT8",    "UINT16", "INT16",  "INT32", "INT64",
                                          "STRING", "BOOL",  "FLOAT16", "DOUBLE", "UINT32", "UINT64"};
   for (int i = 0; i < std::ssize(kNames); ++i) {
@@ -92,7 +92,8 @@ Expr cast_as_told(const Operation& node) {
 
 Expr bit_cast(const Operation& node) {
   const DType to = node.dtype("to");
-  expect(bits_of(to) == bits_of(node[0].dtype()), "{} has another width", name_of(to));
+  expect(bits_of(to) == bits_of(node[0].dtype()), "the target type {} has another width than the input's type",
+         name_of(to));
   return emit(BitCast{to, bits_of(to)}, {node[0]});
 }
 

@@ -8,7 +8,7 @@ namespace cameo::onnx {
 
 Body body_of_loop(const Operation& node) {
   return [body = node.subgraph("body"), has_trip = node.captures_trip()](Builder& builder, const Exprs& in) {
-    // With a large odd factor, the trips of nested loops do not meet.
+    // Multiplying by a large odd factor keeps the trip numbers of nested loops from colliding.
     constexpr int64_t kSpread = 0x1e3779b97f4a7c15;
     Exprs arguments(in.begin() + 1, in.end());
     if (has_trip) arguments.back() = arguments.back() * builder.constant(Tensor::of<int64_t>({}, {kSpread})) + in[0];

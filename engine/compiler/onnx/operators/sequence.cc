@@ -23,7 +23,7 @@ std::optional<Exprs> known_elements(Expr container) {
   return builder_of(container).exprs(value.producer->inputs);
 }
 
-// A constant position among `count` elements, from the front, if it is below `end`.
+// If `position` is a constant below `end`, returns it counted from the front of `count` elements.
 std::optional<int64_t> known_position(Expr position, int64_t count, int64_t end) {
   const std::optional<double> given = position.value()->scalar();
   if (!given || *given < static_cast<double>(-count) || *given >= static_cast<double>(end)) return std::nullopt;
@@ -38,7 +38,7 @@ Expr element_at(Expr container, Expr position) {
   return emit(Element{}, {container, position});
 }
 
-// Inserts `element`, or if that is null erases one.
+// Inserts `element` at `position`. If `element` is null, erases the element at that position instead.
 Expr splice(Expr sequence, Expr position, Expr element) {
   std::optional<Exprs> elements = known_elements(sequence);
   const int64_t count = elements ? std::ssize(*elements) : 0;
@@ -129,7 +129,7 @@ Expr make_optional(const Operation& node) {
   return collect(node.builder(), {}, DType::kOptional, type ? type->dtype : DType::kUndefined);
 }
 
-// These two take a value that is no optional as one that is present.
+// The next two functions treat a value that is not an optional as an optional that is present.
 Expr has_element(const Operation& node) {
   const Expr x = node.optional(0);
   return node.builder().size_values({x && x.dtype() == DType::kOptional ? min(x.dim(0), 1) : bool(x)}, {},

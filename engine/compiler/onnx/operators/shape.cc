@@ -55,7 +55,8 @@ Expr flatten(const Operation& node) {
 Expr squeeze_axes(const Operation& node) {
   const Expr x = node[0];
   const std::vector<int> axes = checked_axes(node.integers("axes", 1), x.rank());
-  // The graph around a subgraph relies on the ranks of its results, so there they cannot rest on a guard.
+  // The graph around a subgraph relies on the ranks of its results, so inside a subgraph a rank cannot depend on a
+  // guard.
   const auto is_one = [&](const Dim& size) {
     return (node.in_subgraph() || !node.symbols().assume(1 - is_equal(size, 1))) && node.fixed(size) == 1;
   };
@@ -96,7 +97,8 @@ Expr expand(const Operation& node) {
 Expr tile(const Operation& node) {
   Expr x = node[0];
   Shape repeats(x.rank(), 1);
-  if (node.optional(2)) {  // opset 1 tiled one axis
+  // In opset 1, Tile repeated a single axis.
+  if (node.optional(2)) {
     repeats[checked_axis(node.constant_integer(2), x.rank())] = node.constant_integer(1);
   } else {
     repeats = node.shape(1);
@@ -108,7 +110,7 @@ Expr tile(const Operation& node) {
   return x;
 }
 
-// Of the channels, the position within a block is the slower part in mode DCR, and the faster in mode CRD.
+// Within the channel index, the position in a block varies slowest in mode DCR, and fastest in mode CRD.
 Expr depth_to_space(const Operation& node) {
   const Expr x = node.of_rank(0, 4);
   const Dim block = node.positive("blocksize"), depth = floor_div(x.dim(1), block * block);

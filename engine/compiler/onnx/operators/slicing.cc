@@ -14,8 +14,8 @@ constexpr int64_t kFar = int64_t{1} << 50;
 // Exporters write "to the end" as some large number. The smallest seen is 10^7 (Paddle).
 constexpr int64_t kToTheEnd = 10'000'000;
 
-// A bound of a slice as a position in [lowest, length + lowest]. Computed bounds nearly always lie on the axis, and
-// assuming so keeps the sizes that follow simple enough to be recognised as equal.
+// Returns a bound of a slice as a position in [lowest, length + lowest]. Computed bounds nearly always lie on the axis,
+// and assuming so keeps the sizes that follow simple enough to be recognised as equal.
 Dim position_of(Dim bound, const Dim& length, int64_t lowest, Symbols& symbols) {
   Dim highest = length + lowest;
   if (const auto value = bound.constant()) {
@@ -42,7 +42,7 @@ Expr slice_axes(const Operation& node) {
   const std::vector<int> axes = given.empty() ? axes_from(0, std::min(count, x.rank())) : checked_axes(given, x.rank());
   if (steps.empty()) steps.assign(count, 1);
   expect(std::ssize(ends) == count && std::ssize(axes) == count && std::ssize(steps) == count,
-         "the starts, ends, axes and steps must be as many, and no more than the axes of the input");
+         "the starts, ends, axes and steps must have the same length, which must not exceed the input's rank");
 
   Symbols& symbols = node.symbols();
   for (int i = 0; i < count; ++i) {
@@ -80,7 +80,7 @@ Expr concatenate(const Operation& node) {
   return concat(node.inputs(), node.opset() < 4 ? node.axis(rank, 1) : node.axis(rank));
 }
 
-// Fills the margins from the axis itself. Any cropping comes first.
+// Pads an axis with its own entries, as the modes "edge", "reflect" and "wrap" do. Any cropping comes first.
 Expr pad_from_within(Expr x, int axis, const Dim& before, const Dim& after, Outside mode) {
   x = pad(x, axis, min(before, 0), min(after, 0), {});
   const Dim length = x.dim(axis);
@@ -126,7 +126,7 @@ Expr center_crop_pad(const Operation& node) {
   expect(wanted.size() == axes.size(), "the shape must have {} entries", axes.size());
   for (size_t i = 0; i < axes.size(); ++i) {
     const Dim growth = wanted[i] - x.dim(axes[i]);
-    const Dim before = floor_div(growth + is_less(growth, 0), 2);  // rounded toward zero
+    const Dim before = floor_div(growth + is_less(growth, 0), 2);  // This rounds toward zero.
     x = pad(x, axes[i], before, growth - before, node.builder().constant(Tensor::zeros(x.dtype(), {})));
   }
   return x;

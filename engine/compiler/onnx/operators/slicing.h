@@ -4,7 +4,7 @@
 
 namespace cameo::onnx {
 
-// Consecutive pieces of an axis, whose sizes must add up to it.
+// Splits an axis into consecutive pieces, whose sizes must add up to its length.
 Exprs split(Expr x, int axis, const Shape& sizes);
 
 }  // namespace cameo::onnx

@@ -2,59 +2,63 @@
 
 #include "engine/compiler/onnx/operator_table.h"
 
-// What lowerings share, beyond the expressions of ops/expr.h. Axes here count from the front.
+// The lowerings share these helpers, in addition to the expressions of ops/expr.h. Axes here count from the front.
 namespace cameo::onnx {
 
-// The axes [first, last) of a shape; and two shapes end to end.
+// sub_shape() returns the axes [first, last) of a shape, and joined() concatenates two shapes.
 Shape sub_shape(const Shape& shape, int first, int last = kMaxRank);
 Shape joined(Shape front, const Shape& back);
 std::vector<int> axes_from(int first, int last);
 
-// Constants of the type of `like`.
+// These make constants with the element type of `like`.
 Expr full(Expr like, Shape shape, double number);
 Expr scalar_size(Expr like, const Dim& size);
 
-// 0, 1, ... as int64, on the first of `1 + trailing` axes, so that it broadcasts along an axis with that many after it.
+// Returns 0, 1, ... as int64, followed by `trailing` axes of size 1. The result thus broadcasts along an axis that has
+// that many axes after it.
 Expr positions(Builder& builder, const Dim& count, int trailing = 0);
 Builder& builder_of(Expr x);
 
-// Floats in at least float32, and integers in float64, for formulas that need real numbers.
+// Casts floats to at least float32, and integers to float64, for formulas that need real numbers.
 Expr as_real(Expr x);
 
-// One of the four types that most kernels take (float32, float64, int64, uint64), with every value kept.
+// Casts x, without losing any value, to one of the four types that most kernels take: float32, float64, int64 or
+// uint64.
 Expr as_wide(Expr x);
 
 Expr as_indices(Expr x);
 
-// The axes [first, last) as one, and one axis as several.
+// merge_axes() turns the axes [first, last) into one, and split_axis() turns one axis into several.
 Expr merge_axes(Expr x, int first, int last);
 Expr split_axis(Expr x, int axis, const Shape& sizes);
 Expr move_axis(Expr x, int from, int to);
 Expr flip(Expr x, int axis);
 
-// Entry `index` of an axis, which is dropped.
+// Takes entry `index` of an axis, and drops that axis.
 Expr pick(Expr x, int axis, const Dim& index);
 
-// Each entry of an axis `times` times in a row.
+// Repeats each entry of an axis `times` times in a row.
 Expr repeat(Expr x, int axis, const Dim& times);
 
 // Adds copies of a scalar at both ends of an axis. A negative amount crops.
 Expr pad(Expr x, int axis, const Dim& before, const Dim& after, Expr filler);
 
-// A vector of one value for each channel, shaped to broadcast over [N, C, ...] of this rank.
+// Shapes a vector with one value for each channel to broadcast over a tensor [N, C, ...] of this rank.
 Expr per_channel(Expr values, int rank);
 
 // Checks `index` against `length`, lets a negative one count from the end, and gives base * length + index.
 Expr locate(Expr base, const Dim& length, Expr index);
 
-// As numpy.take_along_axis; and the flat positions that it reads in data of this shape.
+// gather_elements() works like numpy.take_along_axis. element_places() returns the flat positions that it reads in data
+// of this shape.
 Expr gather_elements(Expr data, Expr indices, int axis);
 Expr element_places(const Shape& shape, Expr indices, int axis);
 
-// Likewise, but without the last axes if the indices only repeat along them, so that whole rows can move at once.
+// Works like element_places(), but leaves out the last axes if the indices only repeat along them, so that whole rows
+// can be copied at once.
 Expr row_places(const Shape& shape, Expr indices, int axis);
 
-// The position of the first largest value along an axis, which stays with size 1. NaN is larger than all.
+// Returns the position of the first largest value along an axis, which stays with size 1. NaN counts as the largest.
 Expr arg_max(Expr x, int axis);
 
 }  // namespace cameo::onnx

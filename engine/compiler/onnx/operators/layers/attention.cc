@@ -16,12 +16,12 @@ Expr precise_enough(const Operation& node, Expr x) {
   return node.dtype("softmax_precision", x.dtype()) == DType::kFloat64 ? cast(x, DType::kFloat64) : widened(x);
 }
 
-// Each head of `x` once for every head of `q` that it serves.
+// Repeats each head of `x` once for every head of `q` that it serves.
 Expr for_each_head(Expr x, Expr q) { return repeat(x, 1, floor_div(q.dim(1), x.dim(1))); }
 
 Expr scores_of(Expr q, Expr k, double scale) { return matmul(q, swap_axes(for_each_head(k, q), 2, 3)) * scale; }
 
-// All that hides keys from queries, as one term to add to the scores. Null if nothing does.
+// Returns everything that hides keys from queries, as one term to add to the scores, or null if nothing does.
 Expr attention_mask(const Operation& node, Expr q, const Dim& keys) {
   const auto hide_unless = [&](Expr allowed) { return select(allowed, q.scalar(0), -INFINITY); };
   Expr mask = node.optional(3);
@@ -54,7 +54,8 @@ Expr attention_mask(const Operation& node, Expr q, const Dim& keys) {
   return mask ? with_rank_4(mask) : mask;
 }
 
-// A causal mask over the queries' own keys uses them all. Saying so saves a device two passes over the cache.
+// A causal mask over the queries' own keys leaves no key unused. Telling the kernel so saves a device two passes over
+// the KV cache.
 UnusedKeys unused_keys_of(const Operation& node, Expr q, const Dim& fresh_keys) {
   const bool uses_all = !node.optional(3) && !node.optional(6) && node.integer("left_window_size", -1) < 0 &&
                         (node.symbols().same(q.dim(2), fresh_keys) ||
@@ -129,14 +130,14 @@ Exprs linear_attention_step(const Exprs& state, const Exprs& entries, bool keeps
 Exprs linear_attention(const Operation& node) {
   const std::string_view rule = node.choice("update_rule", {"gated_delta", "linear", "gated", "delta"});
   expect(rule.starts_with("gated") == bool(node.optional(4)) && rule.ends_with("delta") == bool(node.optional(5)),
-         "'decay' and 'beta' must be given just where the rule '{}' uses them", rule);
+         "'decay' and 'beta' must each be given if, and only if, the rule '{}' uses it", rule);
   const int64_t query_heads = node.positive("q_num_heads"), key_heads = node.positive("kv_num_heads");
   const int64_t heads = node.integer("v_num_heads", 0) != 0 ? node.positive("v_num_heads") : key_heads;
   const int64_t outputs = std::max(query_heads, heads);
   expect(heads % key_heads == 0 && outputs % heads == 0 && outputs % query_heads == 0,
-         "the numbers of heads do not divide");
+         "'v_num_heads' must be a multiple of 'kv_num_heads', and a multiple or a divisor of 'q_num_heads'");
 
-  // As [T, B, groups, rows, size], from `given` heads that are repeated to make `groups * rows`.
+  // Returns an input as [T, B, groups, rows, size]. Its `given` heads are repeated to make `groups * rows`.
   const auto by_step = [&](int index, int64_t given, int64_t groups, int64_t rows) {
     if (!node.optional(index)) return Expr();
     const Expr x = repeat(split_heads(widened(node.of_rank(index, 3)), given), 1, groups * rows / given);

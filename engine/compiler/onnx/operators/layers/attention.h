@@ -4,17 +4,18 @@
 
 namespace cameo::onnx {
 
-// The attribute "scale", or its default.
+// Returns the attribute "scale", or by default 1 / sqrt(head_size).
 double scale_of(const Operation& node, const Dim& head_size);
 
-// Refuses attributes that change the meaning in ways that are not lowered.
+// Throws if any of these attributes is not 0, because the lowering does not implement what they ask for.
 void refuse_flags(const Operation& node, std::initializer_list<std::string_view> flags);
 
-// A term for the scores of `q` and this many keys, which may broadcast over the batch and the heads only.
+// Checks and returns a bias for the scores of `q` against this many keys. The bias may broadcast only over the batch
+// and the heads.
 Expr score_bias(Expr bias, Expr q, const Dim& keys);
 
-// What the Attention op computes on the way, for those who need that or a cap on the scores. It skips unused keys, and
-// gives zeros for a query that sees none.
+// These are the intermediate results of attention, for operators that return one of them or apply a softcap to the
+// scores. attend_in_stages() skips unused keys, and gives zeros for a query that sees no key.
 struct AttentionStages {
   Expr raw;
   Expr capped;
@@ -24,11 +25,11 @@ struct AttentionStages {
 };
 AttentionStages attend_in_stages(const Exprs& in, double scale, double cap);
 
-// From [B, S, heads * D] to [B, heads, S, D].
+// Rearranges x from [B, S, heads * D] to [B, heads, S, D].
 Expr split_heads(Expr x, const Dim& heads);
 
-// Turns pairs of the first 2 * N entries of the last axis by angles with these cosines and sines, [..., N]. A pair is
-// two neighbours if `interleaved`, and otherwise lies N apart.
+// Applies a rotary embedding: it rotates pairs among the first 2 * N entries of the last axis by angles with these
+// cosines and sines, [..., N]. The two entries of a pair are neighbours if `interleaved`, and otherwise lie N apart.
 Expr rotate(Expr x, Expr cos, Expr sin, bool interleaved);
 
 }  // namespace cameo::onnx

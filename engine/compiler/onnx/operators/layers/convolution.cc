@@ -23,8 +23,8 @@ Window unit_window(const std::vector<int64_t>& kernel) {
 // never filled up with taps of zero, because those would spread a NaN or an infinity to outputs that do not read it.
 class Phases {
  public:
-  // Whether phases do little more work than the definition does. They compute every output before the padding is cut
-  // off, and each of those visits all its taps, even where they lie beyond the input.
+  // Returns whether the phases would do only a little more work than the definition does. They compute every output
+  // before the padding is cut off, and each output visits all its taps, even where they lie beyond the input.
   static bool suit(const Window& window, Expr x) {
     constexpr int64_t kMostWaste = 4, kUsualSize = 16;
     for (int axis = 0; axis < window.rank(); ++axis) {
@@ -49,11 +49,11 @@ class Phases {
 
  private:
   int64_t most_taps(int axis) const { return (window_.kernel[axis] - 1) / window_.strides[axis] + 1; }
-  // These first phases have the most taps, and any others have one tap less.
+  // Returns how many phases have the most taps. They come first, and any others have one tap less.
   int64_t longer_phases(int axis) const { return window_.kernel[axis] - (most_taps(axis) - 1) * window_.strides[axis]; }
   Dim length(int axis) const { return x_.dim(1 + axis) + (most_taps(axis) - 1) * window_.dilations[axis]; }
 
-  // Whether there would be several convolutions, each with too few channels to fill a vector.
+  // Returns whether there would be several convolutions, each with too few channels to fill a vector.
   bool is_thin(Expr weights) const {
     constexpr int64_t kFewChannels = 8, kMostTaps = 4;
     bool is_uneven = false;
@@ -151,9 +151,9 @@ class Phases {
   int64_t groups_;
 };
 
-// A transposed convolution by its definition: each input is multiplied by each tap, and the product is added to the
-// output that it falls on. The time is that of the products and the outputs, whatever the strides, dilations and pads.
-// `window` slides over the output, whose spatial size is `lengths`. The result is channels last.
+// Computes a transposed convolution by its definition: each input is multiplied by each tap, and the product is added
+// to the output that it falls on. The time is that of the products and the outputs, whatever the strides, dilations and
+// pads. `window` slides over the output, whose spatial size is `lengths`. The result is channels last.
 Expr scatter_products(Expr x, Expr weights, const Window& window, const Shape& lengths, int64_t groups) {
   const int rank = window.rank();
   const Expr places = Taps(builder_of(x), window, lengths).flat();

@@ -4,7 +4,7 @@
 
 namespace cameo::onnx {
 
-// ONNX's Conv of these operands, with the node's attributes. `bias` may be null.
+// Computes ONNX's Conv of these operands, with the node's attributes. `bias` may be null.
 Expr convolve(const Operation& node, Expr x, Expr weights, Expr bias);
 
 }  // namespace cameo::onnx

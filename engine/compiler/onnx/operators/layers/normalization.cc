@@ -37,7 +37,7 @@ Exprs layer_norm(const Operation& node) {
   return centered ? Exprs{y, cast(moments.mean, stash), inverse_deviation} : Exprs{y, inverse_deviation};
 }
 
-// An input with one value for each channel of `x`, ready to broadcast over it.
+// Returns an input with one value for each channel of `x`, ready to broadcast over it.
 Expr channel_input(const Operation& node, int index, Expr x) {
   return per_channel(cast(node[index], x.dtype()), x.rank());
 }
@@ -72,7 +72,7 @@ Expr group_norm(const Operation& node) {
   const int64_t groups = node.positive("num_groups");
   const Shape channels{groups, floor_div(node.of_rank_at_least(0, 2).dim(1), groups)};
   const Expr x = split_axis(stashed(node, node[0]), 1, channels);
-  // Opset 18 had a scale and a bias for each group, and later ones for each channel.
+  // Opset 18 has a scale and a bias for each group. From opset 21 on, there is one for each channel.
   const auto parameter = [&](int index) {
     return per_channel(reshape(cast(node[index], x.dtype()), node.opset() < 21 ? Shape{groups} : channels), x.rank());
   };
@@ -117,7 +117,8 @@ constexpr Operator kOperators[] = {
     {"LpNormalization", lp_norm, "axis p"},
     {"MeanVarianceNormalization", mean_variance_norm, "axes epsilon"},
     {"RMSNormalization", layer_norm, "axis epsilon stash_type"},
-    {"SimplifiedLayerNormalization", layer_norm, "axis epsilon stash_type"},  // ONNX Runtime's, but in this domain
+    // This operator is ONNX Runtime's own, but files put it in the default domain.
+    {"SimplifiedLayerNormalization", layer_norm, "axis epsilon stash_type"},
 };
 
 }  // namespace

@@ -4,8 +4,8 @@
 
 namespace cameo::onnx {
 
-// Layer norm if `centered`, else RMS norm, over the axes from `axis` on. `bias` may be null. The result has the type of
-// `scale`.
+// Computes a layer norm if `centered`, and otherwise an RMS norm, over the axes from `axis` on. `bias` may be null. The
+// result has the type of `scale`.
 Expr normalize(Expr x, int axis, Expr scale, Expr bias, bool centered, double epsilon);
 
 }  // namespace cameo::onnx

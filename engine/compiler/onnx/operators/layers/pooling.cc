@@ -16,7 +16,7 @@ Expr pool(PoolFn fn, const Window& window, Expr x) {
   return channels_first(emit(Pool{fn, window}, {channels_last(x)}));
 }
 
-// The flat position in `x` of the first tap that gave each maximum.
+// Returns the flat position in `x` of the first tap that gave each maximum.
 Expr indices_of_maxima(const Operation& node, const Window& window, Expr x, Expr maxima) {
   const Taps taps(node.builder(), window, sub_shape(x.shape(), 2));
   const Dim planes = x.dim(0) * x.dim(1), size = product(taps.spatial);
@@ -86,7 +86,7 @@ Expr average_pool(const Operation& node, Expr x) {
 
 Expr mean_of_whole_windows(const Operation& node, Expr x) {
   Window window = pool_window(node, x);
-  // With the overhang made into padding, every mean has the same divisor.
+  // Turning the part of a window that reaches past the padding into more padding gives every mean the same divisor.
   const Shape places = window.slide_over(channels_last(x).shape(), node.symbols());
   for (int axis = 0; axis < window.rank(); ++axis) {
     const Dim reach = (places[1 + axis] - 1) * window.strides[axis] + span_of(window, axis);

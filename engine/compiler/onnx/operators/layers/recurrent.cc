@@ -21,7 +21,8 @@ struct Nonlinearity {
   Expr operator()(Expr x) const { return function->apply(clip ? minimum(maximum(x, -*clip), *clip) : x, alpha, beta); }
 };
 
-// Those of all directions. Each that has parameters takes the next from the lists.
+// Returns the activations of all directions. Each activation that has parameters takes the next unused entries of
+// "activation_alpha" and "activation_beta".
 std::vector<Nonlinearity> nonlinearities(const Operation& node, Cell cell, int directions) {
   const std::vector<std::string> usual = cell == Cell::kPlain ? std::vector<std::string>{"Tanh"}
                                          : cell == Cell::kGru ? std::vector<std::string>{"Sigmoid", "Tanh"}
@@ -40,13 +41,14 @@ std::vector<Nonlinearity> nonlinearities(const Operation& node, Cell cell, int d
   return result;
 }
 
-// One step in one direction. `x` is the projected input, and `r` the recurrence weights, [gates * hidden, hidden].
+// A Stepper computes one time step in one direction. `x` is the projected input, and `r` holds the recurrence weights,
+// [gates * hidden, hidden].
 struct Stepper {
   Cell cell;
   int direction;
   std::vector<Nonlinearity> f;
-  bool couples_gates;        // LSTM: forget what is not put in
-  bool linear_before_reset;  // GRU
+  bool couples_gates;        // In an LSTM, this makes the forget gate 1 minus the input gate.
+  bool linear_before_reset;  // This applies only to a GRU.
 
   Exprs operator()(const Exprs& state, const Exprs& entries, const Exprs& captured) const {
     // The weights are taken apart here, where they are still constants.
@@ -89,7 +91,8 @@ struct Stepper {
   }
 };
 
-// The input's and the recurrence's biases add up, but for that of a GRU's candidate, which may be reset.
+// Adds the recurrence's bias to the input's. The recurrence bias of a GRU's candidate is left out, because the reset
+// gate may have to multiply it.
 Expr merged_bias(Expr both, Cell cell, const Dim& hidden) {
   const Expr halves = split_axis(both, 0, {2, floor_div(both.dim(0), 2)}), second = pick(halves, 0, 1);
   return pick(halves, 0, 0) +
@@ -128,7 +131,7 @@ Exprs recurrent_layer(const Operation& node, Cell cell, Expr weights, Expr recur
   const Expr bias = node.optional(kBias) ? reshape(node[kBias], {directions, 2 * gates * hidden}) : Expr();
   const std::vector<Nonlinearity> functions = nonlinearities(node, cell, directions);
 
-  // Steps past the end of a row leave its state alone, so going backward they need no reordering.
+  // Steps past the end of a row leave its state alone, so the backward direction can simply flip the padded rows.
   Expr is_live;
   if (node.optional(kLengths)) {
     const Expr lengths = within(node[kLengths], 0, steps, "sequence_lens");

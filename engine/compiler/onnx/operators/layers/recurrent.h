@@ -6,7 +6,8 @@ namespace cameo::onnx {
 
 enum class Cell { kPlain, kGru, kLstm };
 
-// ONNX's RNN, GRU or LSTM with the node's attributes and inputs, but with these in place of its W and R.
+// Computes ONNX's RNN, GRU or LSTM from the node's attributes and inputs, but with `weights` and `recurrence` in place
+// of its inputs W and R.
 Exprs recurrent_layer(const Operation& node, Cell cell, Expr weights, Expr recurrence);
 
 }  // namespace cameo::onnx

@@ -43,7 +43,8 @@ Window window_of(const Operation& node, const Shape& spatial, std::vector<int64_
 }
 
 Window window_of(const Operation& node, Expr x, Expr weights) {
-  expect(x.rank() >= 3 && weights.rank() == x.rank(), "the input and the weights must have one rank, of 3 or more");
+  expect(x.rank() >= 3 && weights.rank() == x.rank(),
+         "the input and the weights must have the same rank, of 3 or more");
   std::vector<int64_t> kernel = node.integers("kernel_shape");
   kernel.resize(kernel.empty() ? 0 : x.rank() - 2);
   for (int axis = 0; axis < x.rank() - 2; ++axis) {

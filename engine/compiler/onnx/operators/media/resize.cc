@@ -19,7 +19,7 @@ struct Scale {
   Dim bottom;
 };
 
-// The simplest fraction that rounds to this float, from its continued fraction: 0.6f is 3/5.
+// Returns the simplest fraction that rounds to this float, found from its continued fraction. For example, 0.6f is 3/5.
 Scale fraction_of(float scale) {
   expect(scale > 0x1p-24f && scale < 0x1p24f, "the scale {} is out of range", scale);
   int64_t top = 1, bottom = 0, last_top = 0, last_bottom = 1;
@@ -32,17 +32,18 @@ Scale fraction_of(float scale) {
   return {top, bottom};
 }
 
+// A Stretch describes how one axis is resized.
 struct Stretch {
   int axis;
   Dim from;
   Dim to;
   Scale scale;
-  Expr roi_start, roi_end;  // only when cropping
+  Expr roi_start, roi_end;  // These are set only for "tf_crop_and_resize".
 };
 
 class Resizer {
  public:
-  // Upsample, and the Resize of opset 10, count from the corner.
+  // Upsample, and the Resize of opset 10, always use "asymmetric" coordinates, which count from the corner.
   explicit Resizer(const Operation& node)
       : node_(node),
         legacy_(node.op() == "Upsample" || node.opset() < 11),
@@ -64,7 +65,7 @@ class Resizer {
     std::sort(stretches.begin(), stretches.end(), [](const Stretch& a, const Stretch& b) { return a.axis > b.axis; });
     if (stretches.empty()) return node_[0];
 
-    // With the channels last, whole pixels move at once, and it is the layout of the convolutions on either side.
+    // With the channels last, whole pixels are copied at once. The convolutions on either side use that layout too.
     const bool by_pixel = node_[0].rank() >= 4 && stretches.back().axis >= 2;
     Expr x = mode_ == Interpolation::kNearest ? node_[0] : as_real(node_[0]), beyond;
     if (by_pixel) x = channels_last(x);
@@ -142,7 +143,8 @@ class Resizer {
     }
   }
 
-  // Where each entry of the result lies in the input. Each is one division of whole numbers, and so rounded once.
+  // Returns where each entry of the result lies in the input. Each coordinate is one division of whole numbers, so it
+  // is rounded only once.
   Expr coordinates(const Stretch& s) const {
     const Expr i = cast(node_.builder().iota(s.to), DType::kFloat64);
     const auto size = [&](const Dim& value) { return scalar_size(i, value); };
@@ -172,7 +174,7 @@ class Resizer {
   }
 
   Expr blend(Expr x, int axis, Expr at, const Stretch& s) const {
-    // Against aliasing, the kernel is widened by as much as the axis shrinks.
+    // For antialiasing, the filter is widened by as much as the axis shrinks.
     const Scale width =
         node_.flag("antialias") ? Scale{max(s.scale.top, s.scale.bottom), max(s.scale.top, 1)} : Scale{1, 1};
     const Dim reach = ceil_div(reach_of(mode_) * width.top, width.bottom), taps = 2 * reach;

@@ -7,8 +7,8 @@ namespace cameo::onnx {
 namespace {
 
 struct Tap {
-  Expr place;   // int64
-  Expr weight;  // null for 1
+  Expr place;   // The positions are int64.
+  Expr weight;  // A null weight stands for 1.
 };
 
 Expr times(Expr a, Expr b) { return a && b ? a * b : a ? a : b; }
@@ -41,7 +41,7 @@ Expr fold_inside(Expr index, const Dim& length, Outside outside) {
 Expr weight_at(Expr distance, Interpolation mode, double cubic_a) {
   const Expr d = abs(distance);
   if (mode == Interpolation::kLinear) return maximum(1 - d, 0);
-  // Keys' cubic convolution kernel.
+  // This is Keys' cubic convolution kernel.
   const Expr near = (d * (cubic_a + 2) - (cubic_a + 3)) * d * d + 1, far = (((d - 5) * d + 8) * d - 4) * cubic_a;
   return select(less_equal(d, 1), near, select(less(d, 2), far, 0));
 }

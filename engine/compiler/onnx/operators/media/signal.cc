@@ -45,7 +45,7 @@ Expr dft(const Operation& node) {
   const int rank = node.of_rank_at_least(0, 2).rank();
   const int axis =
       node.optional(2) ? checked_axis(node.constant_integer(2), rank) : node.axis(rank, node.opset() < 20 ? 1 : -2);
-  expect(axis < rank - 1, "the last axis holds the parts of a number, and cannot be transformed");
+  expect(axis < rank - 1, "the last axis holds the real and imaginary parts, and cannot be transformed");
   const Expr x = move_axis(as_complex(node[0]), axis, rank - 2);
   const bool backward = node.flag("inverse"), onesided = node.flag("onesided");
   const Dim length = node.optional(1) ? node.size(1) : backward && onesided ? 2 * (x.dim(-2) - 1) : x.dim(-2);
@@ -71,7 +71,7 @@ Expr stft(const Operation& node) {
   return cast(forward(frames, is_real_signal(given), node.flag("onesided", true)), node[0].dtype());
 }
 
-// a0 - a1 cos(x) + a2 cos(2x), over one period.
+// Computes a0 - a1 cos(x) + a2 cos(2x), over one period.
 Expr cosine_window(const Operation& node, double a0, double a1, double a2) {
   const Dim size = node.size(0);
   const Expr n = cast(node.builder().iota(size), DType::kFloat64);
@@ -85,7 +85,8 @@ Expr hamming_window(const Operation& node) {
   return cosine_window(node, node.real("alpha", 0.54f), node.real("beta", 0.46f), 0);
 }
 
-// Triangles whose corners are evenly spaced on the mel scale, and then rounded down to bins of the spectrum.
+// The filters are triangles whose corners are evenly spaced on the mel scale, and then rounded down to bins of the
+// spectrum.
 Expr mel_weight_matrix(const Operation& node) {
   const auto real = [&](int index) { return cast(node.scalar(index), DType::kFloat64); };
   const auto mel = [](Expr hertz) { return unary(UnaryFn::kLog1p, hertz / 700); };
@@ -109,7 +110,7 @@ bool is_made_by(const Value* value, BinaryFn fn) {
   return value->made_by<Binary>() && value->made_by<Binary>()->fn == fn;
 }
 
-// Whether the value is an arc tangent plus this number, as nearly as a 16-bit float can say.
+// Returns whether the value is an arc tangent plus `shift`, to the precision of a 16-bit float.
 bool is_shifted_atan(const Value* value, double shift) {
   value = before_casts(value);
   const bool adds = is_made_by(value, BinaryFn::kAdd);
@@ -120,7 +121,7 @@ bool is_shifted_atan(const Value* value, double shift) {
   return function && function->fn == UnaryFn::kAtan && std::abs((adds ? term : -term) - shift) < 0.01;
 }
 
-// Whether the value was only picked from the spectrum of a real signal, and perhaps scaled.
+// Returns whether the value was only picked from the spectrum of a real signal, and perhaps scaled.
 bool is_from_real_spectrum(const Value* value) {
   while (value->producer) {
     if (const Fourier* transform = value->made_by<Fourier>()) return transform->is_real;

@@ -35,7 +35,7 @@ Expr string_normalizer(const Operation& node) {
   if (!node.texts("stopwords").empty()) words = without_stopwords(node, words);
   const std::string_view action = node.choice("case_change_action", {"NONE", "LOWER", "UPPER"});
   if (action != "NONE") words = emit(ChangeCase{action == "UPPER"}, {words});
-  // Where no word is left, there is one empty string.
+  // If no word is left, the result is one empty string.
   words = pad(words, 0, 0, is_equal(words.dim(0), 0), node.builder().constant(Tensor(DType::kString, {})));
   return node[0].rank() == 2 ? unsqueeze(words, 0) : words;
 }

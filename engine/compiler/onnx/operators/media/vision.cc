@@ -8,8 +8,8 @@
 namespace cameo::onnx {
 namespace {
 
-// Grids run from -1 to 1: between the centres of the corner pixels if those are aligned, else between their outer
-// edges.
+// Grid coordinates run from -1 to 1. With "align_corners" those are the centres of the corner pixels, and otherwise
+// their outer edges.
 
 Expr affine_grid(const Operation& node) {
   const Expr theta = widened(node.of_rank(0, 3));
@@ -94,7 +94,7 @@ Expr decode_image(const Operation& node) {
   const std::string_view format = node.choice("pixel_format", {"RGB", "BGR", "Grayscale"});
   const Expr rgb = emit(DecodeImage{node.extensions().decode_image}, {node[0]});
   if (format != "Grayscale") return format == "RGB" ? rgb : flip(rgb, 2);
-  // The luma of ITU-R BT.601, in 16 fractional bits.
+  // These are the luma weights of ITU-R BT.601, with 16 fractional bits.
   const Expr weights = node.builder().constant(Tensor::of<int32_t>({3}, {19595, 38470, 7471}));
   return cast((reduce(ReduceFn::kSum, cast(rgb, DType::kInt32) * weights, {2}) + 0x8000) / 0x10000, DType::kUint8);
 }
@@ -110,7 +110,7 @@ constexpr Operator kOperators[] = {
     {"AffineGrid", affine_grid, "align_corners"},
     {"GridSample", grid_sample, "align_corners mode padding_mode"},
     {"ImageDecoder", decode_image, "pixel_format"},
-    {"ImageScaler", image_scaler, "bias scale"},  // experimental, and lingers in old files
+    {"ImageScaler", image_scaler, "bias scale"},  // This operator was experimental, and lingers in old files.
     {"MaxRoiPool", max_roi_pool, "pooled_shape spatial_scale"},
     {"NonMaxSuppression", non_max_suppression, "center_point_box"},
     {"RoiAlign", roi_align,

@@ -17,7 +17,8 @@ namespace {
 
 constexpr double kHidden = std::numeric_limits<float>::lowest();
 
-// Inputs and outputs from `first` on, and flags, that change the meaning in ways that are not lowered.
+// Throws if the node has inputs from `first_input` on, the output `first_output` or any of these flags, because the
+// lowering does not implement them.
 void refuse_extras(const Operation& node, int first_input, int first_output,
                    std::initializer_list<std::string_view> flags = {}) {
   for (int i = first_input; i < node.input_count(); ++i) {
@@ -27,8 +28,8 @@ void refuse_extras(const Operation& node, int first_input, int first_output,
   refuse_flags(node, flags);
 }
 
-// A vector holds the number of keys in each row. Their starts may follow, or two lists of offsets that only kernels for
-// packed rows need.
+// Reads a mask of rank 1, which holds the number of keys in each row. After those it may hold each row's start, or else
+// two lists of offsets that only kernels for packed rows need.
 Expr keys_within_lengths(const Operation& node, Expr given, const Dim& batch, const Dim& keys) {
   const Dim has_starts = node.op() == "MultiHeadAttention" ? 0 : is_equal(given.dim(0), batch * 2);
   node.symbols().require(max(has_starts, max(is_equal(given.dim(0), batch), is_equal(given.dim(0), batch * 3 + 2))),
@@ -38,7 +39,7 @@ Expr keys_within_lengths(const Operation& node, Expr given, const Dim& batch, co
   return less(key, within(per_row(0), 0, INT32_MAX, "mask")) & less_equal(starts, key);
 }
 
-// Which keys count, from their number in each row or from a mask of rank 2 to 4.
+// Returns which keys are visible, given the number of keys in each row or a mask of rank 2 to 4.
 Expr visible_keys(const Operation& node, Expr given, Expr q, const Dim& keys) {
   constexpr const char* kMisfit = "the mask has the shape {} but must have {}";
   const bool is_packed = node.op() != "MultiHeadAttention";
@@ -49,28 +50,30 @@ Expr visible_keys(const Operation& node, Expr given, Expr q, const Dim& keys) {
   if (given.rank() == 3) return less(0, unsqueeze(with_shape(given, {batch, queries, keys}, kMisfit), 1));
   if (given.rank() == 1) return keys_within_lengths(node, given, batch, keys);
 
-  // Attention also takes one entry for all keys.
+  // The Attention operator also accepts a single entry that applies to all keys.
   const Dim is_single = is_packed ? is_equal(given.dim(1), 1) : 0;
   node.symbols().require(max(is_single, is_equal(given.dim(0), batch) * is_equal(given.dim(1), keys)), kMisfit,
                          {given.shape(), {batch, keys}});
   return less(0, unsqueeze(unsqueeze(given, 1), 1));
 }
 
-// Each query sees the past and the new keys up to its own number. The last sees all, even if there are more new keys
-// than queries.
+// Each query sees the past and the new keys up to its own position. The last query sees all keys, even if there are
+// more new keys than queries.
 Expr earlier_keys(Builder& builder, const Dim& queries, const Dim& past, const Dim& keys) {
   const Expr key = builder.iota(keys), query = positions(builder, queries, 1);
   return less_equal(key, query + scalar_size(key, past)) | equal(query, scalar_size(key, queries - 1));
 }
 
-// Padding only lowers a score, so a query that sees nothing else still attends to it. Wherever it lies so far below the
-// rest that its weight is zero, it is hidden outright, and then nothing that it holds can reach the result.
+// Padding only lowers a score, so a query that sees nothing but padding still attends to it. Where a padded key's score
+// lies so far below the rest that its weight is zero, this hides the key outright, so that nothing that it holds can
+// reach the result.
 Expr hide_outweighed(Expr mask, Expr visible) {
-  constexpr double kOutweighed = 5000;  // half of the usual penalty, which leaves room for a bias
+  constexpr double kOutweighed = 5000;  // This is half of the usual penalty, which leaves room for a bias.
   return select(~visible & less(mask - reduce(ReduceFn::kMax, mask, {3}), -kOutweighed), -INFINITY, mask);
 }
 
-// As [B, S, H * E]. The first `past` keys come from earlier steps. `padding` and `bias` may be null.
+// Returns the attention's result as [B, S, H * E]. The first `past` keys come from earlier steps. `padding` and `bias`
+// may be null.
 Expr attend(const Operation& node, Expr q, Expr k, Expr v, const Dim& past, Expr padding, Expr bias) {
   const DType dtype = q.dtype();
   q = widened(q);
@@ -92,7 +95,8 @@ Expr plus_bias(Expr projection, Expr bias) {
   return projection + with_shape(bias, {projection.dim(2)}, "the bias has the shape {} but must have {}");
 }
 
-// From the projection of the input, [B, S, queries + keys + values]. The past and the present stack keys on values.
+// Computes attention from the projected input, [B, S, queries + keys + values]. The past and the present each hold the
+// keys and the values, stacked along a first axis.
 Exprs self_attention(const Operation& node, Expr projection, Expr padding, Expr past, Expr bias) {
   const std::vector<int64_t>& given = node.integers("qkv_hidden_sizes");
   expect(given.empty() || given.size() == 3, "the attribute 'qkv_hidden_sizes' must have 3 entries");
@@ -164,12 +168,12 @@ Expr rotary_embedding(const Operation& node) {
                          "a table of {} must be half as wide as the heads {}, or as 'rotary_embedding_dim'",
                          {node[2].shape(), split.shape()});
 
-  // There is one position for each token, or that of the first.
+  // The input holds a position for each token, or only the position of the first token.
   const Expr given = as_indices(node[1]);
   const Expr places = given.rank() == 2 ? with_shape(given, {split.dim(0), split.dim(2)},
                                                      "'position_ids' has the shape {} but must have {}")
                                         : unsqueeze(reshape(given, {}) + node.builder().iota(split.dim(2)), 0);
-  // ONNX Runtime takes the rows of a table to be as long as it needs them, even where they are longer.
+  // ONNX Runtime reads a table as if its rows had just the length that it needs, even if they are longer.
   const auto angles = [&](int input) {
     const Expr table = with_shape(node[input], {rows, width}, "the sines have the shape {} but must have {}");
     const Expr packed = reshape(slice(merge_axes(table, 0, 2), 0, 0, rows * half), {rows, half});

@@ -1,4 +1,4 @@
-// Weights that are packed in a few bits each, with a scale for each block of them.
+// This file lowers the operators whose weights are packed in a few bits each, with a scale for each block of weights.
 
 #include "engine/compiler/onnx/operators/microsoft/blocks.h"
 
@@ -13,7 +13,7 @@
 namespace cameo::onnx {
 namespace {
 
-// The reverse of unpack_bits.
+// This is the reverse of unpack_bits.
 Expr pack_bits(Expr numbers, int bits) {
   const int last = numbers.rank() - 1, per_byte = 8 / bits;
   const Expr groups = split_axis(numbers, last, {floor_div(numbers.dim(last), per_byte), per_byte});
@@ -22,15 +22,15 @@ Expr pack_bits(Expr numbers, int bits) {
   return bytes;
 }
 
-// One for all blocks, or [N, blocks].
+// Returns the zero points as floats: either one for all blocks, or [N, blocks].
 Expr real_zero_points(Expr zeros, Expr like, const Shape& shape, int bits) {
   if (!zeros) return like.scalar(1 << (bits - 1));
   if (zeros.dtype() != DType::kUint8) return zeros.rank() == 0 ? zeros : reshape(zeros, shape);
   return cast(unpack_rows(reshape(zeros, {shape[0], ceil_div(shape[1] * bits, 8)}), bits, shape[1]), like.dtype());
 }
 
-// The terms of a product, sorted into runs that each have one block's scale. A block with too many terms takes several
-// runs, and a run with too few is filled with the term after the last.
+// Runs holds the terms of a product, sorted into runs that each have one block's scale. A block with too many terms
+// takes several runs, and a run with too few is padded with the index one past the last term.
 struct Runs {
   std::vector<int64_t> terms;
   std::vector<int64_t> blocks;
@@ -53,8 +53,9 @@ Runs sort_into_runs(const std::vector<int64_t>& block_of_term, int64_t blocks, i
   return runs;
 }
 
-// GPTQ quantizes terms in the order of their activations, and "g_idx" names the block of each. Sorting the weights once
-// and the input in each run keeps the weights packed. Null if they are in order already.
+// GPTQ quantizes terms in the order of their activations, and "g_idx" names the block of each. The weights can stay
+// packed if they are sorted once and the input is sorted for each request. Returns null if the terms are in order
+// already.
 Expr regrouped_matmul(const Operation& node, Expr a, Expr weights, Expr scales, int bits) {
   const int64_t depth = node.positive("K"), block_size = node.positive("block_size");
   const int64_t blocks = (depth + block_size - 1) / block_size;
@@ -103,7 +104,8 @@ Expr matmul_nbits(const Operation& node) {
   return node.optional(5) ? y + with_shape(node[5], {y.dim(-1)}, "the bias has the shape {} but must have {}") : y;
 }
 
-// The formats of bitsandbytes, in which four bits choose among sixteen fixed values, the high bits of a byte first.
+// Handles the formats of bitsandbytes, in which four bits choose among sixteen fixed values. The high bits of a byte
+// come first.
 Expr matmul_bnb4(const Operation& node) {
   static const std::vector<float> kFp4 = {0, 1 / 192.f,  2 / 3.f,  1,  1 / 3.f,  1 / 2.f,  1 / 6.f,  1 / 4.f,
                                           0, -1 / 192.f, -2 / 3.f, -1, -1 / 3.f, -1 / 2.f, -1 / 6.f, -1 / 4.f};

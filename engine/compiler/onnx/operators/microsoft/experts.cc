@@ -1,4 +1,4 @@
-// Mixtures of experts: each token goes through the few feed-forward networks that a router likes best for it.
+// In a mixture of experts, each token goes through the few feed-forward networks that a router scores highest for it.
 
 #include <limits>
 
@@ -13,9 +13,10 @@
 namespace cameo::onnx {
 namespace {
 
-constexpr int kRouterWeights = 14;  // an input of QMoE
+constexpr int kRouterWeights = 14;  // This is the index of an input of QMoE.
 
-// One of the three layers of all the experts. Each input has an entry for each expert, or is null.
+// A Layer is one of the three layers that every expert has. Each of its inputs has an entry for each expert, or is
+// null.
 class Layer {
  public:
   enum Role { kUp, kDown, kGated };
@@ -91,7 +92,7 @@ Expr activate(const Operation& node, Expr x, Expr linear) {
   return linear ? x * linear : x;
 }
 
-// Which experts each token goes to, and the share of each in its result: both [tokens, k].
+// A Routing says which experts each token goes to, and each expert's share in the result. Both are [tokens, k].
 struct Routing {
   Expr chosen;
   Expr shares;
@@ -127,11 +128,11 @@ Expr mixture(const Operation& node) {
   const Expr tokens = merge_axes(widened(node.of_rank_at_least(0, 2)), 0, node[0].rank() - 1);
   const Expr router = widened(node.of_rank(1, 2));
   const Layer up(node, Layer::kUp), down(node, Layer::kDown), gated(node, Layer::kGated);
-  constexpr int64_t kMaxExperts = 4096;  // each becomes nodes of its own
+  constexpr int64_t kMaxExperts = 4096;  // Each expert becomes nodes of its own.
   const int64_t experts = node.fixed(node[2].dim(0));
   expect(experts <= kMaxExperts, "{} experts are past the limit of {}", experts, kMaxExperts);
   node.symbols().require(is_equal(router.dim(0), tokens.dim(0)) * is_equal(router.dim(1), experts),
-                         "the router's scores {} do not fit {} tokens and experts",
+                         "the router's scores {} do not fit the numbers of tokens and experts, {}",
                          {router.shape(), {tokens.dim(0), experts}});
 
   const auto [chosen, shares] = route(node, router);

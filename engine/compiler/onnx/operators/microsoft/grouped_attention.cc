@@ -1,5 +1,5 @@
-// GroupQueryAttention. Each row of the batch has its own length, and the cache may be a buffer that is longer than all
-// of them. Heads are [B, heads, length, D], and the mask is added to the scores, [B, H, S, T].
+// In GroupQueryAttention, each row of the batch has its own length, and the KV cache may be a buffer that is longer
+// than all of them. Heads are [B, heads, length, D], and the mask is added to the scores, [B, H, S, T].
 
 #include "engine/compiler/onnx/operators/microsoft/grouped_attention.h"
 
@@ -23,7 +23,8 @@ enum Input {
 };
 // clang-format on
 
-// Where the tokens lie. A first prompt starts at 0 and is padded on the right. Later tokens end where their row does.
+// Rows says where the new tokens lie in each row of the batch. A first prompt starts at 0 and is padded on the right.
+// Later tokens end where their row does.
 struct Rows {
   Rows(const Operation& node, const Dim& batch, const Dim& tokens)
       : total(max(node.size(kTotalLength), 0)), is_first_prompt(is_equal(total, tokens)) {
@@ -35,7 +36,7 @@ struct Rows {
     places = before_last(tokens) + node.builder().iota(tokens);
   }
 
-  // How many entries of each row come before its last `count`.
+  // Returns how many entries of each row come before its last `count`.
   Expr before_last(const Dim& count) const { return maximum(ends - scalar_size(ends, count), 0); }
 
   Dim total;
@@ -63,7 +64,7 @@ Expr normalize_heads(const Operation& node, Expr heads, Input weights, std::stri
   return normalize(heads, 3, scale, {}, false, node.real(epsilon, node.real("qk_norm_epsilon", 1e-6f)));
 }
 
-// A first prompt counts up from the very first of the positions that are given, in every row.
+// In a first prompt, the positions of every row count up from the very first entry of "position_ids".
 Expr rotary_places(const Operation& node, const Rows& rows) {
   if (!node.optional(kPositions)) return rows.places;
   const Expr given =

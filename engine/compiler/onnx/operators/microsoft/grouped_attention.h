@@ -4,6 +4,7 @@
 
 namespace cameo::onnx {
 
+// Lowers com.microsoft's GroupQueryAttention.
 Exprs group_query_attention(const Operation& node);
 
 }  // namespace cameo::onnx

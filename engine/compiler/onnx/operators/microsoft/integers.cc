@@ -1,4 +1,4 @@
-// What ONNX Runtime's quantizer writes for 8-bit models, beside the standard operators.
+// This file lowers the com.microsoft operators that ONNX Runtime's quantizer writes into 8-bit models.
 
 #include "engine/compiler/onnx/operators/checks.h"
 #include "engine/compiler/onnx/operators/layers/activation.h"
@@ -19,7 +19,8 @@ Quantized uniform_input(const Operation& node, int first) {
 
 Expr real_input(const Operation& node, int first) { return dequantize(uniform_input(node, first)); }
 
-// By the scale and the optional zero point from input `first` on. Without the latter, the type is that of input 0.
+// Quantizes y by the scale at input `first` and the optional zero point after it. Without a zero point, the result has
+// the type of input 0.
 Expr requantize(const Operation& node, Expr y, int first) {
   return quantize(y, node.scalar(first), node.optional(first + 1) ? node.scalar(first + 1) : node[0].scalar(0));
 }
@@ -35,7 +36,7 @@ Expr leaky_relu(const Operation& node) {
   return requantize(node, find_activation("LeakyRelu").apply(real_input(node, 0), node.real("alpha", 0.01f), 0), 3);
 }
 
-// It has the meaning of the Softmax that it replaced, whose opset it records.
+// QLinearSoftmax has the meaning of the Softmax that it replaced, whose opset it records in an attribute.
 Expr softmax(const Operation& node) {
   const Expr x = real_input(node, 0);
   const int axis = node.axis(x.rank(), -1);
@@ -109,7 +110,7 @@ Expr dynamic_matmul(const Operation& node) {
 
 // Only the weights are quantized here. ONNX Runtime quantizes the input and each step's state too, and so loses more.
 Exprs dynamic_lstm(const Operation& node) {
-  // They are folded now, since the loop over the steps would otherwise take them as an input.
+  // The weights are dequantized and folded now, since the loop over the steps would otherwise take them as an input.
   const auto now = [&](const Op& op, const Exprs& inputs) {
     return can_fold(op, values_of(inputs)) ? node.builder().fold(op, values_of(inputs))[0] : emit(op, inputs);
   };

@@ -1,4 +1,5 @@
-// The fused layers that ONNX Runtime's optimizers leave in a file. They are taken apart, and cameo fuses its own way.
+// This file lowers the fused layers that ONNX Runtime's optimizers leave in a model. It takes them apart, and cameo's
+// passes then make their own fusions.
 
 #include "engine/compiler/onnx/operators/checks.h"
 #include "engine/compiler/onnx/operators/layers/activation.h"
@@ -16,7 +17,7 @@ constexpr float kDefaultEpsilon = 1e-12f;
 
 Expr plus(Expr x, Expr optional) { return optional ? x + optional : x; }
 
-// An optional input with an entry for each column of x.
+// Checks that an optional input has an entry for each column of x, and returns it.
 Expr per_column(Expr values, Expr x) {
   if (!values) return values;
   expect(x.rank() > 0, "the input must have rank 1 or more");
@@ -94,7 +95,7 @@ Exprs embed_layer_norm(const Operation& node) {
 Expr fused_matmul(const Operation& node) {
   expect(!(node.flag("transBatchA") || node.flag("transBatchB")) ||
              (node[0].rank() >= 3 && node[0].rank() == node[1].rank()),
-         "to move a batch axis, both inputs must have one rank, of 3 or more");
+         "to move a batch axis, both inputs must have the same rank, of 3 or more");
   const auto operand = [&](int index, std::string_view batch_flag, std::string_view flag) {
     Expr x = node[index];
     if (x.rank() < 2) return x;

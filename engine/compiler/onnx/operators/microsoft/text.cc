@@ -1,4 +1,4 @@
-// What scikit-learn's text pipelines start with.
+// Text pipelines that are exported from scikit-learn start with this operator.
 
 #include "ops/special/text.h"
 
@@ -14,7 +14,7 @@ Expr tokenizer(const Operation& node) {
   const std::string expression(node.text("tokenexp", ""));
   expect(separators.empty() != expression.empty(), "there must be either 'separators' or 'tokenexp'");
 
-  // The result for no strings at all has no new axis.
+  // If the input holds no strings at all, the result has no new axis.
   const Dim count = product(x.shape());
   if (count.stage() == 0 && !node.symbols().assume(is_less(0, count)) && node.fixed(count) == 0) {
     return reshape(x, joined(sub_shape(x.shape(), 0, x.rank() - 1), {0}));

@@ -9,7 +9,7 @@
 namespace cameo::onnx {
 namespace {
 
-// Winitzki's approximation of the inverse error function, which ONNX's reference and ONNX Runtime both use.
+// This uses Winitzki's approximation of the inverse error function, which ONNX's reference and ONNX Runtime both use.
 Expr probit(Expr p) {
   constexpr double kA = 0.147;
   const Expr x = 2 * p - 1, logarithm = log((1 - x) * (1 + x));
@@ -17,7 +17,7 @@ Expr probit(Expr p) {
   return unary(UnaryFn::kSign, x) * sqrt(sqrt(middle * middle - logarithm / kA) - middle) * std::numbers::sqrt2;
 }
 
-// A softmax in which zeros take no part.
+// Computes a softmax in which zeros take no part.
 Expr softmax_of_nonzero(Expr scores) {
   const Expr is_zero = less_equal(abs(scores), 1e-7);
   return select(is_zero, 0, emit(Softmax{1}, {select(is_zero, -std::numeric_limits<double>::infinity(), scores)}));

@@ -9,10 +9,12 @@
 namespace cameo::onnx {
 namespace {
 
-// The position of each element of x among the keys, or their count. Of equal keys, the last one counts.
+// Returns the position of each element of x among the keys, or the number of keys if it is not among them. If a key is
+// repeated, the last one counts.
 Expr position_among(Expr x, const Tensor& given_keys, bool required = false) {
   const DType given = given_keys.dtype();
-  expect((given == DType::kString) == (x.dtype() == DType::kString), "its keys are {}", name_of(given));
+  expect((given == DType::kString) == (x.dtype() == DType::kString),
+         "its keys are {}, but the keys and the input must both be strings or both be numbers", name_of(given));
   const DType dtype = given == DType::kString ? given : is_float(given) ? DType::kFloat64 : DType::kInt64;
   const Tensor keys = given_keys.cast(dtype);
 
@@ -30,7 +32,7 @@ Expr position_among(Expr x, const Tensor& given_keys, bool required = false) {
   return gather(original, emit(Find{required}, {cast(x, dtype), sorted}), 0);
 }
 
-// What an encoder gives for an unknown key, as a vector of one.
+// Returns what an encoder gives for an unknown key, as a vector of one element.
 Tensor default_value(const Operation& node, DType dtype) {
   if (node.has("default_tensor")) return list_attribute(node, "default_tensor").cast(dtype).reshaped({1});
   if (dtype == DType::kString)
@@ -46,7 +48,7 @@ Expr translate(const Operation& node, const Tensor& keys, const Tensor& values) 
   return gather(table, position_among(node[0], keys), 0);
 }
 
-// From strings to integers or back, whichever the input is.
+// Maps strings to integers or integers to strings, depending on the type of the input.
 Expr translate_either_way(const Operation& node, const Tensor& strings, const Tensor& integers) {
   return node[0].dtype() == DType::kString ? translate(node, strings, integers) : translate(node, integers, strings);
 }
@@ -76,7 +78,7 @@ Expr one_hot_encoder(const Operation& node) {
   return cast(equal(unsqueeze(position, position.rank()), node.builder().iota(categories.size())), DType::kFloat32);
 }
 
-// One row with the map's value for each of `vocabulary`, or `absent`.
+// Returns one row with the map's value for each key of `vocabulary`, or `absent` for a key that the map lacks.
 Expr spread_map(const Operation& node, const Tensor& vocabulary, const Tensor& absent) {
   const Exprs entries = node.builder().emit(MapEntries{vocabulary.dtype(), absent.dtype()}, {node[0]});
   const Expr count = node.builder().size_values({entries[0].dim(0)}, {});

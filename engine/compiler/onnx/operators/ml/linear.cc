@@ -5,7 +5,7 @@
 namespace cameo::onnx {
 namespace {
 
-// A flat list of floats as `count` rows.
+// Reads a flat list of floats as `count` rows.
 Expr float_rows(const Operation& node, std::string_view name, int64_t count) {
   const int64_t size = std::ssize(node.reals(name));
   expect(count > 0 && size % count == 0, "the {} entries of '{}' do not make {} rows", size, name, count);
@@ -31,7 +31,7 @@ Exprs linear_classifier(const Operation& node) {
   return classify(node, count == 1 && class_labels(node).size() == 2 ? both_margins(scores) : scores);
 }
 
-// The kernel function of every row and every support vector.
+// Computes the SVM's kernel function for every pair of a row and a support vector.
 Expr kernel_values(const Operation& node, std::string_view kernel, Expr x, Expr vectors) {
   const std::vector<float>& parameters = node.reals("kernel_params");
   expect(parameters.size() == 3, "the attribute 'kernel_params' must hold gamma, coef0 and the degree");
@@ -39,13 +39,15 @@ Expr kernel_values(const Operation& node, std::string_view kernel, Expr x, Expr 
   if (kernel == "POLY") return binary(BinaryFn::kPow, dot_rows(x, vectors) * gamma + offset, degree);
   if (kernel == "SIGMOID") return tanh(dot_rows(x, vectors) * gamma + offset);
 
-  // Integers and doubles meet the vectors as doubles, since float32 could lose all of a small difference.
+  // Inputs other than float32 are compared with the vectors in float64, since float32 could lose all of a small
+  // difference.
   const DType dtype = node[0].dtype() == DType::kFloat32 ? DType::kFloat32 : DType::kFloat64;
   const Expr distances = emit(SquaredDistances{}, {feature_rows(node, dtype), cast(swap_axes(vectors, 0, 1), dtype)});
   return exp(cast(distances, x.dtype()) * -gamma);
 }
 
-// For each row of weights, which has one for each support vector, the weighted sum of the kernel function.
+// Returns the weighted sum of the kernel function for each row of `weights`, which has an entry for each support
+// vector.
 Expr weighted_kernels(const Operation& node, Expr weights) {
   const Expr x = feature_rows(node), vectors = float_rows(node, "support_vectors", node.fixed(weights.dim(1)));
   const std::string_view kernel = node.choice("kernel_type", {"LINEAR", "POLY", "RBF", "SIGMOID"});
@@ -65,7 +67,7 @@ Expr svm_regressor(const Operation& node) {
   return transform_scores(y, node.text("post_transform", "NONE"));
 }
 
-// One contest for each pair of classes, in the order (0, 1), (0, 2), ..., (1, 2), ...
+// A one-vs-one classifier holds a contest for each pair of classes, in the order (0, 1), (0, 2), ..., (1, 2), ...
 struct Contests {
   Contests(const Operation& node, const std::vector<int64_t>& vectors_per_class) {
     const int64_t classes = std::ssize(vectors_per_class), pairs = classes * (classes - 1) / 2;
@@ -96,8 +98,8 @@ struct Contests {
     }
   }
 
-  Tensor weights;  // of each support vector in each contest
-  Tensor firsts;   // one-hot rows: the class that a positive margin favours
+  Tensor weights;  // Holds the weight of each support vector in each contest.
+  Tensor firsts;   // Each row is one-hot, and marks the class that a positive margin favours.
   Tensor seconds;
 };
 

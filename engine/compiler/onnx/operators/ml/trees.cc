@@ -14,20 +14,20 @@ using Link = Forest::Link;
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-// Numbered as in TreeEnsemble's "nodes_modes".
+// The tests are numbered as in TreeEnsemble's "nodes_modes".
 enum Test { kAtMost, kLess, kAtLeast, kGreater, kEqual, kUnequal, kMember };
 constexpr std::string_view kTestNames[] = {"BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE",
                                            "BRANCH_GT",  "BRANCH_EQ", "BRANCH_NEQ"};
 
-// Numbers that the file has wrong must not wrap round to ones that look right.
+// A wrong index in the file must not wrap around to one that looks valid.
 int32_t narrowed(int64_t index) {
-  expect(index >= 0 && index <= INT32_MAX, "a tree refers to number {}", index);
+  expect(index >= 0 && index <= INT32_MAX, "a tree refers to number {}, which is not a valid index", index);
   return static_cast<int32_t>(index);
 }
 
 Forest::Branch make_branch(int64_t test, int64_t feature, double value, bool nan_passes, Link passed, Link failed) {
   expect(test >= kAtMost && test <= kMember, "a tree has the unknown mode {}", test);
-  // The strict tests are the others' negations, so that every interval has its ends.
+  // The strict tests are stored as negations of the others, so that every interval includes its ends.
   const bool negated = test == kLess || test == kGreater || test == kUnequal;
   return {.low = test == kAtMost || test == kGreater ? -kInfinity : value,
           .high = test == kAtLeast || test == kLess ? kInfinity : value,
@@ -37,13 +37,13 @@ Forest::Branch make_branch(int64_t test, int64_t feature, double value, bool nan
           .outside = negated ? passed : failed};
 }
 
-// An attribute with an entry for each of `count` nodes or votes.
+// Reads an attribute with an entry for each of `count` nodes or votes.
 const std::vector<int64_t>& column(const Operation& node, const std::string& name, size_t count) {
   expect(node.integers(name).size() == count, "the attribute '{}' must have {} entries", name, count);
   return node.integers(name);
 }
 
-// Numbers that may come as a list or as a tensor; none if they do neither.
+// Reads numbers that may be given as a list or as a tensor. The result is empty if neither is given.
 std::vector<double> numbers(const Operation& node, const std::string& name) {
   const std::string present = node.has(name + "_as_tensor") ? name + "_as_tensor" : name;
   if (!node.has(present)) return {};
@@ -71,11 +71,12 @@ Forest read_listed_forest(const Operation& node, const std::string& votes, int64
 
   Forest forest{.targets = targets};
   std::map<std::pair<int64_t, int64_t>, Link> links;
-  std::map<int64_t, Link> roots;  // a tree's root is listed first
+  std::map<int64_t, Link> roots;  // A tree's root is listed first.
   Link leaves = 0, branches = 0;
   for (size_t i = 0; i < count; ++i) {
     const Link link = modes[i] == "LEAF" ? ~leaves++ : branches++;
-    expect(links.emplace(std::pair(trees[i], ids[i]), link).second, "tree {} has two nodes {}", trees[i], ids[i]);
+    expect(links.emplace(std::pair(trees[i], ids[i]), link).second, "tree {} has two nodes with the id {}", trees[i],
+           ids[i]);
     if (roots.emplace(trees[i], link).second) forest.roots.push_back(link);
   }
   const auto link_to = [&](int64_t tree, int64_t id) {
@@ -145,7 +146,8 @@ Forest read_indexed_forest(const Operation& node) {
   const std::vector<double> splits = numbers(node, "nodes_splits", count);
   const std::vector<int64_t> nan_pass = nan_passes(node, count);
   for (size_t i = 0; i < count; ++i) {
-    const double split = tests[i] == +kMember ? std::nan("") : splits[i];  // which nothing equals
+    // A test for membership starts as a comparison with NaN, which nothing equals.
+    const double split = tests[i] == +kMember ? std::nan("") : splits[i];
     forest.branches.push_back(
         make_branch(std::lround(tests[i]), features[i], split, nan_pass[i] != 0, passed[i], failed[i]));
   }
@@ -158,7 +160,7 @@ Forest read_indexed_forest(const Operation& node) {
   return forest;
 }
 
-// Integers take the type of the thresholds that they meet, since float32 would round the large ones.
+// Integer features are converted to the type of the thresholds, since float32 would round the large ones.
 DType feature_type(const Operation& node) {
   const char* const name = "nodes_values_as_tensor";
   const bool meets_doubles =
@@ -194,7 +196,7 @@ Exprs classifier(const Operation& node) {
     return classify(node, plus_base(consult(node, std::move(forest)), base));
   }
 
-  // Two classes share one score, which speaks for the second, whichever class the votes name.
+  // The two classes share one score, which is that of the second class, whichever class the votes name.
   bool is_margin = node.text("post_transform", "NONE") != "NONE" && node.text("post_transform") != "PROBIT";
   forest.targets = 1;
   for (auto& votes : forest.leaves) {

@@ -1,4 +1,4 @@
-// DequantizePacked, for the block formats of GGUF files that need no large code book.
+// This file lowers DequantizePacked, for those block formats of GGUF files that need no large code book.
 
 #include <algorithm>
 
@@ -8,7 +8,7 @@
 namespace cameo::onnx {
 namespace {
 
-// Reads fields of all blocks at once. Each is [blocks, entries].
+// Reads a field of all blocks at once. Each result is [blocks, entries].
 struct Blocks {
   Expr bytes;
 
@@ -20,7 +20,8 @@ struct Blocks {
     return emit(BitCast{DType::kFloat16, 16}, {bits});
   }
 
-  // Codes of `bits` bits. Each run of bytes gives the lowest code of all its bytes, then the next code, and so on.
+  // Reads codes of `bits` bits. Each run of bytes gives the lowest code of all its bytes, then the next code, and so
+  // on.
   Expr codes_at(int offset, int count, int bits, int run) const {
     const Expr runs = split_axis(unsigned_at(offset, count), 1, {count / run, 1, run});
     const Expr shifts = cast(positions(builder_of(bytes), 8 / bits, 1) * bits, DType::kInt32);

@@ -1,4 +1,5 @@
-// Codes are the digits of groups, and the bits of the groups are those of the words. Both directions regroup twice.
+// Packing takes several codes as the digits of one number, called a group, and then lays the bits of the groups into
+// words. Pack and Unpack therefore each regroup digits twice.
 
 #include <bit>
 
@@ -8,7 +9,8 @@
 namespace cameo::onnx {
 namespace {
 
-// Numbers of `count` digits, the least significant first, along the last axis of int64 tensors.
+// Numerals converts between numbers and their `count` digits, which lie along the last axis of an int64 tensor with the
+// least significant first.
 struct Numerals {
   int64_t radix;
   int64_t count;

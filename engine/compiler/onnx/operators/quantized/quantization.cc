@@ -11,7 +11,7 @@ bool is_single(Expr parameter) { return product(parameter.shape()) == 1; }
 
 Expr or_zero(Expr zero, Expr like) { return zero ? zero : like.scalar(0); }
 
-// A type to compute in. Scales may also be integers or bare exponents.
+// Returns the type to compute in for a scale of this type. Scales may also be integers or bare exponents.
 DType arithmetic_type(DType dtype) { return is_float(dtype) && size_of(dtype) > 1 ? dtype : DType::kFloat32; }
 
 Expr spread_as_node_says(const Operation& node, Expr parameter) {
@@ -24,12 +24,12 @@ Expr for_rows(Expr parameter) {
 
 Expr for_columns(Expr parameter) { return is_single(parameter) ? reshape(parameter, {}) : parameter; }
 
-// In int32, or else in float32.
+// Returns the integer product's sums in `dtype`, which is int32 or float32.
 Expr sums_of(const IntegerProduct& op, const Exprs& inputs, DType dtype) {
   return dtype == DType::kInt32 ? emit(op, inputs) : op.real_sums(inputs);
 }
 
-// As numpy.matmul, where either side may be a vector.
+// Works like numpy.matmul, so either operand may be a vector.
 Expr integer_matmul(const Quantized& a, const Quantized& b, DType dtype) {
   expect(a.values.rank() > 0 && b.values.rank() > 0, "a matrix product takes no scalars");
   const bool a_is_vector = a.values.rank() == 1, b_is_vector = b.values.rank() == 1;

@@ -4,28 +4,29 @@
 
 namespace cameo::onnx {
 
-// Integers, and the scale and zero point that make them real numbers.
+// A Quantized holds integers, with the scale and zero point that turn them into real numbers.
 struct Quantized {
   Expr values;
   Expr scale;
-  Expr zero;  // null for 0
+  Expr zero;  // A null zero point stands for 0.
 };
 
-// The inputs from `first` on, in the order above.
+// Reads the values, the scale and the zero point from the three inputs that start at `first`.
 Quantized quantized_input(const Operation& node, int first);
 
-// With the scale and the zero point that suit x.
+// Quantizes x with a scale and a zero point that are computed from its range.
 Quantized quantize_dynamically(Expr x);
 
 // The parameters must already broadcast against x.
 Expr dequantize(const Quantized& x);
 Expr quantize(Expr x, Expr scale, Expr zero);
 
-// A parameter with one entry, or one for each entry or block along an axis, shaped to broadcast against x.
+// Shapes a scale or zero point to broadcast against x. The parameter has one entry in all, or one for each entry or
+// block along `axis`.
 Expr spread_along(Expr parameter, Expr x, int64_t axis, int64_t block_size = 0);
 
-// The matrix product in float32, from exact integer sums. Vectors of parameters go along the rows of a and along the
-// columns of b.
+// Computes the matrix product in float32, from exact integer sums. A scale or zero point that is a vector has an entry
+// for each row of `a`, or for each column of `b`.
 Expr multiply(const Quantized& a, const Quantized& b);
 
 Expr quantize_linear(const Operation& node);
