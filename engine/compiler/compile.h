@@ -14,11 +14,13 @@ struct CompileOptions {
 
 struct CompiledGraph {
   Plan plan;
-  std::vector<std::string> near_misses;  // The fusions that nearly matched, each with its reason.
-  std::vector<ConstantPtr> constants;    // While these live, later plans of the model share their packed forms.
+  // Lists the fusions that nearly matched, each with the reason why it did not.
+  std::vector<std::string> near_misses;
+  // Keeping these constants alive lets later plans of the model share their packed forms.
+  std::vector<ConstantPtr> constants;
 };
 
-// Builds the subgraph, rewrites it, shares it among the executors and plans its memory. The bodies of its control flow
+// Builds the subgraph, rewrites it, divides it among the executors and plans its memory. The bodies of its control flow
 // are left for the caller to compile. `known` has a tensor for each pinned parameter.
 CompiledGraph compile(const Subgraph& source, const Tensors& known, const CompileOptions& options);
 

@@ -7,7 +7,7 @@ namespace cameo {
 // The compiler only compares the addresses of devices. The runtime allocates and copies through them.
 class Device;
 
-// The two ops that cross between the host's memory and a device's. Only the partitioner adds them.
+// Upload and Download copy a tensor between the host's memory and a device's. Only the partitioner adds them.
 struct Upload {
   static constexpr OpInfo kInfo{"Upload", OpClass::kGather};
 
@@ -19,22 +19,23 @@ struct Download : Upload {
   static constexpr OpInfo kInfo{"Download", OpClass::kGather};
 };
 
-// An executor whose kernels work in a device's memory, and hold their constants there.
+// A DeviceExecutor's kernels work in a device's memory, and hold their constants there.
 class DeviceExecutor : public Executor {
  public:
   virtual const Device& device() const = 0;
   virtual double seconds_to_copy(int64_t bytes) const = 0;
 
+  // A bid says whether the device can run a node, and at what cost.
   struct Bid {
     std::string why_not;  // This is empty if the device takes the node.
-    double cost = 1;      // The device's time, as a share of the CPU's.
+    double cost = 1;      // This is the device's time divided by the CPU's.
   };
 
   // A view needs no kernel, but the device bids for it, since it must be able to make the view dense.
   virtual Bid bid(const Node& node) const = 0;
   bool takes(const Node& node) const final { return bid(node).why_not.empty(); }
 
-  // A device segment: consecutive steps of one request, which the device gets all at once.
+  // A device segment is a run of consecutive steps of one request, which the device gets all at once.
   struct Segment {
     std::vector<std::pair<const Kernel*, Call>> calls;
     std::exception_ptr error;

@@ -15,7 +15,7 @@ void Kernel::run(std::span<const Call> calls, std::span<std::exception_ptr> erro
       errors[i] = std::current_exception();
     }
   };
-  // Small requests split badly, so each takes one thread if there are enough of them.
+  // Small requests split badly among threads, so each runs on one thread if there are enough to keep all busy.
   constexpr int64_t kSmall = 16 << 10;
   const auto is_small = [](const Call& call) { return !call.out.empty() && call.out[0].size() <= kSmall; };
   if (team.size() > 1 && std::ssize(calls) >= team.size() && std::ranges::all_of(calls, is_small)) {

@@ -9,16 +9,16 @@
 
 namespace cameo {
 
-// The layouts that a kernel can work with. Each allows all those before it.
+// These are the memory layouts that a kernel can accept. Each allows all those before it.
 enum class Strides {
   kDense,
-  kRows,      // dense rows along the last axis, all the same distance apart
-  kLastAxis,  // dense along the last axis
+  kRows,      // The rows along the last axis are dense, and all the same distance apart.
+  kLastAxis,  // Only the last axis must be dense.
   kAny,
-  kPacked,  // a constant that the kernel holds in a form of its own: its view has no data
+  kPacked,  // The input is a constant that the kernel holds in a packed form, so its view has no data.
 };
 
-// One node, ready to run. It is immutable, and serves many requests at once.
+// A Kernel is the compiled code for one node. It is immutable, and serves many requests at once.
 class Kernel {
  public:
   virtual ~Kernel() = default;
@@ -38,7 +38,8 @@ class Kernel {
 
 using Kernels = std::vector<std::unique_ptr<Kernel>>;
 
-// A way of running nodes. Views, control flow and ops that make their own outputs are the runtime's business.
+// An Executor compiles nodes into kernels, like an execution provider in ONNX Runtime. It does not run views, control
+// flow or ops that allocate their own outputs, which the runtime handles itself.
 class Executor {
  public:
   virtual ~Executor() = default;
@@ -46,14 +47,15 @@ class Executor {
   virtual std::string_view name() const = 0;
   virtual bool takes(const Node& node) const = 0;
 
-  // Gets all of a plan's nodes that it has taken, in the order in which they run, and gives a kernel for each.
+  // Returns a kernel for each node. `nodes` holds all the nodes of a plan that this executor has taken, in the order in
+  // which they run.
   virtual Kernels compile(std::span<const Node* const> nodes) const = 0;
 };
 
 // The preferred executor comes first.
 using Executors = std::vector<const Executor*>;
 
-// The first of the executors that takes the node, or null.
+// Returns the first of the executors that takes the node, or null.
 const Executor* executor_for(const Node& node, const Executors& executors);
 
 }  // namespace cameo

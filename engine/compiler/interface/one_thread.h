@@ -5,7 +5,8 @@
 
 namespace cameo {
 
-// For a kernel that runs within one tile of a larger piece of work.
+// This team runs every tile on the calling thread. It serves a kernel that runs within one tile of a larger piece of
+// work.
 class OneThread final : public Team {
  public:
   int size() const override { return 1; }

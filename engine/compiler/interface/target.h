@@ -4,7 +4,7 @@
 
 namespace cameo {
 
-// What a graph is compiled for.
+// A Target describes what a graph is compiled for.
 struct Target {
   Executors executors;
   int threads = 1;

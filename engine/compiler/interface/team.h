@@ -4,7 +4,7 @@
 
 namespace cameo {
 
-// A reference to something callable as f(tile, worker). Unlike std::function, it never allocates.
+// TileWork refers to something callable as f(tile, worker). Unlike std::function, it never allocates.
 class TileWork {
  public:
   template <typename F>
@@ -19,17 +19,17 @@ class TileWork {
   void (*call_)(const void*, int64_t, int);
 };
 
-// The threads of one run, as a kernel sees them.
+// A Team is the threads of one run, as a kernel sees them.
 class Team {
  public:
   virtual ~Team() = default;
 
-  // The most threads that may take part. Fewer may turn up, so tiles must not wait for one another.
+  // Returns the most threads that may take part. Fewer may join in, so tiles must not wait for one another.
   virtual int size() const = 0;
 
-  // Does every tile, on threads numbered below size(). If `work` throws, or the run is stopped, the tiles that have not
-  // begun are skipped and this throws. A thread tends to get the same stretch of
-  // tiles each time, and so finds the last step's results in its own cache.
+  // Calls `work` for every tile, on threads numbered below size(). If `work` throws, or the run is stopped, the tiles
+  // that have not begun are skipped and this throws. A thread tends to get the same range of tiles each time, and so
+  // finds the last step's results in its own cache.
   virtual void parallel_for(int64_t tiles, TileWork work) = 0;
 };
 

@@ -23,8 +23,8 @@ std::vector<bool> MinCut::solve() const {
   double all_finite = 0;
   for (const Edge& edge : edges_) all_finite += edge.weight == kNever ? 0 : edge.weight;
 
-  // It also allows only one edge each way between two vertices. An edge into the source or out of the sink is never
-  // cut.
+  // The algorithm also allows only one edge each way between two vertices. An edge into the source or out of the sink
+  // is never cut.
   std::map<std::pair<int, int>, std::array<double, 2>> weights;
   for (const auto& [from, to, weight] : edges_) {
     checkpoint(300);

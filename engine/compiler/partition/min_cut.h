@@ -5,7 +5,8 @@
 
 namespace cameo {
 
-// Divides vertices between a source and a sink, so that the edges from the source's side to the sink's weigh least.
+// MinCut finds a minimum cut. It divides the vertices between a source and a sink, so that the edges from the source's
+// side to the sink's have the least total weight.
 class MinCut {
  public:
   static constexpr int kSource = 0;
@@ -14,12 +15,12 @@ class MinCut {
 
   int add_vertex() { return vertices_++; }
 
-  // No path from the source to the sink may weigh kNever all the way.
+  // Every path from the source to the sink must have an edge that weighs less than kNever.
   void add_edge(int from, int to, double weight) {
     if (from != to) edges_.push_back({from, to, weight});
   }
 
-  // Whether each vertex is on the source's side. One that could be on either is not.
+  // Returns whether each vertex is on the source's side. A vertex that could be on either side goes to the sink's.
   std::vector<bool> solve() const;
 
  private:

@@ -10,7 +10,7 @@
 namespace cameo {
 namespace {
 
-// Round figures for a few cores of a server. Only their ratio to a device's time for a copy matters.
+// The speeds are round figures for a few cores of a server. Only their ratio to a device's time for a copy matters.
 double seconds_on_cpu(const Work& work) {
   constexpr double kFlopsPerSecond = 1e11, kBytesPerSecond = 1e10, kSecondsForAStep = 1e-6;
   return kSecondsForAStep + std::max(work.flops / kFlopsPerSecond, work.bytes / kBytesPerSecond);
@@ -18,8 +18,8 @@ double seconds_on_cpu(const Work& work) {
 
 bool is_view(const Node& node) { return node.op.form() == Op::Form::kView; }
 
-// One device's choice, as a cut: the source's side is the device. To leave a node on the host costs what the device
-// would have saved, and to part a value from any of its readers costs one copy.
+// Chooses one device's nodes by a minimum cut, in which the source's side is the device. Leaving a node on the host
+// costs the time that the device would have saved. Separating a value from any of its readers costs one copy.
 class ShareChooser {
  public:
   ShareChooser(const Graph& graph, const DeviceExecutor& executor, DeviceShares& shares)

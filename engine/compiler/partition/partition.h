@@ -6,21 +6,22 @@
 
 namespace cameo {
 
-// Which parts of a graph are not on the host.
+// DeviceShares records which nodes and values of a graph are on which device.
 struct DeviceShares {
-  std::unordered_map<const Node*, const DeviceExecutor*> nodes;  // transfers included, but not views
+  // This includes uploads and downloads, but not views.
+  std::unordered_map<const Node*, const DeviceExecutor*> nodes;
   std::unordered_map<const Value*, const DeviceExecutor*> values;
-  std::unordered_map<const Node*, std::string> declined;  // why a device did not get the node
+  std::unordered_map<const Node*, std::string> declined;  // Says why a device did not get the node.
 
-  // Null for the host.
+  // These return null for a node or value on the host.
   const DeviceExecutor* of(const Node* node) const { return nodes.contains(node) ? nodes.at(node) : nullptr; }
   const DeviceExecutor* of(const Value* value) const { return values.contains(value) ? values.at(value) : nullptr; }
 };
 
-// Gives each device in turn those of the remaining nodes that save the most time, counting the copies at their borders,
-// and adds those copies to the graph. Copies of the graph's own inputs and outputs count only in a loop: once for each
-// request, they are the price of asking for a device. State that a device makes is left there, and is expected there
-// the next time.
+// Gives each device in turn those of the remaining nodes that save the most time, counting the copies to and from the
+// device, and adds those copies to the graph. Copies of the graph's own inputs and outputs count only inside a loop.
+// Elsewhere they happen once for each request, and a user who asks for a device accepts that cost. State that a device
+// produces stays on the device, and the next request expects to find it there.
 DeviceShares share_among_devices(Graph& graph, const Target& target);
 
 }  // namespace cameo

@@ -97,7 +97,7 @@ Patch rejoin_slices(Node& node, const Symbols&) {
   }};
 }
 
-// Computes on the elements before they are repeated.
+// Moves an elementwise op before a broadcast, so that it computes on the elements before they are repeated.
 Patch broadcast_last(Node& node, const Symbols&) {
   const auto is_repeated = [](const Value* input) { return input->made_by<Broadcast>() != nullptr; };
   if (!node.op.is(OpClass::kElementwise) || std::none_of(node.inputs.begin(), node.inputs.end(), is_repeated))

@@ -17,7 +17,7 @@ bool rounds_anyway(const Op& op) {
   return op.is(OpClass::kContraction) || op.as<Softmax>() || op.as<Norm>() || op.as<Activation>();
 }
 
-// Whether a small error in an input makes only a small error in the result.
+// Returns whether a small error in an input makes only a small error in the result.
 bool is_continuous(const Op& op) {
   using enum BinaryFn;
   if (const Binary* binary = op.as<Binary>()) {
@@ -29,7 +29,7 @@ bool is_continuous(const Op& op) {
 }  // namespace
 
 bool may_be_tested(const Value* value) {
-  // So that a long graph does not take time in the square of its length.
+  // This limit keeps the time from growing with the square of the graph's length.
   constexpr size_t kMostVisits = 256;
   std::vector<const Value*> reached{value};
   for (size_t next = 0, visits = 0; next < reached.size(); ++next) {

@@ -10,7 +10,7 @@ bool expand_declined(Graph& graph, const Executors& executors) {
   for (Node& node : graph.nodes()) {
     checkpoint(300);
     if (node.erased || node.op.form() != Op::Form::kComposite || executor_for(node, executors)) continue;
-    // After the node, so that composites within the expansion get their turn.
+    // The expansion goes after the node, so that this loop also reaches any composites within it.
     Builder builder(graph, std::next(node.position));
     graph.symbols().set_origin(node.origin);
     const int stage = graph.symbols().stage();

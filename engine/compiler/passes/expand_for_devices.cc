@@ -13,7 +13,7 @@ struct Expansion {
   std::vector<Node*> parts;
 };
 
-// Adds the composite's definition after it. Unless something comes to read that, it is swept away.
+// Adds the composite's expansion after it. The next sweep() removes the expansion unless something reads it by then.
 Expansion add_expansion(Graph& graph, const Node& node) {
   const Graph::Position end = std::next(node.position);
   Builder builder(graph, end);
@@ -24,7 +24,8 @@ Expansion add_expansion(Graph& graph, const Node& node) {
   return expansion;
 }
 
-// Whole or expanded. What is computed from sizes or constants alone is no obstacle.
+// Returns whether the device can run the node, either whole or expanded. A node that is computed from sizes or
+// constants alone does not need the device.
 bool can_run_on(const DeviceExecutor& device, Graph& graph, const Node& node) {
   if (node.inputs.empty() || can_fold(node.op, node.inputs) || device.takes(node)) return true;
   return node.op.form() == Op::Form::kComposite &&
@@ -59,7 +60,8 @@ void expand_for_devices(Graph& graph, const Target& target, bool optimize) {
   rewrite(graph, {folding_rules()}, unused);
   if (optimize) {
     rewrite(graph, {chain_rules()}, unused);
-    expand_what_devices_lack(graph, target);  // for a device that takes functions only one at a time
+    // A device may take elementwise ops only one at a time, so its chains are expanded again.
+    expand_what_devices_lack(graph, target);
   }
   expand_declined(graph, target.executors);
 }

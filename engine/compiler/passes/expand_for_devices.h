@@ -4,7 +4,7 @@
 
 namespace cameo {
 
-// Replaces each composite that only the host takes by its expansion, if a device takes all of that.
+// Replaces each composite that no device takes by its expansion, if a device takes every op of that expansion.
 void expand_for_devices(Graph& graph, const Target& target, bool optimize);
 
 }  // namespace cameo

@@ -8,7 +8,7 @@
 namespace cameo {
 namespace {
 
-// A matrix product packs its weights from either orientation, and so keeps the only copy.
+// A matrix product can pack its weights from either orientation. Folding their transpose would only make a second copy.
 bool folds_into_packing(const Node& node) {
   const Value* result = node.outputs[0];
   return node.op.as<Transpose>() && result->type.rank() == 2 && result->type.dtype == DType::kFloat32 &&
@@ -28,8 +28,9 @@ Patch fold_constants(Node& node, const Symbols&) {
   return {[&node](Builder& b) { return b.fold(node.op, node.inputs)[0]; }};
 }
 
-// So that weights which are stored quantized become constants in time to be packed. A layer is left alone: it was made
-// from a product that did not fold, and would be made again.
+// Expands a composite whose inputs are all constants, so that weights which are stored quantized become constants in
+// time to be packed. A layer is left alone, because it was made from a product that did not fold, and would only be
+// made again.
 Patch expand_on_constants(Node& node, const Symbols&) {
   const auto is_constant = [](const Value* input) { return input->constant != nullptr; };
   if (node.op.form() != Op::Form::kComposite || node.op.is(OpClass::kContraction)) return {};

@@ -14,7 +14,7 @@ const Order* order_of(const Value* value) {
   return transpose ? &transpose->order : nullptr;
 }
 
-// `value` as it would be upstream of a transpose by `order`.
+// Returns `value` as it would be upstream of a transpose by `order`.
 Expr untransposed(Builder& b, Value* value, const Order& order) {
   if (order_of(value) && *order_of(value) == order) return b.expr(value->input(0));
   if (value->scalar() || value->type.rank() == 0) return b.expr(value);
@@ -27,7 +27,8 @@ int64_t long_axes(const Value* value) {
   return std::count_if(value->type.shape.begin(), value->type.shape.end(), [](const Dim& size) { return size != 1; });
 }
 
-// The order that all the large inputs are transposed by, if they agree. Constants and broadcast inputs can follow it.
+// Returns the order that all the large inputs are transposed by, if they agree. Constants and broadcast inputs can be
+// rearranged to match it.
 const Order* shared_order(const Node& node) {
   const Value* output = node.outputs[0];
   const Order* order = nullptr;
@@ -52,7 +53,7 @@ Patch sink_past_combination(Node& node, const Symbols&) {
   }};
 }
 
-// The same op on the axes as they were before a transpose, if it keeps the rank.
+// Returns the same op on the axes as they were before a transpose, if the op keeps the rank.
 std::optional<Op> on_source_axes(const Node& node, const Order& order) {
   if (const Slice* slice = node.op.as<Slice>())
     return Slice{order[slice->axis], slice->start, slice->count, slice->step};

@@ -11,8 +11,8 @@ namespace {
 
 constexpr int kWhole = -1;
 
-// For each input of `node`, the axis that runs along `axis` of its result, or kWhole. Empty if an entry of the result
-// depends on more than its own entry there.
+// Returns, for each input of `node`, the axis that runs along `axis` of the result, or kWhole if the whole input is
+// needed. The list is empty if an entry of the result depends on other entries along that axis.
 std::vector<int> source_axes(const Node& node, int axis, const Symbols& symbols) {
   const Shape& result = node.outputs[0]->type.shape;
   const int rank = static_cast<int>(result.size());
@@ -69,8 +69,8 @@ Patch slice_first(Node& node, const Symbols& symbols) {
 }  // namespace
 
 void narrow_to_slices(Graph& graph) {
-  // Where paths part, as around a residual block, their slices must merge before they go on. A transformer's last
-  // layer takes two rounds.
+  // Where the graph forks, as around a residual block, the slices of the two paths must be merged before they can move
+  // further upstream. A transformer's last layer takes two rounds.
   constexpr int kRounds = 3;
   NearMisses unused;
   for (int round = 0; round < kRounds; ++round) {

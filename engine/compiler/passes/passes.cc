@@ -12,10 +12,10 @@ std::vector<std::string> run_passes(Graph& graph, const Executors& executors, bo
     widen_half_floats(graph);
     rewrite(graph, {canonical_rules()}, near_misses);
     merge_duplicates(graph);
-    // Before transposes move, while each formula still has the axes that it was written with.
+    // These fusions run before transposes move, while each formula still has the axes that it was written with.
     rewrite(graph, {canonical_rules(), activation_rules(), norm_rules(), attention_rules()}, near_misses);
     rewrite(graph, {canonical_rules(), layout_rules()}, near_misses);
-    // Before quantized weights are folded into floats.
+    // These rules run before quantized weights are folded into floats.
     rewrite(graph, {quantization_rules()}, near_misses);
     narrow_to_slices(graph);
   }
@@ -27,7 +27,8 @@ std::vector<std::string> run_passes(Graph& graph, const Executors& executors, bo
     merge_duplicates(graph);
     rewrite(graph, {chain_rules()}, near_misses);
   }
-  expand_declined(graph, executors);  // whether an executor takes a node may depend on what has been folded
+  // Composites are expanded again, since whether an executor takes a node may depend on what has been folded.
+  expand_declined(graph, executors);
   return {near_misses.begin(), near_misses.end()};
 }
 

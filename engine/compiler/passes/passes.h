@@ -8,8 +8,8 @@
 
 namespace cameo {
 
-// Readies a graph for planning on these executors. Without `optimize`, it only folds constants and expands the
-// composites that they decline. Returns the fusions that nearly matched, each with its reason.
+// Prepares a graph for planning on these executors. Without `optimize`, it only folds constants and expands the
+// composites that no executor takes. Returns the fusions that nearly matched, each with its reason.
 std::vector<std::string> run_passes(Graph& graph, const Executors& executors, bool optimize, Precision precision);
 
 }  // namespace cameo

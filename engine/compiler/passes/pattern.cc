@@ -58,7 +58,7 @@ std::optional<Match> Pattern::match(Value* value) const {
   return matches.empty() ? std::nullopt : std::optional(std::move(matches[0]));
 }
 
-// Every way in which `match` can go on to cover `value`.
+// Returns every way in which `match` can go on to cover `value`.
 Pattern::Matches Pattern::extend(Match match, Value* value) const {
   if (slot_ >= 0) {
     if (match.slots[slot_] && match.slots[slot_] != value) return {};

@@ -6,18 +6,18 @@
 #include "engine/graph/graph.h"
 #include "ops/primitives/elementwise.h"
 
-// Patterns are written as their formula. The matcher tries every order and grouping of sums and products, so no rule
-// has to.
+// A pattern is written as the formula that it matches. The matcher tries every order and grouping of sums and products,
+// so no rule has to list them.
 namespace cameo::patterns {
 
-// Matches any value, and the same one wherever it appears in a pattern.
+// A Var matches any value, but it must be the same value wherever the Var appears in a pattern.
 struct Var {
   int slot;
 };
 
 struct Match {
   std::array<Value*, 8> slots{};
-  std::vector<Node*> nodes;  // all that the pattern covers
+  std::vector<Node*> nodes;  // These are all the nodes that the pattern covers.
 
   Value* operator[](Var var) const { return slots[var.slot]; }
 };
@@ -28,7 +28,7 @@ class Pattern {
 
   Pattern(Var var) : kind_(Kind::kVar), slot_(var.slot) {}
 
-  // A constant with one element, equal to this as nearly as exporters write such numbers.
+  // Matches a constant with one element that equals this number, to the precision with which exporters write it.
   Pattern(double number) : kind_(Kind::kNumber), number_(number) {}
 
   Pattern(OpTest test, std::vector<Pattern> operands)
@@ -36,13 +36,13 @@ class Pattern {
 
   static Pattern binary(BinaryFn fn, const Pattern& a, const Pattern& b);
 
-  // Any constant with one element.
+  // Matches any constant with one element.
   static Pattern scalar(Var var);
 
-  // The first of the two that matches.
+  // Matches either pattern, and prefers the first.
   static Pattern either(const Pattern& a, const Pattern& b);
 
-  // Also gives the matched value a name.
+  // Returns this pattern, which now also binds the value that it matches to `var`.
   Pattern as(Var var) const;
 
   std::optional<Match> match(Value* value) const;
@@ -72,7 +72,7 @@ inline Pattern scalar(Var var) { return Pattern::scalar(var); }
 
 Pattern apply(UnaryFn fn, const Pattern& x);
 
-// Any op of type T.
+// Matches any op of type T.
 template <typename T>
 Pattern op(std::vector<Pattern> operands) {
   return {[](const Node& node) { return node.op.as<T>() != nullptr; }, std::move(operands)};

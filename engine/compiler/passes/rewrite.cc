@@ -26,7 +26,7 @@ bool try_rule(const Rule& rule, Node& node, Graph& graph, NearMisses& near_misse
     near_misses.insert(fmt::format("{} at {}: {}", rule.name, node.origin, patch.near_miss));
   if (!patch.replacement) return false;
 
-  // A fused step is known by its contraction, which is where its time goes.
+  // A fused step is named after its matrix product or convolution, which is where its time goes.
   const auto main = std::find_if(patch.absorbed.begin(), patch.absorbed.end(),
                                  [](const Node* part) { return part->op.is(OpClass::kContraction); });
   graph.symbols().set_origin(main != patch.absorbed.end() ? (*main)->origin : node.origin);

@@ -7,15 +7,16 @@
 
 namespace cameo {
 
-// What a rule proposes for a node's one output. Empty if the rule has nothing to do with the node.
+// A Patch is what a rule proposes in place of a node's one output. It is empty if the rule does not apply to the node.
 struct Patch {
-  // It may still back out, by giving a null Expr.
+  // Builds the new value. It may still cancel the patch by returning a null Expr.
   std::function<Expr(Builder&)> replacement;
 
-  // Nodes whose work the replacement takes over. The driver refuses the patch if anything else needs their results.
+  // The replacement takes over the work of these nodes. rewrite() refuses the patch if anything else needs their
+  // results.
   std::vector<Node*> absorbed;
 
-  // For a node that nearly matched: why it did not.
+  // If the node nearly matched, this says why it did not.
   const char* near_miss = nullptr;
 };
 
@@ -23,7 +24,7 @@ struct Patch {
 struct Rule {
   const char* name;
   Patch (*propose)(Node& node, const Symbols& symbols);
-  bool is_fusion = false;  // so a refusal is worth reporting
+  bool is_fusion = false;  // Only the near misses of fusions are reported.
 };
 
 using Rules = std::vector<Rule>;

@@ -4,10 +4,10 @@
 
 namespace cameo {
 
-// Gives each computation one spelling, so that fusions need to know only that.
+// Rewrites equivalent computations into one canonical form, so that fusions need to match only that form.
 Rules canonical_rules();
 
-// Folds what the builder left: ops on weights.
+// Folds the ops on large constants, such as weights, which the builder leaves unfolded.
 Rules folding_rules();
 
 // Moves transposes downstream until they meet their inverse. That keeps convolution regions channels-last.
@@ -23,7 +23,8 @@ Rules quantization_rules();
 // Quantizes the weights of matrix products, for Precision::kInt8.
 Rules int8_precision_rules();
 
-// Makes layers of contractions with constant weights, and moves what follows them into their epilogues.
+// Turns matrix products and convolutions with constant weights into Linear and ConvLayer ops, and moves the ops that
+// follow them into their epilogues.
 Rules layer_rules();
 
 Rules chain_rules();
@@ -34,7 +35,8 @@ void narrow_to_slices(Graph& graph);
 // Merges equal constants and equal nodes.
 void merge_duplicates(Graph& graph);
 
-// Computes in float32 what the graph computes in 16-bit floats, and rounds only those values that must be.
+// Computes in float32 what the graph computes in 16-bit floats. A value is rounded to 16 bits only where that could
+// change more than a rounding error, or where it leaves the graph.
 void widen_half_floats(Graph& graph);
 
 }  // namespace cameo

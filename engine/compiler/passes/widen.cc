@@ -16,7 +16,7 @@ bool is_half(const Value* value) {
   return value->type.dtype == DType::kFloat16 || value->type.dtype == DType::kBfloat16;
 }
 
-// Whether the op means the same in a wider float. A cast to a half float must round, so it stays.
+// Returns whether the op means the same in a wider float. A cast to a half float must round, so it stays.
 bool can_widen(const Node& node) {
   if (node.outputs.size() != 1 || node.binds_symbols || node.op.has(kImpure)) return false;
   if (node.op.as<Cast>()) return !is_half(node.outputs[0]) && node.outputs[0]->type.dtype != DType::kString;
@@ -25,7 +25,7 @@ bool can_widen(const Node& node) {
 
 bool only_moves(const Op& op) { return op.is(OpClass::kView) || op.is(OpClass::kGather); }
 
-// Whether each result is one of the inputs' elements, but for its sign.
+// Returns whether each element of the result is an element of an input, except perhaps for its sign.
 bool only_picks(const Op& op) {
   if (const Unary* unary = op.as<Unary>()) return unary->fn == UnaryFn::kNeg || unary->fn == UnaryFn::kAbs;
   if (const Binary* binary = op.as<Binary>()) return binary->fn == BinaryFn::kMax || binary->fn == BinaryFn::kMin;
@@ -44,7 +44,7 @@ bool tests_only_for_nan(const Node& node) {
          std::ranges::all_of(result.readers, compares_with_itself);
 }
 
-// Whether the node could tell a wide input from a rounded one by more than a rounding error.
+// Returns whether the node's result could differ by more than a rounding error if its inputs were not rounded.
 bool needs_rounded_inputs(const Node& node) {
   using enum UnaryFn;
   if (!can_widen(node)) return true;
@@ -71,7 +71,7 @@ std::unordered_set<const Value*> values_to_round(const Graph& graph) {
 Expr in_float32(const Node& node, Exprs inputs) {
   if (node.op.as<Cast>() && node.outputs[0]->type.dtype == DType::kFloat32) return inputs[0];
   if (node.op.as<Quantize>()) {
-    // Its quotient is a 16-bit float too, which it goes on to round to an integer.
+    // Quantize rounds its quotient to a 16-bit float too, before it rounds that to an integer.
     inputs[0] = widened(cast(inputs[0] / inputs[1], node.inputs[0]->type.dtype));
     inputs[1] = inputs[0].scalar(1);
   }
@@ -87,7 +87,7 @@ void widen_half_floats(Graph& graph) {
     checkpoint(100);
     if (node.erased || !can_widen(node) || std::ranges::none_of(node.inputs, is_half)) continue;
     Value* old = node.outputs[0];
-    // Data that is only moved is widened only if that has been done already.
+    // An op that only moves data is widened only if one of its inputs has been widened already.
     const auto is_wide = [&](const Value* input) { return wide.contains(input); };
     if (only_moves(node.op) && (rounded.contains(old) || std::ranges::none_of(node.inputs, is_wide))) continue;
 

@@ -16,7 +16,7 @@ namespace {
 using Tenants = std::vector<ArenaPlan::Tenant>;
 using Rivals = std::vector<std::vector<int>>;
 
-// More than any machine has, so the arena is refused, and little enough that sums cannot overflow.
+// This is more than any machine has, so such an arena is refused, but it is small enough that sums cannot overflow.
 constexpr int64_t kHuge = int64_t{1} << 56;
 
 int64_t aligned_size(const Dim& bytes, Ints symbols) {
@@ -81,7 +81,8 @@ Placement place(const std::vector<int>& order, const std::vector<int64_t>& sizes
   return placement;
 }
 
-// Largest first is usually best. Longest-lived first wins where small values outlast many large ones.
+// Placing the largest tenants first is usually best. Placing the longest-lived first is better where small values
+// outlast many large ones.
 std::vector<int64_t> place_greedily(const Tenants& tenants, const std::vector<int64_t>& sizes, Rivals& rivals) {
   const auto life = [&](int i) { return tenants[i].last_step - tenants[i].first_step; };
   const Placement by_size =
@@ -91,7 +92,7 @@ std::vector<int64_t> place_greedily(const Tenants& tenants, const std::vector<in
   return (by_life.size < by_size.size ? by_life : by_size).offsets;
 }
 
-// The free ranges of a block of kHuge bytes, as a best-fit allocator keeps them.
+// A FreeList holds the free ranges of a block of kHuge bytes, as a best-fit allocator keeps them.
 class FreeList {
  public:
   FreeList() { add(0, kHuge); }
@@ -153,10 +154,11 @@ std::vector<int64_t> place_step_by_step(const Tenants& tenants, std::vector<int6
   return offsets;
 }
 
-// The topmost buffer at each step, while tenants are stacked from the bottom up.
+// A Skyline tracks the topmost buffer at each step, while tenants are stacked from the bottom up.
 class Skyline {
  public:
-  // Puts the tenant on top, and returns the buffers that it lies on directly. Clearing those clears all below them.
+  // Puts the tenant on top, and returns the buffers that it lies on directly. A tenant that starts above those also
+  // starts above all the buffers below them.
   std::vector<int> stack(const ArenaPlan::Tenant& tenant) {
     const auto first = split_at(tenant.first_step), end = split_at(tenant.last_step + 1);
     std::vector<int> below;

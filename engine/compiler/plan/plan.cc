@@ -47,12 +47,12 @@ void find_lifetimes(Plan& plan) {
   for (const Place& output : plan.outputs) plan.buffers[output.buffer].last_step = end;
 }
 
-// The input that step `index` may write its result over: one that dies there, and that it reads only element for
-// element.
+// Returns an input that step `index` may overwrite with its result, or null. No later step may need that input, and
+// this step must read it only element by element.
 const Place* expendable_input(const Plan& plan, int index) {
   const Step& step = plan.steps[index];
   if (!step.op.has(kInPlace) || !step.kernel) return nullptr;
-  // Plug-ins are told to expect it of these alone.
+  // The plug-in interface promises that only elementwise ops and reductions work in place.
   if (step.device_segment_end > 0 && !step.op.is(OpClass::kElementwise) && !step.op.is(OpClass::kReduce))
     return nullptr;
   const Place& output = step.outputs[0];

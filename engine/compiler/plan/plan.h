@@ -5,11 +5,12 @@
 
 namespace cameo {
 
-// The memory behind one or more values.
+// A Buffer is the memory behind one or more values.
 struct Buffer {
   enum class Home {
     kArena,
-    kTensor,  // a tensor of its own: it leaves the plan, holds objects, or outlives its segment
+    // The buffer is a tensor of its own, because it leaves the plan, holds objects or outlives its segment.
+    kTensor,
     kInput,
     kConstant,
   };
@@ -17,19 +18,19 @@ struct Buffer {
   Home home = Home::kArena;
   DType dtype = DType::kUint8;
   Shape shape;
-  Tensor constant;  // for kConstant, unless only packed forms of it are read
+  Tensor constant;  // This is set for kConstant, unless kernels read only its packed forms.
   int first_step = -1;
   int last_step = -1;
-  const Device* device = nullptr;  // else it is in host memory
+  const Device* device = nullptr;  // Null means host memory.
 };
 
-// A value, as a view of a buffer.
+// A Place says where a value lies, as a view of a buffer.
 struct Place {
   int buffer = -1;
   DType dtype = DType::kUndefined;
   Shape shape;
   Layout layout;
-  bool ranked = true;  // else it is a whole tensor of any type
+  bool ranked = true;  // If this is false, the value is a whole tensor of any type.
 };
 
 struct Step {
@@ -38,20 +39,20 @@ struct Step {
   std::vector<Place> inputs;
   std::vector<Place> outputs;
   int segment = 0;
-  bool binds_symbols = false;  // and so ends its segment
+  bool binds_symbols = false;  // A step that binds symbols ends its segment.
 
-  // Neither, where the runtime runs the op itself on whole tensors.
+  // Both of these are null if the runtime runs the op itself, on whole tensors.
   const Executor* executor = nullptr;
   std::unique_ptr<Kernel> kernel;
   int scratch = -1;
 
-  int device_segment_end =
-      0;                 // On a device, this step goes together with those that follow, up to the one of this number.
-  std::string declined;  // why it is not on a device that was asked for
+  // For a step on a device, this is the index one past the last step of its device segment. Otherwise it is 0.
+  int device_segment_end = 0;
+  std::string declined;  // Says why the step is not on a device that was asked for.
 };
 
-// An input that the graph extends along one axis into an output, as with a key-value cache. Both may have spare room on
-// that axis, and so share their memory from one request to the next.
+// A Cache is an input that the graph extends along one axis into an output, such as a KV cache. Both may have spare
+// capacity on that axis, so that they can share their memory from one request to the next.
 struct Cache {
   int input = 0;
   int output = 0;
@@ -60,16 +61,16 @@ struct Cache {
   Dim output_capacity;
 };
 
-// What to run, in which order, and where every value lies, all in terms of symbols that a request binds.
+// A Plan says what to run, in which order, and where every value lies, all in terms of symbols that a request binds.
 struct Plan {
   Types inputs;
   std::vector<Place> outputs;
   std::vector<Step> steps;
-  std::vector<Buffer> buffers;  // those of the inputs first
+  std::vector<Buffer> buffers;  // The buffers of the inputs come first.
   std::vector<Cache> caches;
   Symbols symbols;
 
-  // One for each segment. Segment N starts once the symbols of stage N are bound, and reuses the arena.
+  // Each segment has an arena plan. Segment N starts once the symbols of stage N are bound, and reuses the arena.
   std::vector<ArenaPlan> arenas;
   std::vector<std::pair<const Device*, std::vector<ArenaPlan>>> device_arenas;
 };

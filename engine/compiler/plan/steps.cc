@@ -10,7 +10,8 @@
 namespace cameo {
 namespace {
 
-// Whether the axes [first, last) lie end to end, and, if `innermost` is given, the innermost has that stride.
+// Returns whether the axes [first, last) are contiguous. If `innermost` is given, the last of them must also have that
+// stride.
 bool is_one_run(const Place& place, int first, int last, std::optional<Dim> innermost) {
   for (int axis = last - 1; axis >= first; --axis) {
     if (place.shape[axis] == 1) continue;
@@ -95,7 +96,7 @@ class StepMaker {
   Place& place_of(const Value* value) { return places_[value->id]; }
   bool is_placed(const Value* value) { return place_of(value).buffer >= 0; }
 
-  // The value's place, from which its elements are about to be read.
+  // Returns the place of a value that is about to be read. A constant is loaded unless only its packed form is read.
   const Place& read(const Value* value, bool packed = false) {
     if (!is_placed(value)) place_of(value) = new_place(value->type, {.home = Buffer::Home::kConstant});
     if (value->constant && !packed) plan_.buffers[place_of(value).buffer].constant = value->constant->hold();
@@ -228,7 +229,7 @@ class StepMaker {
   const Target& target_;
   const DeviceShares shares_;
   Plan plan_;
-  std::vector<Place> places_;  // by value id
+  std::vector<Place> places_;  // This is indexed by a value's id.
   std::unordered_map<const Node*, Compiled> compiled_;
   std::unordered_map<const Value*, Place> copies_;
   std::unordered_set<const Value*> tried_in_concat_;

@@ -77,7 +77,7 @@ Patch fuse_scale(Node& node, const Symbols&) {
   return {};
 }
 
-// The [B, G, 1, T, D] whose heads were each repeated to make `value`, if any.
+// If `value` was made by repeating each head of a tensor [B, G, 1, T, D], returns that tensor, and otherwise null.
 Value* before_repeat(Value* value, const Symbols& symbols) {
   static const Pattern repeated = op<Reshape>({op<Broadcast>({x})});
   const std::optional<Match> match = repeated.match(value);

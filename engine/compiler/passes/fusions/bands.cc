@@ -9,11 +9,12 @@
 namespace cameo {
 namespace {
 
-// An image of this many floats does not stay in L2 beside the next. All the weights must, beside the bands.
+// An image of this many floats does not fit in L2 together with the next layer's image.
 constexpr int64_t kLargeImage = 96 << 10;
+// The weights of all the fused layers must fit in L2 together with the bands.
 constexpr int64_t kMostWeights = 64 << 10;
 
-// Images of any size are usually large.
+// A model that accepts images of any size is usually given large ones.
 constexpr int64_t kTypicalSide = 512;
 
 using Run = std::vector<Node*>;
@@ -24,13 +25,13 @@ bool suits_bands(const Node& node) {
   const ConvLayer* layer = node.op.as<ConvLayer>();
   if (!layer || layer->conv.window.rank() != 2) return false;
   const Window& window = layer->conv.window;
-  // These gain more from Winograd's method, which takes whole images.
+  // Dense 3x3 convolutions gain more from Winograd's method, which takes whole images.
   const bool is_dense_3x3 = window.kernel == std::vector<int64_t>{3, 3} && element_count(window.strides) == 1 &&
                             layer->conv.groups == 1 && node.inputs[kLayerWeights]->constant->shape()[1] >= 16;
   return !is_dense_3x3 && !window.may_crop();
 }
 
-// The layers from `first` on that are worth running together.
+// Returns the layers from `first` on that are worth running together.
 Run run_from(Node& first, Ints typical, int threads) {
   Run run{&first};
   for (int64_t weights = weight_count(first); run.size() < Bands::kMaxStages;) {

@@ -4,7 +4,8 @@
 
 namespace cameo {
 
-// Makes Bands of the convolutions that would spend their time moving large images. Graphs for devices are left alone.
+// Fuses consecutive convolutions into a Bands op, where they would otherwise spend their time moving large images to
+// and from memory. Graphs for devices are left alone.
 void fuse_bands(Graph& graph, const Target& target);
 
 }  // namespace cameo

@@ -10,7 +10,8 @@ bool can_chain(const Node& node) {
   return node.op.is(OpClass::kElementwise) && Chain::can_hold(node.op, types_of(node.inputs), node.outputs[0]->type);
 }
 
-// The links of `first` and then those of `second`, which reads its result.
+// Returns a chain of the links of `first` and then those of `second`, which reads the result of `first`. The chain's
+// inputs come with it.
 std::pair<Chain, Values> joined(const Node& first, const Node& second) {
   Values inputs;
   for (const Node* node : {&first, &second}) {

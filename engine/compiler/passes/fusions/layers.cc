@@ -35,7 +35,7 @@ const Epilogue* epilogue_of(const Value* value) {
   return conv ? &conv->epilogue : nullptr;
 }
 
-// The layer that makes `result`, with another epilogue and perhaps other inputs.
+// Returns a patch that rebuilds the layer that produces `result` with another epilogue, and perhaps other inputs.
 Patch with_epilogue(Value* result, const Epilogue& epilogue, std::function<void(Builder&, Exprs&)> change_inputs = {}) {
   Node& layer = *result->producer;
   const Linear* linear = layer.op.as<Linear>();
@@ -54,9 +54,10 @@ bool is_all(const Value* constant, float number) {
   return std::ranges::all_of(numbers.values<float>(), [=](float value) { return value == number; });
 }
 
-// A layer has one scale and one bias, and rounds once after both. So it can take a first product, a first sum or a
-// power of two, and round just as the graph does. Anything else rounds differently, and would turn 49 / 49 into a
-// little less than 1. That is safe unless the sums may be exact, and something downstream depends on it.
+// A layer has one scale and one bias, and rounds once after both. It can therefore absorb a first multiplication, a
+// first addition or a scaling by a power of two, and still round just as the graph does. Anything else rounds
+// differently, and could turn 49 / 49 into a little less than 1. That is safe unless the layer's sums may be exact and
+// something downstream depends on their last bits.
 bool may_fold(BinaryFn fn, const Value* result, const Value* other) {
   const bool scales = fn == BinaryFn::kMul || fn == BinaryFn::kDiv;
   int exponent = 0;
@@ -70,7 +71,8 @@ bool may_fold(BinaryFn fn, const Value* result, const Value* other) {
          !has_few_bits(*layer[kLayerWeights]->constant);
 }
 
-// `fn(result, other)`, or for a commutative function either way round.
+// Tries to move `fn(result, other)` into the epilogue of the layer that produces `result`. A commutative function may
+// have had its operands in either order.
 Patch absorb_binary(BinaryFn fn, Value* result, Value* other, const Symbols& symbols) {
   Epilogue epilogue = *epilogue_of(result);
   const bool is_linear = !epilogue.clamps() && !epilogue.activation;

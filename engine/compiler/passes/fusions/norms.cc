@@ -23,7 +23,8 @@ bool is_over_last_axis(const Match& match) {
   return match[average]->made_by<Reduce>()->axes == std::vector{match[x]->type.rank() - 1};
 }
 
-// A layer norm is found in steps: this, the mean taken from its input, and the scale and bias that follow.
+// A layer norm is fused in steps. This rule finds the RMS norm, and the next two absorb the subtraction of the mean
+// before it and the scale and bias after it.
 Patch fuse_rms(Node& node, const Symbols&) {
   static const Pattern root = apply(UnaryFn::kSqrt, mean(x * x) + scalar(epsilon));
   static const Pattern formula = x / root | x * (1.0 / root);

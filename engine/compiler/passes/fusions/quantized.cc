@@ -11,7 +11,7 @@ namespace {
 
 using enum IntegerProduct::Input;
 
-// Whether a parameter has the same value everywhere, or varies only along this axis, counted from the end.
+// Returns whether a parameter has the same value everywhere, or varies only along this axis, counted from the end.
 bool varies_only_along(const Value* parameter, std::optional<int> axis) {
   const Shape& shape = parameter->type.shape;
   for (int i = 1; i <= std::ssize(shape); ++i) {
@@ -31,7 +31,7 @@ Expr flat(Expr parameter) {
   return reshape(parameter, count == 1 ? Shape{} : Shape{count});
 }
 
-// An operand that is 8-bit integers made real, and perhaps then transposed.
+// Describes an operand that is dequantized from 8-bit integers, and perhaps then transposed.
 struct Dequantized {
   Value* values;
   Value* scale;
@@ -51,7 +51,7 @@ struct Dequantized {
 
   bool is_per_tensor() const { return varies_only_along(scale, {}) && varies_only_along(zero, {}); }
 
-  // `axis` is the operand's, after any transpose.
+  // `axis` is an axis of the operand after any transpose.
   bool is_per_entry_of(int axis) const {
     const int stored = order[axis] - static_cast<int>(order.size());
     return varies_only_along(scale, stored) && varies_only_along(zero, stored);
@@ -89,12 +89,12 @@ Patch multiply_short_sums_as_floats(Node& node, const Symbols&) {
   return {[=, &node](Builder& b) { return cast(op->sums_in(DType::kFloat32, b.exprs(node.inputs)), DType::kInt32); }};
 }
 
-// Whether `value` is made by a product whose inputs end just before this one.
+// Returns whether `value` comes from an integer product whose inputs end just before the input `next`.
 bool is_product_before(const Value* value, IntegerProduct::Input next) {
   return value->made_by<IntegerProduct>() && value->producer->inputs.size() == next;
 }
 
-// The product that makes `result`, with these parameters from input `first` on.
+// Rebuilds the product that produces `result`, with these parameters as its inputs from `first` on.
 Expr extended(Builder& b, const Value* result, IntegerProduct::Input first, const Exprs& parameters) {
   Exprs inputs = b.exprs(result->producer->inputs);
   inputs.resize(first);
@@ -121,7 +121,8 @@ Patch absorb_scale_or_bias(Node& node, const Symbols&) {
   return {};
 }
 
-// Of a Quantize or a Dequantize.
+// Returns whether a Quantize or Dequantize node is 8-bit, with one float32 scale and one zero point for the whole
+// tensor.
 bool is_per_tensor_bytes(const Node& node) {
   const Type &scale = node.inputs[1]->type, &zero = node.inputs[2]->type;
   return scale.dtype == DType::kFloat32 && is_byte_integer(zero.dtype) && scale.rank() == 0 && zero.rank() == 0;
