@@ -52,7 +52,7 @@ void find_lifetimes(Plan& plan) {
 const Place* expendable_input(const Plan& plan, int index) {
   const Step& step = plan.steps[index];
   if (!step.op.has(kInPlace) || !step.kernel) return nullptr;
-  // The plug-in interface promises that only elementwise ops and reductions work in place.
+  // The plug-in interface promises that only elementwise ops, Softmax and Norm work in place.
   if (step.device_segment_end > 0 && !step.op.is(OpClass::kElementwise) && !step.op.is(OpClass::kReduce))
     return nullptr;
   const Place& output = step.outputs[0];
