@@ -14,6 +14,6 @@ target_link_libraries(
   PRIVATE cameo_proto absl::strings absl::synchronization Boost::headers gRPC::grpc++ OpenSSL::SSL
           prometheus-cpp::core spdlog::spdlog ZLIB::ZLIB)
 
-# These wait on disks and sockets. Only the path of a request through the rest repays -O2's compile time.
+# These files mostly wait on disks and sockets. Only the code on a request's path is worth the compile time of -O2.
 file(GLOB unhurried check.cc operations.cc server.cc http/operation_codec.cc metrics/prometheus.cc repository/*.cc)
 set_source_files_properties(${unhurried} grpc/standard_services.cc http/url.cc PROPERTIES COMPILE_OPTIONS -O1)

@@ -9,11 +9,11 @@ namespace cameo::server {
 
 struct ModelCheck {
   std::string name;
-  std::string problem;  // empty if it will be served
+  std::string problem;  // This is empty if the model will be served.
   std::vector<std::string> warnings;
 };
 
-// Whether `path` is a folder with a model that `cameo serve` would find.
+// Returns whether `path` is a folder with a model that `cameo serve` would find.
 bool is_repository(const std::string& path);
 
 // Loads each model as the server would, one at a time.

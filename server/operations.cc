@@ -86,7 +86,7 @@ void fill(ModelStatistics& message, const Servable& model) {
   fill(requests.mutable_fail(), totals.fail);
   fill(requests.mutable_queue(), totals.queue);
   fill(requests, totals.stages);
-  // There is no cache, but perf_analyzer reads these unchecked.
+  // cameo has no response cache, but perf_analyzer reads these fields without checking that they exist.
   fill(requests.mutable_cache_hit(), Tally());
   fill(requests.mutable_cache_miss(), Tally());
 
@@ -117,7 +117,7 @@ void repository_index(Service& service, const RepositoryIndexRequest& request, R
   }
 }
 
-// The model that a load or an unload names, if the control mode allows one.
+// Returns the name of the model that a load or an unload is for. Throws unless the control mode is explicit.
 template <typename Request>
 const std::string& controlled_model(Service& service, const Request& request) {
   if (service.repository().options().mode != ControlMode::kExplicit) {
@@ -136,7 +136,7 @@ void load_model(Service& service, const RepositoryModelLoadRequest& request, Rep
     } else if (key.starts_with(kFile) && value.has_bytes_param()) {
       overrides.files[key.substr(kFile.size())] = value.bytes_param();
     } else {
-      reject("a load takes the string 'config' and the bytes of 'file:PATH', not this '{}'", key);
+      reject("a load takes the string 'config' and the bytes of 'file:PATH'; '{}' has another name or type", key);
     }
   }
   service.repository().load(controlled_model(service, request), overrides, stop);
@@ -169,11 +169,11 @@ void remove_region(Service& service, const SystemSharedMemoryUnregisterRequest& 
   service.shared_memory().remove(request.name());
 }
 
-// None can be registered, so there is none to list or remove.
+// No CUDA region can be registered, so there is none to list or remove.
 void list_cuda_regions(Service&, const CudaSharedMemoryStatusRequest&, CudaSharedMemoryStatusResponse&) {}
 void remove_cuda_region(Service&, const CudaSharedMemoryUnregisterRequest&, CudaSharedMemoryUnregisterResponse&) {}
 
-// `answer` takes a stop token only if it can run long.
+// Makes an Operation of a function. That function takes a stop token only if it can run long.
 template <typename Request, typename Reply, typename... StopToken>
 Operation operation(void (*answer)(Service&, const Request&, Reply&, const StopToken&...), Permission permission,
                     Operation::Pace pace = Operation::Pace::kAtOnce) {

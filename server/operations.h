@@ -22,19 +22,20 @@ class Service;
 using Message = google::protobuf::Message;
 using MessagePtr = std::shared_ptr<Message>;
 
-// A call of the protocol other than inference. gRPC brings its message as it is, and HTTP builds one from the route.
+// An Operation is any call of the protocol other than inference. Over gRPC its request arrives as a message, and over
+// HTTP that message is built from the route and the body.
 struct Operation {
   enum class Pace { kAtOnce, kReadsDisk, kFindsModel, kLoads, kUnloads };
   using Respond = std::function<void(const Message& reply, const std::optional<Error>& error)>;
 
-  std::string name;  // of the RPC
+  std::string name;  // This is the name of the RPC.
   Permission permission;
   Pace pace;
   const Message& request_type;
   const Message& reply_type;
   std::function<void(Service&, const Message& request, Message& reply, const std::stop_token&)> answer;
 
-  // Never blocks: slow work goes to other threads. A load ends early if `stop` is requested.
+  // This never blocks, because slow work goes to other threads. A load ends early if `stop` is requested.
   void perform(Service& service, MessagePtr request, std::stop_token stop, Respond respond) const;
 };
 

@@ -25,7 +25,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// SIGTERM and SIGINT, as something to wait for.
+// Blocks SIGTERM and SIGINT, so that the main thread can wait for them.
 class StopSignal {
  public:
   StopSignal() {
@@ -40,7 +40,7 @@ class StopSignal {
     while (sigwaitinfo(&signals_, nullptr) < 0) continue;
   }
 
-  // False if the time ran out first.
+  // Returns false if the time ran out before a signal came.
   bool wait(Seconds limit) const {
     const auto whole = std::chrono::floor<std::chrono::seconds>(limit);
     const timespec time = {whole.count(), std::chrono::duration_cast<std::chrono::nanoseconds>(limit - whole).count()};
@@ -61,7 +61,8 @@ void allow_many_files() {
   setrlimit(RLIMIT_NOFILE, &files);
 }
 
-// The container's own limit also covers what the kernel holds for the process, such as the buffers of its sockets.
+// The default limit is a little below the container's, which also covers what the kernel holds for the process, such as
+// the buffers of its sockets.
 ServerOptions with_memory_limit(ServerOptions options) {
   if (options.memory_limit == 0) options.memory_limit = memory_limit() - memory_limit() / 32;
   return options;
@@ -79,7 +80,7 @@ ServedModel summary_of(const Servable& model) {
   return summary;
 }
 
-// The service and its ports, from the first load to the last reply.
+// Runs the service and its ports, from the first load to the last reply.
 class Server {
  public:
   Server(const ServerOptions& options, const std::function<void(const StartupReport&)>& on_started)
@@ -104,7 +105,7 @@ class Server {
     service_.repository().start([this](const std::vector<Error>& errors) { on_loaded(errors); });
   }
 
-  // In the background, so that a signal is heeded even if the disk is slow.
+  // Polls the repository in the background, so that a signal is heeded even if the disk is slow.
   void poll() {
     if (polling_.exchange(true)) return;
     service_.repository().controller().post([this] {
@@ -190,7 +191,7 @@ class Server {
     log(Level::kInfo, "started");
     StartupReport report{options_};
     for (const ServablePtr& model : service_.repository().catalog().all()) report.models.push_back(summary_of(*model));
-    attempt([&] { on_started_(report); });  // a closed pipe is no reason to stop serving
+    attempt([&] { on_started_(report); });  // A closed pipe on standard output is no reason to stop serving.
   }
 
   ServerOptions options_;
@@ -201,7 +202,7 @@ class Server {
   MemoryWatch memory_;
   std::unique_ptr<FrontEnd> metrics_;
   std::vector<std::unique_ptr<FrontEnd>> front_ends_;  // These are the ports for inference.
-  Service service_;                                    // last, because its threads use the rest until they end
+  Service service_;  // This comes last, because its threads use the other members until they end.
 };
 
 }  // namespace

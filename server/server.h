@@ -11,12 +11,12 @@ namespace cameo::server {
 struct ServedModel {
   std::string name;
   int64_t version = 0;
-  std::vector<Port> inputs;  // those that a request must have
+  std::vector<Port> inputs;  // These are the inputs that a request must have.
 };
 
-// What a server offers once its first models have loaded.
+// Describes what a server offers once its first models have loaded.
 struct StartupReport {
-  ServerOptions options;  // with the ports that were really opened
+  ServerOptions options;  // The ports in here are those that were really opened.
   std::vector<ServedModel> models;
 };
 

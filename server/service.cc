@@ -8,10 +8,11 @@
 namespace cameo::server {
 namespace {
 
-// About a millisecond of JSON.
+// Converting this much JSON takes about a millisecond.
 constexpr size_t kFewBytes = 128 << 10;
 
-// Nothing counts a request that was not admitted, and its refusal may wait long for the client to read it.
+// Frees what a refused request holds. The ledger does not count such a request, and its error may wait long for the
+// client to read it.
 void shrink_refused(Inference& inference) {
   constexpr size_t kLongestId = 4096;
   inference.error = Error(inference.error->code(), printable(inference.error->what()));

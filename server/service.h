@@ -12,7 +12,7 @@
 
 namespace cameo::server {
 
-// The server without its sockets: all that the front ends share.
+// This is the server without its sockets. It holds everything that the HTTP and gRPC front ends share.
 class Service {
  public:
   explicit Service(const ServerOptions& options);
@@ -36,11 +36,12 @@ class Service {
 
   bool is_ready() const;
 
-  // Runs `task` at once if it has few bytes to convert, or else on a helper, so that no network thread is held up.
+  // Runs `task` at once if it has few bytes to convert, or else on a helper thread, so that no network thread is held
+  // up.
   void convert(size_t bytes, std::function<void()> task);
 
-  // Has `decode` fill the inference in, admits it, and sends it to its model. Any failure becomes its error. After
-  // `done`, the front end must call settle().
+  // Calls `decode` to fill in the inference, then admits it and sends it to its model. Any failure becomes the
+  // inference's error. After `done` has been called, the front end must call settle().
   void infer(const InferencePtr& inference, const std::function<void()>& decode, Done done);
 
   // Keeps what a step did to its sequence if the answer has gone out, and otherwise undoes it. The sequence's next step
@@ -56,7 +57,7 @@ class Service {
   std::atomic<bool> stopping_ = false;
   SharedMemory shared_memory_;
 
-  // Each may use those above it until it is destroyed.
+  // Each of these may use the members above it until it is destroyed, so their order matters.
   Engine engine_;
   Admission admission_;
   WorkerPool helpers_;

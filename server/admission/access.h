@@ -8,25 +8,26 @@
 
 namespace cameo::server {
 
-// Each includes those before it.
+// Each permission includes those before it.
 enum class Permission { kHealth, kInfer, kManage };
 
 struct Denial {
-  bool key_is_known;  // but does not permit the call
+  bool key_is_known;  // If this is true, the key is valid but does not permit the call.
   std::string reason;
 };
 
-// API keys. Every call of every protocol passes through `check` before its body is read.
+// Checks API keys. Every call of every protocol passes through `check` before its body is read.
 class Access {
  public:
-  // Each line of the file is a key, followed by "manage" if it may change the server. With no file, all is permitted.
+  // Each line of the file is a key, followed by "manage" if it may change the server. Without a file, every call is
+  // permitted.
   explicit Access(const std::string& key_file);
 
-  // `authorization` is the header of that name: "Bearer KEY".
+  // Returns why the call is denied, if it is. `authorization` is the header of that name: "Bearer KEY".
   std::optional<Denial> check(Permission needed, std::string_view authorization) const;
 
  private:
-  // Comparing digests takes no longer for a near miss than for a wild guess.
+  // Keys are compared by their digests, so that the time of a comparison does not reveal how close a guess was.
   using Digest = std::array<unsigned char, 32>;
   static Digest digest_of(std::string_view key);
 

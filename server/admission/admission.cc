@@ -3,7 +3,7 @@
 namespace cameo::server {
 namespace {
 
-// What a request holds beyond its tensors' elements, which count themselves.
+// Returns the memory that a request holds apart from its tensors' elements, which the ledger already counts.
 size_t overhead_of(const Inference& inference) {
   constexpr size_t kRequestBytes = 16 << 10;  // This covers the request's own records and a small reply.
   constexpr size_t kTensorBytes = 512;        // This covers the record of one input or output, with its shape.

@@ -12,13 +12,14 @@
 
 namespace cameo::server {
 
-// Fails for a request that is at fault.
+// Throws an error that blames the request.
 template <typename... Args>
 [[noreturn]] void reject(fmt::format_string<Args...> format, Args&&... args) {
   fail(ErrorCode::kInvalidInput, format, std::forward<Args>(args)...);
 }
 
-// Runs `action`, and returns what it threw. No exception may reach the loop of a thread that serves others too.
+// Runs `action`, and returns what it threw, if anything. An exception must never reach the loop of a thread that also
+// serves other clients.
 template <typename Action>
 std::optional<Error> attempt(Action&& action) {
   try {
@@ -43,7 +44,7 @@ auto within(const std::string& place, const Action& action) {
   }
 }
 
-// Runs `action`, and starts any error with "kind 'name'".
+// Calls `action`, and puts "kind 'name'" before the message of any Error that it throws.
 template <typename Action>
 auto naming(std::string_view kind, std::string_view name, Action&& action) {
   try {

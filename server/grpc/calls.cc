@@ -23,16 +23,17 @@ using namespace std::chrono_literals;
 // gRPC shows no progress within a message, so a large one gets extra time at this rate.
 constexpr double kSlowestBytesPerSecond = 1 << 20;
 
-// Raw contents are only copied, which is some ten times faster than the conversions that Service has in mind.
+// Service::convert judges sizes by the cost of JSON. Raw contents are only copied, which is about ten times faster.
 constexpr size_t kCopySpeedup = 10;
 
 // An open call costs this much, in gRPC's records and ours, with the largest metadata that gRPC accepts.
 constexpr size_t kCallBytes = 32 << 10;
 
-// This many brief calls are served without being counted. The margin under the memory limit pays for them.
+// This many brief calls may be served without being counted in the ledger. The margin under the memory limit covers
+// them.
 constexpr int kMostUncountedCalls = 32;
 
-// gRPC's buffers are not in the ledger, so a message of this size is worth measuring the memory for.
+// gRPC's buffers are not in the ledger, so the resident memory is measured again for any message larger than this.
 constexpr size_t kLargeMessageBytes = 1 << 20;
 
 // Past this many unanswered requests a stream is not read, and flow control holds its client back.
@@ -65,8 +66,8 @@ grpc::ByteBuffer buffer_of(const Rope& rope) {
   return {slices.data(), slices.size()};
 }
 
-// The server turns off gRPC's own decompression, which has no bound. A compressed message is known by its first byte:
-// gzip's is no tag at all, and zlib's is that of a field which no request has.
+// The server turns off gRPC's own decompression, which has no size limit. A compressed message is recognized by its
+// first byte: gzip's is not a valid protobuf tag, and zlib's is the tag of a field that no request has.
 std::optional<Wrapper> wrapper_of(grpc::ByteBuffer& message) {
   const void* data = nullptr;
   int size = 0;
@@ -160,12 +161,12 @@ class InferenceCall : public UnaryCall {
     });
   }
 
-  // Both are set on the queue's thread alone.
+  // Only the completion queue's thread sets these two members.
   InferencePtr inference_;
   bool cancelled_ = false;
 };
 
-// Runs its requests as they come, and answers them in that order.
+// Serves ModelStreamInfer. It runs the requests as they arrive, and answers them in that order.
 class StreamCall : public GrpcCall {
  public:
   explicit StreamCall(GrpcPort& port) : GrpcCall(port, Permission::kInfer) {}
@@ -201,7 +202,7 @@ class StreamCall : public GrpcCall {
     update([] {});
   }
 
-  // Makes a change under the lock, then starts whatever it has made possible.
+  // Makes a change under the lock, then starts any read or write that the change has made possible.
   template <typename Change>
   void update(const Change& change) {
     const std::lock_guard lock(mutex_);
@@ -243,7 +244,8 @@ class StreamCall : public GrpcCall {
     bool is_uncounted = false;
     if (inference.error) {
       Service::settle(inference, false);
-      // A refusal may wait long for its turn. If there is no room to count it, no more is read until it has gone out.
+      // An error reply may wait long behind earlier replies. If the ledger has no room for it, the stream is not read
+      // again until it has been sent.
       inference.error = Error(inference.error->code(), printable(inference.error->what()));
       inference.inputs = std::vector<NamedTensor>();
       inference.requested = std::vector<RequestedOutput>();
@@ -347,7 +349,7 @@ void* GrpcCall::then(Continuation next) {
 }
 
 void GrpcCall::wait_for_client(size_t bytes) {
-  // Few calls may go uncounted, so one that stalls must soon make way for the next.
+  // Only a few calls may go uncounted, so one that stalls must soon make way for the next.
   const Seconds patience = std::min(service_.options().limits.client_timeout, is_uncounted_ ? 1s : Seconds::max());
   stalls_at_ = after(Clock::now(), patience + Seconds(bytes / kSlowestBytesPerSecond));
 }
@@ -367,7 +369,7 @@ InferencePtr GrpcCall::new_inference() const {
 void GrpcCall::digest(std::function<void()> task) {
   const size_t bytes = message_.Length();
   if (bytes > kLargeMessageBytes) port_.memory.measure();
-  // A few compressed bytes may be very many.
+  // A small compressed message may inflate to a huge one, so it always goes to a helper thread.
   service_.convert(wrapper_of(message_) ? SIZE_MAX : bytes / kCopySpeedup, std::move(task));
 }
 

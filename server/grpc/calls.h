@@ -17,10 +17,10 @@
 
 namespace cameo::server {
 
-// Each tag of a completion queue is one of these, on the heap. It runs once, on the queue's thread.
+// Each tag in a completion queue points to a Continuation on the heap, which runs once, on the queue's thread.
 using Continuation = std::function<void(bool ok)>;
 
-// What the calls of one port share.
+// Holds what the calls of one port share.
 struct GrpcPort {
   Service& service;
   MemoryWatch& memory;
@@ -35,8 +35,8 @@ struct GrpcPort {
   bool is_draining() const { return drain_start.load() != kNever; }
 };
 
-// One RPC. Even a unary one is served as a stream of raw messages, so that its key is checked before its message is
-// read, and so that tensors are not copied on their way through protobuf.
+// Serves one RPC. Even a unary RPC is served as a stream of raw messages, so that its API key is checked before its
+// message is read, and so that tensors are not copied on their way through protobuf.
 class GrpcCall : public std::enable_shared_from_this<GrpcCall> {
  public:
   static std::shared_ptr<GrpcCall> for_operation(GrpcPort& port, const Operation& operation);
@@ -46,10 +46,10 @@ class GrpcCall : public std::enable_shared_from_this<GrpcCall> {
   GrpcCall(GrpcPort& port, Permission permission) : port_(port), service_(port.service), permission_(permission) {}
   virtual ~GrpcCall();
 
-  // Once gRPC has filled in the context.
+  // Begins to serve the call. gRPC must have filled in `context` first.
   void start();
 
-  // The client has gone, or its deadline has passed.
+  // The queue's thread calls this when the client has gone or its deadline has passed.
   virtual void cancel() {}
 
   // The queue's thread calls this twice a second, and much more often during a drain.
@@ -63,23 +63,23 @@ class GrpcCall : public std::enable_shared_from_this<GrpcCall> {
   grpc::ServerAsyncReaderWriter<grpc::ByteBuffer, grpc::ByteBuffer> stream{&context};
 
  protected:
-  // Only an inference or a load has more than this to say.
+  // Only an inference or a model load needs a message larger than this.
   static constexpr size_t kSmallMessageBytes = 64 << 10;
 
   static Error stopping_error() { return {ErrorCode::kUnavailable, "the server is stopping"}; }
 
   virtual void serve() = 0;
 
-  // Whether the call may start even when idle calls have taken all the room, because it will not stay idle itself.
+  // Returns whether the call may start even when the ledger has no room for it. That suits a call that never sits idle.
   virtual bool may_go_uncounted() const { return false; }
 
   // Counts a call that started uncounted and will now take long. Returns false if there is no room.
   bool count_for_work();
 
-  // A tag that keeps the call alive.
+  // Returns a completion queue tag that keeps the call alive and runs `next`.
   void* then(Continuation next = {});
 
-  // Gives the client a time in which to send or take this many bytes.
+  // Sets the time by which the client must send or receive this many bytes, or else count as stalled.
   void wait_for_client(size_t bytes);
   void stop_waiting() { stalls_at_ = kNever; }
 
@@ -87,16 +87,16 @@ class GrpcCall : public std::enable_shared_from_this<GrpcCall> {
 
   InferencePtr new_inference() const;
 
-  // Runs `task`, which is to read the message that has just come: on a helper if that will take long.
+  // Runs `task`, which decodes the message that has just arrived. A helper thread runs it if it will take long.
   void digest(std::function<void()> task);
 
-  // Runs the request that the message holds, and empties it.
+  // Runs the inference request in `message_`, and empties `message_`.
   void infer(const InferencePtr& inference, Done done);
 
-  // Parses the message that has just come, and empties it. The call counts the result until it ends.
+  // Parses `message_` into `request`, and empties `message_`. The parsed form counts in the ledger until the call ends.
   void parse(Message& request, size_t max_bytes);
 
-  // Counts a reply that does not count itself as an inference's does. Throws if there is no room for it.
+  // Counts a reply in the ledger, or throws if there is no room. An inference's reply is already counted.
   void count_reply(const Rope& reply);
 
   // Writes one message of a stream.
@@ -118,7 +118,7 @@ class GrpcCall : public std::enable_shared_from_this<GrpcCall> {
   std::atomic<bool> is_uncounted_ = false;
 };
 
-// A call whose client sends one message.
+// This is the base of the calls whose client sends exactly one message.
 class UnaryCall : public GrpcCall {
  public:
   using GrpcCall::GrpcCall;

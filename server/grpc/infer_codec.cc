@@ -27,28 +27,30 @@ using inference::ModelInferResponse;
 using inference::ModelStreamInferResponse;
 using ParameterMap = google::protobuf::Map<std::string, InferParameter>;
 
-constexpr size_t kMaxFields = 1 << 16;  // two bytes make an input, which takes 200 once parsed
+// This limit is needed because an input of two bytes takes 200 once it is parsed.
+constexpr size_t kMaxFields = 1 << 16;
 constexpr size_t kMaxNameBytes = 4096;
 constexpr size_t kWorthCounting = 4 << 10;  // Fewer bytes than this are parsed and freed too quickly to matter.
-constexpr size_t kWorthSharing = 16 << 10;  // below this, a copy costs less than another slice
+// Below this size, copying an output costs less than sending it as a slice of its own.
+constexpr size_t kWorthSharing = 16 << 10;
 
 constexpr uint32_t tag_of(int field) {
   return WireFormatLite::MakeTag(field, WireFormatLite::WIRETYPE_LENGTH_DELIMITED);
 }
 
-// What comes before the bytes of a field.
+// Returns the tag and the length that come before the bytes of a field.
 std::string field_prefix(int field, size_t size) {
   uint8_t prefix[16];
   uint8_t* end = io::CodedOutputStream::WriteTagToArray(tag_of(field), prefix);
   return {prefix, io::CodedOutputStream::WriteVarint64ToArray(size, end)};
 }
 
-// A request with its raw contents set apart.
+// Holds a request whose raw contents have been separated from its other fields.
 struct Parts {
   MemoryTally memory;  // This counts `fields`, their parsed form, and the strings that are copied from either.
   std::string fields;
   std::vector<Tensor> raw;
-  std::optional<Error> refusal;  // kept for later, so that the reply can name the request
+  std::optional<Error> refusal;  // This error is thrown later, so that the reply can name the request.
 };
 
 [[noreturn]] void reject_damaged() { reject("the message is not a ModelInferRequest"); }
@@ -134,7 +136,7 @@ Tensor from_contents(const inference::InferTensorContents& contents, DType dtype
 void read_inputs(const ModelInferRequest& request, const std::vector<Tensor>& raw, const SharedMemory& shared,
                  Inference& inference) {
   auto next_raw = raw.begin();
-  std::vector<MemoryReservation> characters;  // These count the strings until Admission does.
+  std::vector<MemoryReservation> characters;  // These count the strings until Admission takes that over.
   const auto read = [&](const ModelInferRequest::InferInputTensor& input) {
     const DType dtype = proto::parse_datatype(input.datatype());
     const std::vector<int64_t> shape(input.shape().begin(), input.shape().end());
@@ -158,7 +160,7 @@ void read_inputs(const ModelInferRequest& request, const std::vector<Tensor>& ra
   if (next_raw != raw.end()) reject("raw_input_contents has more entries than there are inputs");
 }
 
-// A message may be written field by field, so the raw contents simply follow the rest.
+// Protobuf lets a message be written field by field, so the raw contents simply follow the other fields.
 Rope encode(const Inference& inference, ModelInferResponse response) {
   response.set_model_name(inference.model);
   response.set_model_version(inference.version);

@@ -16,10 +16,10 @@ namespace cameo::server::grpc_codec {
 void decode(google::protobuf::io::ZeroCopyInputStream& wire, size_t size, const SharedMemory& shared,
             Inference& inference);
 
-// The ModelInferResponse of an inference that succeeded. Large outputs are not copied.
+// Returns the ModelInferResponse of an inference that succeeded. Large outputs are not copied.
 Rope encode(const Inference& inference);
 
-// A ModelStreamInferResponse, which holds the error if there is one.
+// Returns a ModelStreamInferResponse, which holds the error if there is one.
 Rope encode_for_stream(const Inference& inference);
 
 }  // namespace cameo::server::grpc_codec

@@ -14,7 +14,7 @@ using google::protobuf::FieldDescriptor;
 using google::protobuf::internal::WireFormatLite;
 using google::protobuf::io::CodedInputStream;
 
-// Each of these allows for an array that is being copied into one of twice its size.
+// An array that grows is copied into one of twice its size, so for a moment it takes three times its bytes.
 constexpr size_t kGrowth = 3;
 constexpr size_t kNumberBytes = 16 * kGrowth;  // A number in an unknown field takes 16 bytes.
 constexpr size_t kStringBytes = 96;

@@ -36,11 +36,11 @@ using WallClock = std::chrono::system_clock;
 constexpr int kMaxCallsPerConnection = 1024;
 constexpr auto kTickInterval = 500ms;
 constexpr auto kDrainTickInterval = 10ms;
-constexpr auto kSettleTime =
-    20ms;                          // A frame is taken to reach a client, and its next call to arrive, within this time.
-constexpr auto kFarewell = 250ms;  // for clients to acknowledge the end of their connections
+// Within this time, an HTTP/2 frame is assumed to reach a client, and that client's next call to arrive.
+constexpr auto kSettleTime = 20ms;
+constexpr auto kFarewell = 250ms;  // Clients get this long to acknowledge the end of their connections.
 
-// Does what protoc's service class would, from a table.
+// Registers the RPC methods from a table, in place of the service class that protoc would generate.
 class Methods : public grpc::Service {
  public:
   explicit Methods(GrpcPort& port) {
@@ -70,12 +70,12 @@ class Methods : public grpc::Service {
     factories_.push_back(std::move(factory));
   }
 
-  std::list<std::string> paths_;  // gRPC keeps pointers to them
+  std::list<std::string> paths_;  // gRPC keeps pointers to these strings.
   std::vector<std::function<std::shared_ptr<GrpcCall>()>> factories_;
 };
 
-// A completion queue and its thread. The callback API would bring its own, but in gRPC 1.51 those take a nap of 100 ms
-// after each idle second, during which nobody is answered.
+// Runs one completion queue on a thread of its own. gRPC's callback API would supply threads, but in gRPC 1.51 those
+// sleep for 100 ms after each idle second, and nobody is answered meanwhile.
 class CompletionThread {
  public:
   CompletionThread(GrpcPort& port, Methods& methods, std::unique_ptr<grpc::ServerCompletionQueue> queue)
@@ -83,7 +83,8 @@ class CompletionThread {
 
   ~CompletionThread() { stop(); }
 
-  // Once the server has shut down. gRPC aborts if a call uses a queue that has too, so this waits for the last call.
+  // Call this once the server has shut down. It waits for the last call to end, because gRPC aborts if a call uses a
+  // queue that has been shut down.
   void stop() {
     if (!std::exchange(own_hold_, nullptr)) return;
     thread_.joinable() ? thread_.join() : run();
@@ -106,7 +107,8 @@ class CompletionThread {
     call->context.AsyncNotifyWhenDone(on_end);
     methods_.await(method, *call, queue_.get(), new Continuation([this, method, call, on_end](bool ok) {
                      if (!ok) {
-                       // The server is shutting down. A call that never began never ends either.
+                       // The server is shutting down. gRPC reports no end for a call that never began, so `on_end` will
+                       // not run.
                        release_at_ = std::min(release_at_, Clock::now() + kSettleTime);
                        return delete on_end;
                      }
@@ -194,7 +196,7 @@ void set_keepalive(grpc::ServerBuilder& builder, const GrpcConnections& options,
   set(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, options.keepalive_timeout_ms.value_or(client_timeout_ms(limits)));
   set(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, options.pings_without_calls);
   set(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, options.max_pings_without_data);
-  // Clients set their own keep-alive, and under gRPC's default of two strikes would be cut off for it.
+  // Clients choose their own keep-alive interval, and gRPC's default of two strikes would disconnect them for it.
   set(GRPC_ARG_HTTP2_MAX_PING_STRIKES, options.max_ping_strikes.value_or(options.min_ping_interval_ms ? 2 : 0));
   if (options.min_ping_interval_ms) {
     set(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, *options.min_ping_interval_ms);
@@ -203,10 +205,10 @@ void set_keepalive(grpc::ServerBuilder& builder, const GrpcConnections& options,
   if (options.max_age_grace_ms > 0) set(GRPC_ARG_MAX_CONNECTION_AGE_GRACE_MS, options.max_age_grace_ms);
 }
 
-// The accept4 at the end of this file asks this whether there is room for a connection.
+// The accept4 at the end of this file asks this MemoryWatch whether there is room for a connection.
 std::atomic<MemoryWatch*> watch_for_accept = nullptr;
 
-// The highest file descriptor that accept4 has returned.
+// This is the highest file descriptor that accept4 has returned.
 std::atomic<int> highest_socket = 0;
 
 // No cancellation interrupts gRPC's write to a client that has stopped reading, but shutting the socket down does.
@@ -228,8 +230,8 @@ class GrpcServer : public FrontEnd {
     // ten seconds, because it waits for a poller that any blocked write has started.
     grpc_init();
     gpr_set_log_function([](gpr_log_func_args* entry) { log(Level::kWarning, "gRPC", {{"error", entry->message}}); });
-    google::protobuf::SetLogHandler(nullptr);  // it would repeat, outside the log, what clients are told
-    // Debian builds Abseil with this check on, and it taxes each of gRPC's locks.
+    google::protobuf::SetLogHandler(nullptr);  // Protobuf would repeat on standard error what clients are told.
+    // Debian builds Abseil with deadlock detection on, which slows down each of gRPC's locks.
     absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore);
 
     const bool is_ipv6 = endpoint.host.find(':') != std::string::npos;
@@ -238,7 +240,7 @@ class GrpcServer : public FrontEnd {
     grpc::ServerBuilder builder;
     builder.AddListeningPort(address, credentials_for(endpoint.tls), &port_number_);
     builder.RegisterService(&methods_);
-    // Left to gRPC, a second server would quietly share the port.
+    // By default, gRPC would quietly let a second server share the port.
     builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, endpoint.shares_port ? 1 : 0);
     set_limits(builder, service.options().limits);
     set_keepalive(builder, service.options().grpc_connections, service.options().limits);
@@ -288,10 +290,10 @@ class GrpcServer : public FrontEnd {
 
  private:
   // gRPC sends GOAWAY only as it shuts down, and from then on it drops each new call, even one that its client sent
-  // before the GOAWAY arrived. So this picks a moment when no call is on its way. New calls are held unanswered
-  // meanwhile, which silences every client that waits for a reply before its next call.
+  // before the GOAWAY arrived. So this function shuts down at a moment when no call is on its way. Until then new calls
+  // are held unanswered, so that a client which waits for each reply sends nothing more.
   void shut_down() {
-    // Calls that come on a timer never cease, but the safest moment for them is just after one has come.
+    // A client that calls on a timer never falls silent. For such a client the safest moment is just after a call.
     constexpr auto kPatience = 100ms;
     constexpr auto kLongestPeriod = 150ms;
     constexpr auto kLongestWait = 400ms;
@@ -324,12 +326,13 @@ std::unique_ptr<FrontEnd> listen_grpc(Service& service, MemoryWatch& memory, con
 
 }  // namespace cameo::server
 
-// gRPC 1.51 stops listening for good if an accept finds no file descriptor. Told EAGAIN, it waits for the next client.
+// This replaces the C library's accept4. gRPC 1.51 stops listening for good if an accept finds no free file descriptor,
+// so that error is reported as EAGAIN, which makes gRPC wait for the next client.
 extern "C" int accept4(int fd, sockaddr* addr, socklen_t* addr_len, int flags) {
   const auto accepted = static_cast<int>(syscall(SYS_accept4, fd, addr, addr_len, flags));
   if (accepted < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOBUFS || errno == ENOMEM)) errno = EAGAIN;
-  // The system hands out the lowest free descriptor, so its number tells how many are open. Told EINTR, gRPC goes on to
-  // the next client.
+  // The system hands out the lowest free descriptor, so its number tells how many are open. A refused connection is
+  // reported as EINTR, which makes gRPC go on to the next client.
   auto* const watch = cameo::server::watch_for_accept.load();
   if (accepted >= 0 && watch && !watch->admit_connection(accepted)) {
     close(accepted);

@@ -90,7 +90,7 @@ void add_with_imports(const FileDescriptor& file, std::set<const FileDescriptor*
 }
 
 ServerReflectionResponse answer(const ServerReflectionRequest& request) {
-  // Reflection describes only what is linked in, and nothing else refers to the service's file.
+  // Reflection describes only what is linked in, and nothing else refers to the code of service.proto.
   google::protobuf::internal::StrongReference(descriptor_table_proto_2fservice_2eproto);
   const DescriptorPool& pool = *DescriptorPool::generated_pool();
 

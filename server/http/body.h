@@ -8,10 +8,11 @@
 
 namespace cameo::server {
 
-// The body of a request. It grows as its bytes arrive, so that a client cannot hold memory with a mere promise.
+// Holds the body of a request. It grows as bytes arrive, so a client cannot take memory just by declaring a large
+// Content-Length.
 class RequestBody {
  public:
-  // `most` is the size that the whole body will not pass. Throws past the memory limit.
+  // `most` is an upper bound on the size of the whole body. This throws if the memory limit would be passed.
   void append(std::string_view bytes, size_t most);
 
   std::string_view bytes() const { return {data_.get(), size_}; }

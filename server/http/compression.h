@@ -8,7 +8,8 @@
 
 namespace cameo::server {
 
-// Inflates the body if Content-Encoding says so. Returns the refusal of one that is too large or of an unknown kind.
+// Inflates the body if Content-Encoding says so. Returns an error response if the result is too large or the encoding
+// is unknown.
 std::optional<HttpResponse> decompress(HttpRequest& request, size_t max_bytes);
 
 std::optional<Wrapper> accepted_encoding(const HttpRequest& request);

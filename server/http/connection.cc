@@ -14,16 +14,19 @@ using boost::system::error_code;
 constexpr size_t kReadBytes = 8 << 10;
 constexpr size_t kTlsReadBytes = 16 << 10;  // This is the largest TLS record.
 constexpr size_t kBodyReadBytes = 256 << 10;
-constexpr size_t kProgressBytes = 64 << 10;  // a client that moves fewer within its timeout has stalled
-constexpr double kIdleTimeouts = 10;         // between requests, a client may rest for this many of them
+// A client that moves fewer bytes than this within its timeout has stalled.
+constexpr size_t kProgressBytes = 64 << 10;
+constexpr double kIdleTimeouts = 10;  // Between requests, a client may be idle for this many times its timeout.
 constexpr Seconds kLinger = 5s;
 
-// A connection holds its read buffer and its records, and the first bytes of three tallies: those of the headers, the
-// body and the unread input. With TLS, Asio and OpenSSL add six buffers of a record each, and the handshake's state.
+// A connection holds its read buffer and its own objects, and the included bytes of three MemoryTally objects: those of
+// the headers, the body and the unread input. With TLS, Asio and OpenSSL add six buffers of one TLS record each, and
+// the handshake's state.
 constexpr size_t kConnectionBytes = 2 * kReadBytes + 3 * MemoryTally::kIncludedBytes;
 constexpr size_t kTlsConnectionBytes = kConnectionBytes + (128 << 10);
 
-// Each thread keeps this many connections that do not count. The margin under the memory limit pays for them.
+// Each thread may keep this many connections that the ledger does not count. The margin under the memory limit covers
+// them.
 constexpr size_t kMostUncounted = 16;
 
 // Every response starts with these bytes, so they can be sent before the status is known.
@@ -64,7 +67,7 @@ void Connection::close() {
 }
 
 bool Connection::delays_exit(Time now) const {
-  // A client that is between requests gets a moment for one more, whose response tells it to close.
+  // A client that is between requests gets a moment to send one more, whose response tells it to close.
   constexpr Seconds kMoment = 500ms;
   constexpr Seconds kSilence = 2s;
   if (!has_place_ || state_ == State::kLingering) return false;
@@ -74,7 +77,7 @@ bool Connection::delays_exit(Time now) const {
 
 size_t Connection::own_bytes() const { return port_.tls ? kTlsConnectionBytes : kConnectionBytes; }
 
-// Returns false if the connection cannot have even one request.
+// Counts the connection against the limits. Returns false if it cannot be allowed even one request.
 bool Connection::take_place() {
   const size_t most = port_.limits.http_connections;
   if (last_progress_ > port_.grace_end.load()) {
@@ -152,7 +155,7 @@ void Connection::on_read(const error_code& error, size_t bytes) {
   advance();
 }
 
-// Parses the bytes after those that were left over, and keeps what is left over now.
+// Parses any bytes that were left over, followed by `bytes`, and keeps whatever the parser does not use.
 void Connection::take(std::string_view bytes) {
   const std::optional<Error> no_memory = attempt([&] {
     if (unread_.empty()) {
@@ -216,9 +219,9 @@ void Connection::handle() {
   if (is_half_closed_ || unread_.size() < kReadBytes / 2) read();
 }
 
-// A client that has only finished sending looks just like one that has gone. But if it has gone, its system answers
-// the next byte with a reset. So the first bytes of the response go out early, one at a time and ever more slowly.
-// After the last of them, TCP's keep-alive takes over.
+// A client that has only finished sending looks just like one that has gone. But if it has gone, its system answers the
+// next byte with a reset. So the first bytes of the response go out early as probes, one at a time and ever more
+// slowly. After the last of them, TCP's keep-alive takes over.
 void Connection::watch_half_closed() {
   error_code ignored;
   socket_.set_option(tcp::socket::keep_alive(true), ignored);
@@ -245,7 +248,8 @@ void Connection::probe() {
 
 void Connection::respond(HttpResponse response) {
   cancel_ = nullptr;
-  // A step must not count if its client has gone, so it gets a probe even if it was quicker than the first delay.
+  // A sequence step must be undone if its client has gone. So a half-closed connection is probed before the response,
+  // even if the step finished before the first probe was due.
   const bool needs_probe = response.commits_state && is_half_closed_ && probed_bytes_ == 0;
   if (state_ == State::kHandling && (is_probing_ || needs_probe)) {
     response_after_probe_ = std::move(response);

@@ -23,7 +23,7 @@ using IoExecutor = asio::io_context::executor_type;
 using Socket = asio::basic_stream_socket<asio::ip::tcp, IoExecutor>;
 using Timer = asio::basic_waitable_timer<Clock, asio::wait_traits<Clock>, IoExecutor>;
 
-// What the connections of one port share.
+// Holds what the connections of one port share.
 struct HttpPort {
   std::unique_ptr<HttpHandler> handler;
   Limits limits;
@@ -36,7 +36,7 @@ struct HttpPort {
 
 class Connection;
 
-// One thread, and the connections that it alone touches.
+// Holds one network thread, and the connections that only this thread touches.
 struct IoThread {
   asio::io_context context{1};
   asio::executor_work_guard<IoExecutor> running = asio::make_work_guard(context);
@@ -52,8 +52,8 @@ struct IoThread {
   std::thread thread;
 };
 
-// Reads a request, waits for its response, writes it, and begins again. A read is open even during the wait, so as to
-// notice a client that goes away.
+// Serves one HTTP connection: it reads a request, waits for the response, writes it, and begins again. A read stays
+// open even during the wait, to notice a client that goes away.
 class Connection : public std::enable_shared_from_this<Connection> {
  public:
   Connection(HttpPort& port, IoThread& io, Socket socket);
@@ -61,7 +61,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void start();
   void close();
 
-  // Whether a server that is draining should wait for this connection.
+  // Returns whether a server that is draining should wait for this connection.
   bool delays_exit(Time now) const;
 
  private:
@@ -96,7 +96,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   void time_out_in(Seconds wait);
   void on_timeout();
 
-  // Keeps the thread running until the handler has responded, even after a close.
+  // This keeps the thread running until the handler has responded, even after the connection has closed.
   const asio::executor_work_guard<IoExecutor> running_;
   HttpPort& port_;
   IoThread& io_;
@@ -105,7 +105,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   std::optional<asio::ssl::stream<Socket&>> tls_;
   Timer timer_;
 
-  bool has_place_ = false;  // It counts against --http-max-connections.
+  bool has_place_ = false;  // The connection counts against --http-max-connections.
   std::string surplus_reason_;
   std::list<Connection*>* list_ = nullptr;
   std::list<Connection*>::iterator list_entry_;

@@ -47,13 +47,13 @@ std::vector<int64_t> shape_of(const Json& input) {
   return shape;
 }
 
-// Reads each input from wherever it says that its data is.
+// Reads each input from its JSON data, from the binary data after the JSON, or from shared memory.
 struct InputReader {
   const HttpRequestPtr& request;
   const JsonBody& json;
   const SharedMemory& shared;
   MemoryTally& memory;
-  std::string_view binary;  // what is left of it
+  std::string_view binary;  // This is the binary data that no input has taken yet.
 
   Tensor read(const Json& input) {
     const DType dtype = proto::parse_datatype(text_of(required(input, "datatype", kStringType)));
@@ -80,7 +80,8 @@ bool is_binary(const Inference& inference, const RequestedOutput& output) {
   return !output.shared && output.binary.value_or(inference.binary_outputs);
 }
 
-// The text is allocated once with this size, so it never holds two copies of itself as it grows.
+// Returns an upper bound on the size of the reply's JSON. The text is allocated once at this size, because a string
+// that grows holds two copies of itself for a moment.
 size_t text_bound(const Inference& inference) {
   constexpr size_t kRecordBytes = 128;  // This covers the keys and the punctuation of the reply, or of one output.
   constexpr size_t kEscapeBytes = 6;

@@ -11,8 +11,8 @@ namespace {
 
 using rapidjson::SizeType;
 
-constexpr size_t kMaxValues = 100'000;  // outside the data of tensors
-constexpr int kTensorDepth = 3;         // the body, a list, a tensor
+constexpr size_t kMaxValues = 100'000;  // The elements of tensors do not count against this limit.
+constexpr int kTensorDepth = 3;         // A tensor is at this depth: the body holds a list, which holds the tensor.
 
 // A value takes 16 bytes on the document's stack, which grows by half, and as many in the document. Then the caller
 // makes a record of it, such as an input or a parameter.
@@ -23,7 +23,8 @@ constexpr size_t kValueBytes = 128;
 constexpr size_t kCopiesOfName = 8;
 constexpr size_t kCopiesOfFile = 2;
 
-// The parser copies each string and number to a stack before it reports it, so the longest of them sets its size.
+// Counts the parser's stack in the ledger. The parser copies each string and number to that stack before it reports it,
+// so the longest of them sets the stack's size.
 class CountingAllocator : public rapidjson::CrtAllocator {
  public:
   explicit CountingAllocator(MemoryTally* memory = nullptr) : memory_(memory) {}
@@ -39,7 +40,8 @@ class CountingAllocator : public rapidjson::CrtAllocator {
   MemoryTally* memory_;
 };
 
-// Passes the parser's events on to a document, within limits, putting [begin, end] in place of a tensor's data.
+// Passes the parser's events on to a document, and enforces the limits. In place of a tensor's data, the document gets
+// [begin, end], which is where that data lies in the text.
 class Filter : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Filter> {
  public:
   Filter(rapidjson::Document& document, const rapidjson::MemoryStream& stream, int max_depth, MemoryTally& memory)
@@ -99,7 +101,7 @@ class Filter : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Filter> {
   bool skips() {
     data_is_next_ = false;
     if (in_data_) return true;
-    if (++values_ > kMaxValues) reject("the JSON has over {} values beside tensors' data", kMaxValues);
+    if (++values_ > kMaxValues) reject("the JSON has over {} values, not counting the data of tensors", kMaxValues);
     memory_.add(kValueBytes);
     return false;
   }

@@ -28,7 +28,7 @@ std::optional<std::string_view> HttpRequest::header(std::string_view name) const
   return std::nullopt;
 }
 
-// The KServe SDK reads an error only under exactly this type, with no charset.
+// The KServe SDK reads an error only if the Content-Type is exactly this one, with no charset.
 HttpResponse HttpResponse::json(std::string text, int status) {
   return {status, {{"Content-Type", "application/json"}}, Rope(std::move(text))};
 }

@@ -23,7 +23,7 @@ struct HttpRequest {
   RequestBody body;
   MemoryTally memory;  // This counts the headers, and whatever is parsed from the body and kept with the request.
 
-  // Names match without case.
+  // Returns the value of the header of that name, in any letter case.
   std::optional<std::string_view> header(std::string_view name) const;
 };
 
@@ -33,15 +33,17 @@ struct HttpResponse {
   int status = 200;
   HttpHeaders headers;
   Rope body;
-  std::function<void(bool was_sent)> on_end;  // Called when the last byte has been written, or never will be.
-  bool is_counted = false;                    // The body counts itself against the memory limit.
-  bool commits_state = false;                 // Sending it advances a sequence.
+  // This is called when the last byte has been written, or when it is clear that it never will be.
+  std::function<void(bool was_sent)> on_end;
+  bool is_counted = false;     // The ledger already counts the body.
+  bool commits_state = false;  // Sending this response commits a step of a sequence.
 
   static HttpResponse json(std::string text, int status = 200);
   static HttpResponse error(int status, std::string_view message);
   static HttpResponse error(const Error& error);
 };
 
+// Gives requests their meaning. The HTTP server handles the sockets, and asks a handler what to answer.
 class HttpHandler {
  public:
   using Respond = std::function<void(HttpResponse)>;
@@ -57,7 +59,8 @@ class HttpHandler {
   // Sees each request before its body is read, and may answer it there.
   virtual std::optional<HttpResponse> screen(const HttpRequest& head) const = 0;
 
-  // Must not block, and must respond once, from any thread. The result, if any, is called when the client goes away.
+  // This must not block, and must call `respond` once, from any thread. The function that it returns, if any, is called
+  // when the client goes away.
   virtual Cancel handle(HttpRequestPtr request, Respond respond) const = 0;
 };
 

@@ -30,7 +30,7 @@ void read_parameters(const Json& body, ParameterMap& map) {
   }
 }
 
-// The requests have no other scalars than these.
+// Reads the bool, uint64 and string fields of a request. No request has a scalar of another type.
 void read_scalars(const Json& body, Message& message) {
   const google::protobuf::Reflection& reflection = *message.GetReflection();
   for (const auto& [name, value] : body.GetObject()) {
@@ -48,7 +48,7 @@ void read_scalars(const Json& body, Message& message) {
   }
 }
 
-// A field of a message, or with an index one of its elements.
+// Refers to a field of a message or, given an index, to one element of a repeated field.
 class FieldValue {
  public:
   FieldValue(const Message& message, const FieldDescriptor* field, int index = -1)
@@ -146,7 +146,7 @@ void write_regions(const inference::SystemSharedMemoryStatusResponse& status, Js
   out.EndArray();
 }
 
-// Triton's clients read the status. KServe's read the body, under one key or the other.
+// Triton's clients read the status code. KServe's read the body, under "live" or "ready", so it has both keys.
 HttpResponse health(bool yes, bool is_stopping) {
   return HttpResponse::json(fmt::format(R"({{"live":{0},"ready":{0}}})", yes), yes ? 200 : is_stopping ? 503 : 400);
 }

@@ -21,7 +21,7 @@ size_t parsed_size_of_head(std::string_view head) {
   return 3 * head.size() + kHeaderRecordBytes * std::ranges::count(head, '\n');
 }
 
-// This is Beast's Body concept. Its own string_body would allocate the whole Content-Length at once.
+// Implements Beast's Body concept. Beast's own string_body would allocate the whole Content-Length at once.
 struct GrowingBody {
   struct value_type {  // NOLINT(readability-identifier-naming): Beast sets the name.
     RequestBody received;
@@ -82,7 +82,7 @@ size_t RequestReader::read(std::string_view bytes) {
     const std::optional<Error> no_memory = attempt([&] {
       const size_t taken = parser_->put(boost::asio::buffer(bytes.substr(used)), error);
       used += taken;
-      // Beast's own limit holds for each call alone.
+      // Beast applies its header limit to each call separately, so the total is checked here.
       if (stage_ != Stage::kHead) return;
       parser_->head_bytes += taken;
       if (parser_->head_bytes > kMaxHeadBytes) error = http::error::header_limit;
@@ -133,7 +133,7 @@ void RequestReader::refuse(HttpResponse response) {
   forget_fields();
 }
 
-// The parser outlives the request, whose tally is the one that counts the headers.
+// The parser outlives the request, whose tally counts the headers, so the parser must not keep its copy of them.
 void RequestReader::forget_fields() {
   parser_->get().clear();
   parser_->get().target("");

@@ -20,7 +20,7 @@ class RequestReader {
   RequestReader(Screen screen, size_t max_body_bytes);
   ~RequestReader();
 
-  // Returns how many bytes it used. Offer the others again, with more.
+  // Returns how many bytes it used. The caller must pass the others again, together with the next that arrive.
   size_t read(std::string_view bytes);
 
   Stage stage() const { return stage_; }
@@ -29,17 +29,17 @@ class RequestReader {
   // Returns the most bytes that the body can still have.
   size_t bytes_left() const;
 
-  // True once, if the client is waiting to be told to send the body.
+  // Returns true, once only, if the client is waiting for "100 Continue" before it sends the body.
   bool take_continue() { return std::exchange(wants_continue_, false); }
 
-  // When done, there is a refusal or else a request.
+  // Once the stage is kDone, the reader has either a refusal or a request.
   std::optional<HttpResponse>& refusal() { return refusal_; }
   HttpRequestPtr take_request() { return std::move(request_); }
 
   // Drops what has been read, and makes `response` the refusal.
   void refuse(HttpResponse response);
 
-  // Whether another request may follow on the connection.
+  // Returns whether another request may follow on the connection.
   bool keeps_alive() const;
 
   bool is_head_request() const;
@@ -59,7 +59,7 @@ class RequestReader {
   std::optional<HttpResponse> refusal_;
 };
 
-// The status line and the headers.
+// Returns the status line and the headers.
 std::string response_head(const HttpResponse& response, bool keep_alive);
 
 }  // namespace cameo::server

@@ -21,19 +21,19 @@ namespace {
 using Fields = std::map<std::string, std::string>;
 using Respond = HttpHandler::Respond;
 
-// A request that has found its route.
+// Holds a request that has been matched to its route, and the means to answer it.
 struct Exchange {
   Service& service;
   HttpRequestPtr request;
   Fields fields;
   Respond respond;
-  InferencePtr inference;  // made at once, so that it can be cancelled before it is read
+  InferencePtr inference;  // This is made at once, so that it can be cancelled even before the body is decoded.
   std::stop_token stop;    // This is stopped when the client goes away.
 };
 
 struct Route {
-  std::string_view method;  // empty: any
-  std::string path;         // a part such as ":name" matches anything, and becomes that field
+  std::string_view method;  // An empty method matches any.
+  std::string path;         // A part such as ":name" matches anything, and becomes the field of that name.
   Permission permission;
   std::function<void(const Exchange&)> serve;
   bool is_inference = false;
@@ -75,7 +75,7 @@ class RouteTable : public HttpHandler {
       return response;
     }
     if (malformed) return HttpResponse::error(*malformed);
-    // Anyone may make one, so it must not be able to use up the memory.
+    // Anyone may make a health call without a key, so it must not be able to use up the memory.
     const bool has_body = head.header("Transfer-Encoding") || head.header("Content-Length").value_or("0") != "0";
     if (needed == Permission::kHealth && head.method == "GET" && has_body) {
       return HttpResponse::error(413, "a health call has no body");
@@ -89,7 +89,7 @@ class RouteTable : public HttpHandler {
   }
 
   Cancel handle(HttpRequestPtr request, Respond respond) const override {
-    // A few compressed bytes may be very many.
+    // A small compressed body may inflate to a huge one, so it always goes to a helper thread.
     const size_t bytes =
         request->header("Content-Encoding") ? std::numeric_limits<size_t>::max() : request->body.bytes().size();
     Found found = *find(*request);
@@ -120,16 +120,16 @@ class RouteTable : public HttpHandler {
     return std::string_view(request.target).substr(0, request.target.find('?'));
   }
 
-  // The first that matches.
+  // Returns the first route that matches.
   std::optional<Found> find(const HttpRequest& request) const {
     const std::vector<std::string_view> parts = split(path_of(request), '/');
     for (size_t i = 0; i < routes_.size(); ++i) {
       if (std::optional<Fields> fields = match(patterns_[i], parts)) return Found{&routes_[i], std::move(*fields)};
     }
-    // Triton's clients leave the slashes of a name as they are.
+    // Triton's clients do not escape the slashes in a model's name, so a name that is a path ends up here.
     const std::string_view path = path_of(request);
     if (path.find("/../") != std::string_view::npos || path.find("/models//") != std::string_view::npos) {
-      reject("{} does not name a model: that is the name of one folder or file in the repository", path);
+      reject("{} does not name a model: a model's name is the name of one folder or file in the repository", path);
     }
     return std::nullopt;
   }
@@ -229,7 +229,7 @@ std::unique_ptr<HttpHandler> inference_routes(Service& service) {
   routes.push_back(absent_route(cuda + "/region/:name/register", "CUDA shared memory"));
   routes.push_back(absent_route("/v2/trace/setting", "tracing"));
   routes.push_back(absent_route("/v2/models/:name/trace/setting", "tracing"));
-  routes.push_back(absent_route("/v2/logging", "log settings but its flags"));
+  routes.push_back(absent_route("/v2/logging", "log settings at run time; use the --log-* flags"));
   return std::make_unique<RouteTable>(service, std::move(routes));
 }
 

@@ -7,10 +7,11 @@
 
 namespace cameo::server {
 
-// The protocol's routes, under /v2.
+// Returns the handler of the inference protocol's routes, under /v2.
 std::unique_ptr<HttpHandler> inference_routes(Service& service);
 
-// /metrics, and the health routes too, because this port is the only one that is open while the first models load.
+// Returns the handler of /metrics. It serves the health routes too, because the metrics port is the only one that is
+// open while the first models load.
 std::unique_ptr<HttpHandler> metrics_routes(Service& service);
 
 }  // namespace cameo::server

@@ -88,7 +88,7 @@ class HttpServer : public FrontEnd {
     });
   }
 
-  // The first thread accepts for the others, so it ends before them.
+  // The first thread accepts connections for the others, so it is stopped before them.
   void stop() override {
     stop_listening();
     for (IoThread& io : io_threads_) {

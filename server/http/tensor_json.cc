@@ -16,7 +16,7 @@ namespace {
 
 using rapidjson::SizeType;
 
-// Each of these stores the number that `text` spells, if its type can hold it.
+// A Store writes the number that `text` spells to `element`. It returns false if the type cannot hold the number.
 using Store = bool (*)(std::string_view text, std::byte* element);
 
 template <typename T>
@@ -24,7 +24,7 @@ bool store(std::string_view text, std::byte* element) {
   T& value = *reinterpret_cast<T*>(element);
   const auto [end, error] = std::from_chars(text.begin(), text.end(), value);
   if constexpr (std::is_floating_point_v<T>) {
-    // Too small is no error, but rounds as any other value does.
+    // A value that is too close to zero is not an error. It is rounded like any other.
     if (error == std::errc::result_out_of_range) {
       const double wide = std::strtod(std::string(text).c_str(), nullptr);
       if (std::abs(wide) >= 1) return false;

@@ -5,7 +5,8 @@
 
 namespace cameo::server {
 
-// Decodes the percent escapes in one segment of a URL's path. Throws unless they are whole and the result is UTF-8.
+// Decodes the percent escapes in one segment of a URL's path. Throws for an incomplete escape, or if the result is not
+// UTF-8.
 std::string decode_path_segment(std::string_view segment);
 
 }  // namespace cameo::server

@@ -24,7 +24,8 @@ LogOptions settings;
 std::shared_ptr<LogWriter> writer;
 std::unique_ptr<spdlog::logger> logger;
 
-// spdlog's own asynchronous logger would block the exit, since it waits for its queue to be written.
+// Sends spdlog's lines to the LogWriter. spdlog's own asynchronous logger would block the exit, since it waits for its
+// queue to be written.
 class WriterSink : public spdlog::sinks::base_sink<std::mutex> {
   void sink_it_(const spdlog::details::log_msg& message) override {
     spdlog::memory_buf_t line;

@@ -22,7 +22,7 @@ class LogWriter : public std::enable_shared_from_this<LogWriter> {
 
   void write(std::string_view line);
 
-  // Waits until the queue has been written, and returns whether it has.
+  // Waits at most `patience` for the queue to be written, and returns whether it was.
   bool flush(std::chrono::milliseconds patience);
 
   // This includes the lines whose write failed, as on a full disk.

@@ -6,7 +6,8 @@
 
 namespace cameo::server {
 
-// Sets the function that frees memory by evicting one idle model, and returns whether it found one. Null unsets it.
+// Sets the function that frees memory by evicting one idle model. That function returns whether it found one. Passing
+// null unsets it.
 void set_evictor(std::function<bool()> evictor);
 
 // Returns false if nothing can be evicted, as is always so without --load-on-demand.

@@ -27,8 +27,9 @@ constexpr int64_t kLeastRoom = 16 * kMiB;
 // A process cannot receive bytes and fault in their pages much faster than this.
 constexpr double kFastestBytesPerSecond = 4e9;
 
-// A reservation counts at once, but becomes resident only as it is written, and until then it hides as much untracked
-// memory. So unless resident memory itself falls, the estimate of the untracked takes this long to fall.
+// A reservation counts in the ledger at once, but becomes resident only as it is written. Until then it makes the
+// untracked memory look smaller by that much. So unless resident memory itself falls, the estimate of untracked memory
+// takes this long to fall.
 constexpr Seconds kFallTime = 250ms;
 
 // Returns the resident memory and the ledger's total. A tensor that is freed between the two readings must not look
@@ -39,7 +40,7 @@ std::pair<ResidentMemory, int64_t> sample() {
   return {resident, std::max(counted_before, memory_in_use())};
 }
 
-// Left to adapt, malloc comes to keep up to 64 MiB of freed tensors for each thread.
+// With its adaptive defaults, malloc ends up keeping as much as 64 MiB of freed tensors for each thread.
 void limit_what_malloc_keeps(int64_t limit) {
   const int large_bytes = std::clamp(limit / 128, kMiB / 2, 4 * kMiB);
   mallopt(M_MMAP_THRESHOLD, large_bytes);
@@ -55,7 +56,7 @@ ResidentMemory ResidentMemory::now() {
   std::array<char, 256> text{};
   if (pread(kFile, text.data(), text.size() - 1, 0) <= 0) return {};
   char* rest = text.data();
-  std::array<int64_t, 3> pages{};  // The file lists the mapped pages, the resident ones, and those of files.
+  std::array<int64_t, 3> pages{};  // The file lists the pages that are mapped, resident, and backed by files.
   for (int64_t& count : pages) count = std::strtoll(rest, &rest, 10);
   return {pages[1] * kPageBytes, pages[2] * kPageBytes};
 }
@@ -103,7 +104,7 @@ void MemoryWatch::control_grpc(GrpcControls controls) {
 }
 
 // gRPC has no limit on connections, and its quota sees only a part of what each of them takes. Other memory is
-// untracked too, such as a GPU driver's, so connections get the blame only when there are enough of them.
+// untracked too, such as a GPU driver's, so growth is blamed on connections only when there are enough to explain it.
 bool MemoryWatch::admit_connection(int open_files) {
   // An idle connection takes about 17 KiB, and several times that with TLS. It takes them only after it has been
   // accepted.
@@ -126,7 +127,7 @@ bool MemoryWatch::admit_connection(int open_files) {
   return held < share && !is_critical_;
 }
 
-// Each wait ends before the free memory could have been used up.
+// Measures the memory in a loop. Each wait is too short for the free memory to be used up meanwhile.
 void MemoryWatch::run() {
   constexpr Seconds kShortestWait = 2ms;
   constexpr Seconds kRestingWait = 50ms;
@@ -148,8 +149,9 @@ void MemoryWatch::run() {
   }
 }
 
-// A gRPC message that is arriving will need as much again for its tensors, and cannot ask for the room itself. A brief
-// reservation asks in its place, and so frees whatever can be given back.
+// A gRPC message that is arriving will need as much memory again for its tensors, but it cannot reserve that itself. So
+// when the untracked memory rises, this function briefly reserves as much as the rise, which frees caches and idle
+// models if necessary.
 void MemoryWatch::make_room_for_growth() {
   if (measured_at_ - risen_at_ > 500ms) rise_start_ = rise_top_;
   rise_top_ = std::min(rise_top_, untracked_);
@@ -179,8 +181,8 @@ void MemoryWatch::update() {
   resident_ = resident.total;
   measured_at_ = now;
 
-  // State may have filled the ledger just before the untracked memory rose. A small request must then still fit, since
-  // it may be the one that ends a sequence.
+  // Sequence state may have filled the ledger just before the untracked memory rose. A small request must then still
+  // fit, since it may be the one that ends a sequence.
   constexpr int64_t kSmallRequestBytes = 256 << 10;
   const int64_t room = limit_ - margin_ - footprint;
   const int64_t least = resident.total < limit_ - margin_ * 3 / 4 ? std::min(counted, room) + kSmallRequestBytes : 0;
@@ -193,8 +195,9 @@ void MemoryWatch::update() {
   is_critical_ = resident.total > limit_ - margin_ * 2 / 3;
   set_quota(std::max(is_critical_ || now < shed_until_ ? 0 : quota, least_quota()));
 
-  // gRPC's quota misses some of what a client can make it hold, such as a message that comes a byte at a time.
-  // Closing takes time, so it starts earlier if far more is untracked than the quota could explain.
+  // gRPC's quota misses some of what a client can make it hold, such as a message that comes a byte at a time. The last
+  // resort is to close every connection. That takes time, so it starts earlier if far more memory is untracked than the
+  // quota could explain.
   const int64_t last_moment = limit_ - (measured - footprint > room * 3 / 4 ? 2 * margin_ : margin_ / 3);
   const bool is_out_of_hand = resident.total > std::max(last_moment, resident_at_drop_ + kMiB);
   resident_at_drop_ = is_out_of_hand ? resident.total : std::min(resident_at_drop_, resident.total);
@@ -204,8 +207,8 @@ void MemoryWatch::update() {
   }
 }
 
-// Much of the untracked memory may be what malloc has kept. A request that reuses it saves its page faults, so it is
-// given back only when there is much of it, or when the room has run out.
+// Much of the untracked memory may be freed blocks that malloc has kept. A request that reuses them avoids page faults,
+// so they are given back to the system only when they add up to a lot, or when the room has run out.
 bool MemoryWatch::should_trim(int64_t untracked, int64_t counted, Clock::time_point now) const {
   if (now < next_trim_) return false;
   const int64_t much = untracked + counted > limit_ - margin_ ? kMiB : std::max(limit_ / 16, margin_);

@@ -19,9 +19,10 @@ struct ResidentMemory {
 
 // Keeps the resident memory of the whole process under the limit.
 //
-// The ledger in cameo/memory.h counts what cameo itself allocates for models and requests. Nobody can count the rest
-// beforehand: code, stacks, gRPC's buffers, and freed memory that malloc keeps. So this class measures that rest, and
-// sets the ledger's limit to what remains. It also tells gRPC, which enforces a quota of its own, how much is free.
+// The ledger in cameo/memory.h counts what cameo itself allocates for models and requests. The rest, which is called
+// untracked memory here, cannot be counted beforehand: code, stacks, gRPC's buffers, and freed memory that malloc
+// keeps. So this class measures it, and sets the ledger's limit to what remains. It also tells gRPC, which enforces a
+// quota of its own, how much is free.
 class MemoryWatch {
  public:
   explicit MemoryWatch(size_t limit);
@@ -40,11 +41,11 @@ class MemoryWatch {
     std::function<void()> drop_connections;       // This is the last resort, just before the limit would be passed.
   };
 
-  // Empty controls end the calls.
+  // Gives the watch its means of controlling gRPC. Passing empty controls stops the watch from calling them.
   void control_grpc(GrpcControls controls);
 
-  // Returns whether gRPC may keep a connection that it has just accepted, while about `open_files` are open. If its
-  // connections seem to fill the memory, this makes it close those that are idle.
+  // Returns whether gRPC may keep a connection that it has just accepted, while about `open_files` files are open. If
+  // connections seem to be filling the memory, this also makes gRPC close the idle ones.
   bool admit_connection(int open_files);
 
  private:
@@ -73,7 +74,7 @@ class MemoryWatch {
   Clock::time_point measured_at_ = Clock::now();
   int64_t resident_ = 0;
   int64_t untracked_ = 0;
-  bool is_critical_ = false;  // A third of the margin is used up.
+  bool is_critical_ = false;  // More than a third of the margin is used up.
 
   // These follow a rise of the untracked memory: where it started, where it was last seen to rise, and when.
   int64_t rise_start_ = 0;

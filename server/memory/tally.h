@@ -9,14 +9,15 @@
 
 namespace cameo::server {
 
-// A reservation that grows, for something whose final size is not known, such as a body that is still arriving.
+// A tally is a reservation that grows. It suits something whose final size is not known, such as a body that is still
+// arriving.
 class MemoryTally {
  public:
   // The first bytes are not counted here, because the fixed cost of the connection or the call includes them. So a
   // small request, such as a health call or an unload, still works when the memory has run out.
   static constexpr size_t kIncludedBytes = 8 << 10;
 
-  // Both of these throw past the memory limit. Call them before allocating.
+  // Both of these throw if the memory limit would be passed. Call them before allocating.
   void add(size_t bytes) { raise_to(bytes_ + bytes); }
   void raise_to(size_t bytes) {
     if (bytes > covered_) {

@@ -10,7 +10,7 @@ namespace cameo::server {
 // These counts outlive the models that they are about, which may never have loaded at all.
 struct EventCounts {
   std::map<std::string, uint64_t> failed_loads;                           // The key is a model's name.
-  std::map<std::pair<std::string, int64_t>, uint64_t> expired_sequences;  // The key is its name and version.
+  std::map<std::pair<std::string, int64_t>, uint64_t> expired_sequences;  // The key is a model's name and version.
 };
 
 void count_failed_load(const std::string& model);

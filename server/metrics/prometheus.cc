@@ -21,7 +21,8 @@ using prometheus::ClientMetric;
 using prometheus::MetricType;
 using MetricLabels = std::vector<ClientMetric::Label>;
 
-// The samples of one scrape. The totals are kept elsewhere, for the statistics call, so no registry keeps them twice.
+// Collects the samples of one scrape. Statistics already keeps the totals, so a prometheus-cpp registry would only keep
+// them a second time.
 class Scrape {
  public:
   void counter(const char* name, const char* help, const MetricLabels& labels, double value) {
@@ -32,7 +33,7 @@ class Scrape {
     sample(name, help, MetricType::Gauge, labels).gauge.value = value;
   }
 
-  // `counts` ends with those above every bound.
+  // `counts` has an entry for each bound, and a last one for the values above every bound.
   void histogram(const char* name, const char* help, const MetricLabels& labels, std::span<const double> bounds,
                  std::span<const uint64_t> counts, double sum) {
     auto& histogram = sample(name, help, MetricType::Histogram, labels).histogram;
@@ -84,7 +85,8 @@ void add_model(Scrape& scrape, const Servable& model) {
   }
   scrape.counter("nv_inference_count", "Rows inferred", labels, totals.rows);
   scrape.counter("nv_inference_exec_count", "Batches run", labels, totals.executions());
-  scrape.counter("nv_inference_request_duration_us", "Time in all", labels, microseconds(totals.success));
+  scrape.counter("nv_inference_request_duration_us", "Total time of the requests that succeeded", labels,
+                 microseconds(totals.success));
   scrape.counter("nv_inference_queue_duration_us", "Time in the queue", labels, microseconds(totals.queue));
   scrape.counter("nv_inference_compute_input_duration_us", "Time decoding and checking inputs", labels,
                  microseconds(totals.stages.input));
@@ -96,8 +98,8 @@ void add_model(Scrape& scrape, const Servable& model) {
 
   scrape.histogram("cameo_request_duration_seconds", "Time of each request that succeeded", labels,
                    LatencyHistogram::kUpperSeconds, totals.latency.counts, Seconds(totals.success.time).count());
-  scrape.histogram("cameo_queue_duration_seconds", "Its time in the queue", labels, LatencyHistogram::kUpperSeconds,
-                   totals.queue_latency.counts, Seconds(totals.queue.time).count());
+  scrape.histogram("cameo_queue_duration_seconds", "Time in the queue of each request that succeeded", labels,
+                   LatencyHistogram::kUpperSeconds, totals.queue_latency.counts, Seconds(totals.queue.time).count());
   add_batch_sizes(scrape, labels, totals);
 }
 
@@ -113,14 +115,16 @@ void add_device(Scrape& scrape, const DeviceUsage& usage) {
   const MetricLabels labels = {{"device", usage.name}};
   scrape.gauge("cameo_device_memory_in_use_bytes", "Weights, arenas and state on the device", labels,
                usage.memory_in_use);
-  scrape.gauge("cameo_device_memory_limit_bytes", "The most that those may take", labels, usage.memory_limit);
+  scrape.gauge("cameo_device_memory_limit_bytes", "The limit on the device's memory in use", labels,
+               usage.memory_limit);
   scrape.counter("cameo_device_uploaded_bytes_total", "Copied to the device", labels, usage.bytes_uploaded);
   scrape.counter("cameo_device_downloaded_bytes_total", "Copied from the device", labels, usage.bytes_downloaded);
   scrape.counter("cameo_device_steps_total", "Steps given to the device", labels, usage.steps);
-  scrape.counter("cameo_device_busy_seconds_total", "Time spent waiting for them", labels, usage.busy_seconds);
+  scrape.counter("cameo_device_busy_seconds_total", "Time spent waiting for the device's steps", labels,
+                 usage.busy_seconds);
 }
 
-// A model that is served starts at 0, so that Prometheus sees its first event as an increase.
+// The counters of a served model start at 0, so that Prometheus sees its first event as an increase.
 void add_events(Scrape& scrape, const std::vector<ServablePtr>& models) {
   EventCounts counts = event_counts();
   for (const ServablePtr& model : models) {
@@ -139,7 +143,7 @@ void add_events(Scrape& scrape, const std::vector<ServablePtr>& models) {
 
 double cpu_seconds() { return static_cast<double>(std::clock()) / CLOCKS_PER_SEC; }
 
-// Of this process, since the last scrape.
+// Returns the share of its CPUs that this process has used since the last scrape.
 double cpu_utilization(int threads) {
   static std::mutex mutex;
   static Time last_time = Clock::now();

@@ -6,7 +6,7 @@
 
 namespace cameo::server {
 
-// The figures of these models and of the process, in Prometheus's text format.
+// Returns the metrics of these models and of the process, in Prometheus's text format.
 std::string prometheus_text(const std::vector<ServablePtr>& models, const ModelLoads& loads, int threads,
                             size_t memory_limit);
 

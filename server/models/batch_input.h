@@ -8,7 +8,7 @@
 
 namespace cameo::server {
 
-// An input that the server makes, to tell the model the shape of a ragged input.
+// Describes a config's batch_input: an input that the server makes, to tell the model the shape of a ragged input.
 struct BatchInput {
   // These have the order of Triton's BatchInput::Kind.
   enum class Kind {

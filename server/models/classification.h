@@ -29,11 +29,12 @@ std::span<const int64_t> top_k(std::span<int64_t> order, size_t count, const Sco
   return best;
 }
 
-// The `count` highest scores, of each row or else of the whole, best first, as "score:index" or "score:index:label".
-// `labels` may be null. Throws unless they name all the scores that are ranked together, or those of the last axis.
+// Returns the `count` highest scores of each row, or else of the whole tensor, best first, as "score:index" or
+// "score:index:label". `labels` may be null. Otherwise this throws unless there is a label for each of the scores that
+// are ranked together, or for each position on the last axis.
 Tensor classify(const Tensor& scores, uint64_t count, bool by_row, const std::vector<std::string>* labels);
 
-// Whether there is one label for each class. Blank lines at the end of a file need not count.
+// Returns whether there is one label for each class. Extra blank lines at the end of a file are ignored.
 bool labels_fit(const std::vector<std::string>& labels, int64_t classes);
 
 }  // namespace cameo::server

@@ -11,12 +11,12 @@
 
 namespace cameo::server {
 
-// One request on its way through the steps.
+// Takes one request through the ensemble's steps.
 class Ensemble::Run : public std::enable_shared_from_this<Run> {
  public:
   Run(const Ensemble& ensemble, InferencePtr whole, Done done)
       : ensemble_(ensemble), whole_(std::move(whole)), done_(std::move(done)) {
-    // An optional input that was left out is known, as no tensor, and its steps go without.
+    // An optional input that the client left out counts as known, with a null tensor, and its steps run without it.
     for (const TensorSpec& input : ensemble.spec().signature.inputs) values_[input.name];
     for (const NamedTensor& input : whole_->inputs) values_[input.name].tensor = input.tensor;
     waiting_ = ReadySteps(needed_steps());
@@ -121,7 +121,7 @@ class Ensemble::Run : public std::enable_shared_from_this<Run> {
     output.labels = labels;
   }
 
-  const Ensemble& ensemble_;  // which `done_` keeps alive
+  const Ensemble& ensemble_;  // `done_` keeps the ensemble alive.
   const InferencePtr whole_;
   const Done done_;
   std::set<std::string> needed_;

@@ -10,11 +10,11 @@
 namespace cameo::server {
 namespace {
 
-// What one model says of an ensemble's tensor.
+// Holds the type and shape that one model declares for a tensor of the ensemble.
 struct Claim {
   std::string model;
   DType dtype = DType::kUndefined;
-  std::optional<Shape> shape;  // Only a config's word counts, since a file's may be a mere hint.
+  std::optional<Shape> shape;  // Only a shape from a config counts, since one from an ONNX file may be a mere hint.
   bool has_rows = false;
 
   Shape dims() const { return {shape->begin() + has_rows, shape->end()}; }

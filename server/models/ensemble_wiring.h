@@ -8,7 +8,7 @@
 
 #include "server/models/servable.h"
 
-// What is checked of an ensemble as it loads.
+// This file orders the steps of an ensemble, and checks as it loads that they fit together.
 namespace cameo::server {
 
 // Follows which steps have all their inputs, as the ensemble's tensors become known one by one.
@@ -32,11 +32,11 @@ class ReadySteps {
   std::priority_queue<size_t, std::vector<size_t>, std::greater<>> ready_;
 };
 
-// The steps, each after those that it reads from. Throws unless they lead from the inputs to the outputs.
+// Returns the steps, each after those that it reads from. Throws unless they lead from the inputs to the outputs.
 std::vector<const EnsembleStep*> ordered_steps(const ModelSpec& ensemble);
 
-// `members` has each step's model. Throws unless they have the tensors that the steps map, and all that
-// share a tensor agree on its type and shape.
+// `members` has each step's model. This throws unless those models have the tensors that the steps map, and all models
+// that share a tensor agree on its type and shape.
 void check_members(const ModelSpec& ensemble, const std::vector<ServablePtr>& members);
 
 }  // namespace cameo::server

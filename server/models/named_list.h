@@ -10,7 +10,8 @@
 
 namespace cameo::server {
 
-// A list of things that have a `name`, by which each is found in constant time. A name must not change once added.
+// Holds a list of things that have a `name`, and finds each by that name in constant time. A name must not change once
+// it has been added.
 template <typename T>
 class NamedList {
  public:
@@ -35,7 +36,7 @@ class NamedList {
   std::unordered_map<std::string, size_t> positions_;
 };
 
-// The names in a list. They refer to the list's strings, so the list must not change while they are in use.
+// A NameSet holds views of the names in a list, so the list must not change while the set is in use.
 using NameSet = std::unordered_set<std::string_view>;
 
 template <typename List, typename Name>

@@ -80,7 +80,8 @@ void OnnxModel::prepare_step(Inference& inference) const {
   }
 }
 
-// By convention a model's first input is its main one: the tokens or the image, not a mask or a cache.
+// Returns the size of the first input, as a measure of the request's work. By convention that input is the model's main
+// one: the tokens or the image, not a mask or a KV cache.
 int64_t OnnxModel::work_of(const Inference& inference) const {
   const auto position = [&](const NamedTensor& input) { return input_positions_.at(input.name); };
   const auto first = std::ranges::min_element(inference.inputs, {}, position);
@@ -100,7 +101,8 @@ void OnnxModel::run_batch(std::span<Request* const> requests, const std::functio
   model_->run(requests, pause_or_end);
 
   for (Request* const& request : requests) {
-    // Company must not cost a request its answer, and memory that its batch-mates held is free now.
+    // A request must not run out of memory only because it ran in a batch. The memory that the rest of the batch held
+    // is free now, so the request is tried again alone.
     bool had_company = requests.size() > 1;
     while (request->error && request->error->code() == ErrorCode::kResourceExhausted &&
            (std::exchange(had_company, false) || evict_idle_model())) {

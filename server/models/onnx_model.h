@@ -8,7 +8,7 @@
 
 namespace cameo::server {
 
-// A model that the engine runs, in the batches that the scheduler forms.
+// Serves a model that the engine runs, in the batches that the scheduler forms.
 class OnnxModel : public Servable {
  public:
   OnnxModel(ModelSpec spec, std::shared_ptr<Statistics> statistics, std::shared_ptr<const Model> model,

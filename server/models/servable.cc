@@ -9,8 +9,8 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// A client that has given up will send its step again, so a step whose reply might come too late must not count. The
-// margin covers the way back, and gRPC's rounding of a timeout up to three digits.
+// A client that has given up will send its sequence step again, so a step whose reply might come too late must be
+// undone. The margin covers the reply's way back, and gRPC's rounding of a timeout up to three digits.
 void check_client_still_waits(const Inference& inference) {
   if (inference.cancelled) fail(ErrorCode::kCancelled, "the request was cancelled");
   if (inference.deadline == kNever) return;

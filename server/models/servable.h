@@ -10,17 +10,18 @@
 
 namespace cameo::server {
 
-// The work that one version of a model has at this moment.
+// Counts the work that one version of a model has at this moment.
 struct ModelLoad {
   size_t queued = 0;
-  int running = 0;  // batches
+  int running = 0;  // This counts batches, not requests.
   size_t sequences = 0;
 };
 
-// By name and version.
+// The key is a model's name and version.
 using ModelLoads = std::map<std::pair<std::string, int64_t>, ModelLoad>;
 
-// One version of a model, ready for requests. Each request keeps it alive, so it can be replaced at any moment.
+// A Servable is one version of a model, ready for requests. Each request keeps it alive, so it can be replaced at any
+// moment.
 class Servable : public std::enable_shared_from_this<Servable> {
  public:
   Servable(ModelSpec spec, std::shared_ptr<Statistics> statistics)
@@ -32,7 +33,7 @@ class Servable : public std::enable_shared_from_this<Servable> {
   int64_t version() const { return spec_.version; }
   const std::shared_ptr<Statistics>& statistics() const { return statistics_; }
 
-  // An inference that has an error already is only counted.
+  // Runs the inference and calls `done`. An inference that already has an error is only counted in the statistics.
   void infer(const InferencePtr& inference, Done done);
 
   // Runs a sample and waits for it, leaving no trace in the statistics. Throws if it fails or is stopped.
@@ -46,7 +47,7 @@ class Servable : public std::enable_shared_from_this<Servable> {
   std::atomic<Time> unloaded_at = kNever;
 
  protected:
-  // Gives an accepted inference a tensor for each requested output, or an error. Either throws or calls `done`.
+  // Gives an accepted inference a tensor for each requested output, or an error. It must either throw or call `done`.
   virtual void execute(const InferencePtr& inference, Done done) = 0;
 
  private:

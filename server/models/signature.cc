@@ -35,7 +35,7 @@ void check_declared(const TensorSpec& spec, const Tensor& tensor) {
   }
 }
 
-// Clients of Triton send a scalar as one element, for each row if the model has rows.
+// Triton's clients send a scalar as one element, or as one element for each row if the model has a batch axis.
 bool is_scalar_as_sent(const TensorSpec& spec, const Shape& shape, bool has_rows) {
   return spec.form == Form::kScalar && (spec.origin == Origin::kConfig || shape == Shape{1} ||
                                         (has_rows && (matches(shape, {-1}) || matches(shape, {-1, 1}))));
@@ -65,10 +65,10 @@ NamedTensor input_from_raw(const Tensor& bytes, const TensorSpecs& inputs, bool 
   return {spec.name, proto::from_raw(spec.dtype, shape, proto::bytes_of(bytes), bytes.owner())};
 }
 
-// The shape of each input of a request, by the name in its spec.
+// Maps the name of each input of a request to its shape. The keys are views of the names in the specs.
 using InputShapes = std::unordered_map<std::string_view, Shape>;
 
-// State stays with the server unless the client carries it.
+// An output that is sequence state stays on the server, unless the client sent the matching input itself.
 bool is_sent_by_default(const TensorSpec& output, const Inference& inference, const InputShapes& given) {
   return output.feeds.empty() || !inference.sequence || given.contains(output.feeds);
 }
@@ -191,7 +191,7 @@ void ModelSignature::present(Inference& inference) const {
       output.tensor = as_declared(spec, output, max_batch_size > 0 ? std::optional(inference.rows) : std::nullopt);
       if (spec.labels) output.labels = spec.labels;
       if (output.classes == 0) return;
-      // With no config there is no batch axis, yet an open first axis surely is one.
+      // A model with no config declares no batch axis, but an open first axis is taken to be one.
       const bool has_rows =
           max_batch_size > 0 || (spec.origin == Origin::kFile && spec.shape.size() > 1 && spec.shape[0] < 0);
       output.tensor =

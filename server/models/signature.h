@@ -11,15 +11,15 @@
 
 namespace cameo::server {
 
-// An input or output as clients see it. In a shape, -1 is any size.
+// Describes an input or an output as clients see it. In a shape, -1 stands for any size.
 struct TensorSpec {
   enum class Origin {
-    kConfig,  // written there, and so enforced
-    kFile,    // as the model declares it; the engine checks its shape
-    kHidden,  // state, controls and defaults: usable by name, but not listed
+    kConfig,  // The config gives the shape, so the server enforces it.
+    kFile,    // The ONNX file gives the shape, and the engine checks it.
+    kHidden,  // The tensor is state, a control or an input with a default. Clients may name it, but it is not listed.
   };
 
-  // How the model takes an input.
+  // The form says how the model takes an input.
   enum class Form {
     kPlain,
     kUnranked,  // The model declares no shape, so `shape` says nothing.
@@ -31,19 +31,19 @@ struct TensorSpec {
   DType dtype = DType::kUndefined;
   Origin origin = Origin::kFile;
   std::vector<int64_t> shape;
-  std::optional<std::vector<int64_t>> model_shape;  // where the model sees another
+  std::optional<std::vector<int64_t>> model_shape;  // This is the config's reshape: the shape that the model sees.
   Form form = Form::kPlain;
   bool optional = false;
-  std::string feeds;        // for an output that is state, the input that it becomes
+  std::string feeds;        // If this output is state, it becomes the input of this name at the next step.
   std::string shaped_like;  // A batch_output takes its open sizes from this input.
   Labels labels;
 };
 
 using TensorSpecs = NamedList<TensorSpec>;
 
-// The contract between a model and its clients.
+// Describes the inputs and outputs that a model offers its clients, and converts between those and the model's own.
 struct ModelSignature {
-  int64_t max_batch_size = 0;  // above 0, the first axis of each listed tensor counts rows
+  int64_t max_batch_size = 0;  // If this is above 0, the first axis of each listed tensor is the batch axis.
   TensorSpecs inputs;
   TensorSpecs outputs;
   std::vector<BatchInput> batch_inputs;

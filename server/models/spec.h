@@ -17,7 +17,7 @@ namespace cameo::server {
 
 using ConfigPtr = std::shared_ptr<const inference::ModelConfig>;
 
-// An input through which the server tells a model where in its sequence it is.
+// Describes an input through which the server tells a model where it is in its sequence.
 struct ControlInput {
   enum class Kind { kStart, kReady, kEnd, kId };
 
@@ -25,28 +25,29 @@ struct ControlInput {
   Kind kind = Kind::kStart;
   DType dtype = DType::kUndefined;
   std::vector<int64_t> shape;
-  Tensor if_false;  // neither is for the id
+  Tensor if_false;  // A control of kind kId uses neither of these two values.
   Tensor if_true;
 };
 
 struct EnsembleStep {
   std::string model;
-  std::string version;  // empty: the highest
+  std::string version;  // If this is empty, the step uses the highest version.
 
-  // From the names of the step's own tensors to the ensemble's.
+  // These map the names of the step's own tensors to the ensemble's names for them.
   std::map<std::string, std::string> inputs;
   std::map<std::string, std::string> outputs;
 };
 
-// How one version of a model is served: its config, completed from its file and checked, in the server's own terms.
+// Describes how one version of a model is served. It is the model's config, completed from the ONNX file, checked, and
+// put in the server's own types.
 struct ModelSpec {
   std::string name;
   int64_t version = 1;
-  ConfigPtr config;  // for clients to read
+  ConfigPtr config;  // This is the config that clients can read.
   ModelSignature signature;
   QueuePolicy queue;
   bool wants_sequences = false;  // The config has sequence_batching.
-  bool keeps_sequences = false;  // It wants them, or has state.
+  bool keeps_sequences = false;  // The config has sequence_batching, or the model has state.
   Seconds sequence_idle{0};      // A sequence expires after this long without a step.
   std::vector<ControlInput> controls;
   std::vector<EnsembleStep> steps;

@@ -20,7 +20,7 @@ struct Tally {
   }
 };
 
-// Decoding and checking the request, running the model, and preparing the answer.
+// These are the times spent decoding and checking requests, running the model, and preparing the answers.
 struct Stages {
   Tally input;
   Tally infer;
@@ -35,7 +35,7 @@ struct LatencyHistogram {
   void add(Seconds latency);
 };
 
-// The totals of one model version. They outlive a reload, so that no counter steps back.
+// Keeps the totals of one model version. They outlive a reload, so that no counter ever decreases.
 class Statistics {
  public:
   enum Failure { kRejected, kCancelled, kBackend, kOther, kFailureKinds };
@@ -47,7 +47,7 @@ class Statistics {
     Stages stages;
     std::array<uint64_t, kFailureKinds> failures{};
     uint64_t rows = 0;
-    std::map<int64_t, Stages> batches;  // by their rows
+    std::map<int64_t, Stages> batches;  // The key is the number of rows in the batch.
     LatencyHistogram latency;
     LatencyHistogram queue_latency;
     std::chrono::system_clock::time_point last_inference;

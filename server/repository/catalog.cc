@@ -19,7 +19,7 @@ constexpr const char* kUnavailable = "UNAVAILABLE";
 
 ServablePtr Catalog::find(const std::string& name, const std::string& version) const {
   const std::optional<int64_t> number = parse_count(version);
-  if (!version.empty() && !number) reject("'{}' is not a model's version: that is a number", version);
+  if (!version.empty() && !number) reject("'{}' is not a model's version: a version is a number", version);
 
   const std::lock_guard lock(mutex_);
   const auto found = entries_.find(name);
@@ -126,7 +126,7 @@ void Catalog::mark_failed(const std::string& name, const std::string& version, c
   entry.unavailable = {{name, version, kUnavailable, printable(reason)}};
 }
 
-// Here and below the old versions outlive the lock, because destroying a model takes time.
+// Here and in withdraw(), the old versions are destroyed after the lock is released, because that takes time.
 void Catalog::publish(const std::string& name, Versions versions) {
   const std::lock_guard lock(mutex_);
   Entry& entry = entries_[name];

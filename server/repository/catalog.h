@@ -15,7 +15,7 @@ namespace cameo::server {
 
 struct LoadedVersion {
   ServablePtr servable;
-  uint64_t fingerprint = 0;  // This covers its folder, and a config that a client sent.
+  uint64_t fingerprint = 0;  // This covers the version's folder, and any config that a client sent.
   std::shared_ptr<const FileStamps> files;
 };
 
@@ -28,32 +28,33 @@ struct IndexRow {
   std::string reason;
 };
 
-// What is being served, and why the rest is not. No call waits for a disk or a load.
+// Records which models are being served, and why the others are not. No call waits for a disk or a load.
 class Catalog {
  public:
-  // An empty version is the highest. Throws with the reason if there is none.
+  // Returns that version of the model, or the highest if `version` is empty. Throws with the reason if it is not
+  // served.
   ServablePtr find(const std::string& name, const std::string& version) const;
 
   Versions versions_of(const std::string& name) const;
   std::vector<ServablePtr> all() const;
   std::vector<IndexRow> index() const;
 
-  // The versions that were replaced, and still have requests or sequences.
+  // Returns the versions that were replaced, but still have requests or sequences.
   std::vector<ServablePtr> replaced() const;
 
-  // Notes that the model has a use now.
+  // Notes that the model has just been used.
   void touch(const std::string& name);
 
-  // Of the models that nothing is using at the moment.
+  // Returns the least recently used of the models that nothing is using at the moment.
   std::optional<std::string> least_recently_used(const std::string& except) const;
 
   void mark_loading(const std::string& name);
   void mark_stopped(const std::string& name);
 
-  // What was being served stays. `version` is empty if the fault is no one version's.
+  // Records a failed load. Whatever was being served stays. `version` is empty if no single version is at fault.
   void mark_failed(const std::string& name, const std::string& version, const std::string& reason);
 
-  // Switches at once. Requests that have found the old versions finish on them.
+  // Switches to the new versions at once. Requests that have found the old versions finish on them.
   void publish(const std::string& name, Versions versions);
 
   void withdraw(const std::string& name, const std::string& reason);
@@ -62,7 +63,7 @@ class Catalog {
   struct Entry {
     Versions versions;
     std::vector<std::weak_ptr<Servable>> replaced;
-    std::vector<IndexRow> unavailable;  // the versions that failed or were withdrawn
+    std::vector<IndexRow> unavailable;  // These are the versions that failed or were withdrawn.
     bool is_loading = false;
     bool has_failed = false;
     Time last_used;

@@ -18,7 +18,7 @@ namespace {
 namespace protobuf = google::protobuf;
 using inference::ModelConfig;
 
-// Without the package. None of these can change an answer.
+// cameo ignores these fields, none of which can change an answer. The names leave out the protobuf package.
 constexpr std::string_view kIgnoredFields[] = {
     "ModelConfig.cc_model_filenames",
     "ModelConfig.metric_tags",

@@ -16,14 +16,14 @@ namespace {
 using Shape = std::vector<int64_t>;
 using Batching = inference::ModelSequenceBatching;
 
-// The shape of `rows` rows, if the model has rows at all.
+// Returns `dims` as a shape, with a batch axis of size `rows` in front if the model has a batch axis.
 Shape shape_of(const Config& config, const google::protobuf::RepeatedField<int64_t>& dims, int64_t rows) {
   Shape shape(dims.begin(), dims.end());
   if (config.message().max_batch_size() > 0) shape.insert(shape.begin(), rows);
   return shape;
 }
 
-// As in Triton, a file may go on past the end of a tensor of numbers.
+// As in Triton, the file of a numeric tensor may be longer than the tensor, and the rest is ignored.
 std::string read_tensor_file(const std::string& path, DType dtype, const Shape& shape) {
   std::string raw = within(path, [&] { return read_file(path); });
   if (dtype != DType::kString) raw.resize(std::min<size_t>(raw.size(), element_count(shape) * size_of(dtype)));
@@ -168,7 +168,7 @@ std::vector<WarmupSample> warmup_samples(const Config& config) {
     const int64_t rows = std::clamp<int64_t>(declared.batch_size(), 1, std::max(config.message().max_batch_size(), 1));
     WarmupSample& sample = samples.emplace_back(WarmupSample{declared.name(), {}, std::max(declared.count(), 1U)});
     for (const auto& entry : declared.inputs()) {
-      // Triton wants the controls spelt out here; cameo sets them as for any sequence of one step.
+      // Triton wants a sample to list the control inputs. cameo sets them itself, as for any sequence of one step.
       const auto is_this = [&](const Batching::ControlInput& control) { return control.name() == entry.first; };
       if (std::any_of(controls.begin(), controls.end(), is_this)) continue;
       const auto make = [&] {

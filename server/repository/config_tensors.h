@@ -8,9 +8,9 @@
 
 namespace cameo::server {
 
-// The tensors that a config spells out.
+// These functions build the tensors that a config describes: state, batch inputs, controls and warm-up samples.
 
-// To and from the numbers of inference::DataType. The first throws where the config gives none.
+// These convert from and to the numbers of inference::DataType. The first throws if the config gives no type.
 DType from_config_type(int type);
 int to_config_type(DType dtype);
 

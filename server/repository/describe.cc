@@ -37,7 +37,7 @@ Shape shape_of(const Port& port) {
   return shape;
 }
 
-// How many axes are open, and how many elements the others make.
+// Returns how many axes are open, and the product of the sizes of the others.
 std::pair<int64_t, int64_t> capacity_of(Shape shape) {
   const int64_t open = std::erase(shape, -1);
   return {open, element_count(shape)};
@@ -49,7 +49,8 @@ Form form_of(const ModelInput& declared, const Port& port, Origin origin) {
   return declared.allow_ragged_batch() && port.shape->size() == 1 ? Form::kRagged : Form::kPlain;
 }
 
-// What the config says of a tensor, taking what it leaves out from `port`, which an ensemble lacks.
+// Describes a tensor as the config declares it, and takes what the config leaves out from `port`. For an ensemble,
+// `port` is null.
 template <typename Declared>
 TensorSpec describe_tensor(const Config& config, const Declared& declared, const Port* port) {
   const bool has_rows = config.message().max_batch_size() > 0;
@@ -65,7 +66,8 @@ TensorSpec describe_tensor(const Config& config, const Declared& declared, const
   if (declared.has_reshape()) {
     spec.model_shape = with_rows(declared.reshape().shape());
     if (capacity_of(spec.shape) != capacity_of(*spec.model_shape)) {
-      fail(ErrorCode::kInvalidModel, "dims and reshape must have as many elements, and as many open axes");
+      fail(ErrorCode::kInvalidModel,
+           "dims and reshape must have the same number of elements, and the same number of axes of size -1");
     }
   } else if (port && declared.dims().empty()) {
     spec.origin = Origin::kFile;
@@ -84,7 +86,7 @@ TensorSpec describe_tensor(const Config& config, const Declared& declared, const
   return spec;
 }
 
-// Only an input's shape is held against the file, whose word on outputs is a hint.
+// Checks the config against the ONNX file. An output's shape is not checked, because the file gives it only as a hint.
 void check_against_file(const TensorSpec& spec, const Port& port, bool is_input, bool has_rows) {
   if (spec.dtype != port.dtype) {
     fail(ErrorCode::kInvalidModel, "the config says {}, but the model has {}", name_of(spec.dtype),
@@ -103,7 +105,7 @@ void check_against_file(const TensorSpec& spec, const Port& port, bool is_input,
   }
 }
 
-// Describes each declared tensor, and writes back what the file had to supply.
+// Describes each declared tensor, and writes the types and dims that came from the ONNX file back into the config.
 template <typename Declared>
 TensorSpecs describe_tensors(const Config& config, google::protobuf::RepeatedPtrField<Declared>& list,
                              const std::vector<Port>* ports) {
@@ -134,7 +136,7 @@ NameSet listed_names(const List& list) {
   return names_in(list, [](const auto& declared) -> const std::string& { return declared.name(); });
 }
 
-// Adds by name the tensors that clients must know of, and returns the other inputs that the config leaves out.
+// Adds to the config the name of each tensor that clients must know of. Returns the inputs that stay hidden.
 std::vector<const Port*> complete(ModelConfig& config, const ModelInfo& info, const std::vector<StatePair>& state,
                                   const std::vector<BatchInput>& batch_inputs) {
   // Protobuf leaves the entries of a list where they are when it grows, so these names stay valid.
@@ -206,7 +208,7 @@ QueuePolicy queue_policy(const ModelConfig& config, const ModelDefaults& default
 Seconds sequence_idle(const ModelConfig& config, const ModelDefaults& defaults) {
   if (!config.has_sequence_batching()) return defaults.sequence_idle;
   const uint64_t idle = config.sequence_batching().max_sequence_idle_microseconds();
-  return Seconds(idle > 0 ? 1e-6 * static_cast<double>(idle) : 1);  // as in Triton
+  return Seconds(idle > 0 ? 1e-6 * static_cast<double>(idle) : 1);  // The default of one second is Triton's.
 }
 
 void link_batch_outputs(const ModelConfig& config, ModelSignature& signature) {
@@ -225,7 +227,8 @@ void link_batch_outputs(const ModelConfig& config, ModelSignature& signature) {
   }
 }
 
-// Such a model still serves its scores, as in Triton. Only requests for classification are refused.
+// A model whose labels do not fit its classes still serves its scores, as in Triton. Only requests for classification
+// are refused.
 std::vector<std::string> label_warnings(const ModelSignature& signature) {
   std::vector<std::string> warnings;
   for (const TensorSpec& spec : signature.outputs) {

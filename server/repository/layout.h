@@ -9,37 +9,38 @@
 
 namespace cameo::server {
 
-// Where a model lies: in a folder of Triton's layout, or else in a bare file, which is version 1.
+// Says where a model's files are: in a folder of Triton's layout, or else in a bare .onnx file, which is version 1.
 struct ModelSource {
   std::string name;
   std::string path;
   bool is_bare = false;
-  std::string rival;  // another path that gives the same name
+  std::string rival;  // This is another path that gives the same model name, if there is one.
 
-  // The folder of each version, or the bare file.
+  // Returns the folder of each version, or the bare file.
   std::map<int64_t, std::string> versions() const;
 
-  // Changes whenever a file in the model's folder does, even one that keeps its size and date. With a version, it
-  // leaves out the folders of the others.
+  // Returns a hash that changes whenever a file in the model's folder does, even one that keeps its size and date.
+  // Given a version, it leaves out the folders of the other versions.
   uint64_t fingerprint(std::optional<int64_t> version = {}) const;
 
-  // A path that a config gives, below the model's folder. Throws if it would lead out.
+  // Resolves a path that a config gives, below the model's folder. Throws if the path would lead out of that folder.
   std::string file(const std::string& subfolder, const std::string& relative) const;
 
-  // Its configs/NAME.pbtxt, or else its config.pbtxt. Empty if it has neither.
+  // Returns the model's configs/NAME.pbtxt, or else its config.pbtxt, or an empty string if it has neither.
   std::string config_file(const std::string& config_name) const;
 
   // `filename` is a file in the version's folder, or a folder there that holds a model.onnx and its weights.
   std::string onnx_file(int64_t version, const std::string& filename) const;
 };
 
-// The files that a load looked for, each as it was just before. They may lie anywhere, under any name, or be missing.
+// Remembers each file that a load looked for as it was just before the load read it, so that changes can be noticed.
+// The files may lie anywhere, have any name, or be missing.
 class FileStamps {
  public:
   void add(const std::string& path);
   void add(const FileStamps& others) { stamps_.insert(others.stamps_.begin(), others.stamps_.end()); }
 
-  // Whether every file is still as it was.
+  // Returns whether every file is still as it was.
   bool are_current() const;
 
  private:
@@ -48,13 +49,14 @@ class FileStamps {
 
 using ModelSources = std::map<std::string, ModelSource>;
 
-// Each path is an .onnx file, a model's folder, or a folder of either. Throws if one cannot be read.
+// Finds the models at `paths`. Each is an .onnx file, a model's folder, or a folder of either. Throws if a path cannot
+// be read.
 ModelSources find_models(const std::vector<std::string>& paths);
 
 // Throws for a name that could not be that of one folder.
 void check_model_name(const std::string& name);
 
-// Files from a request, laid out as a model in a private folder that lasts as long as this does.
+// Lays out the files from a load request as a model in a private folder, which lasts as long as this object.
 class Upload {
  public:
   Upload(const std::string& model, const std::map<std::string, std::string_view>& files);

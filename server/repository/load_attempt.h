@@ -8,7 +8,7 @@
 
 namespace cameo::server {
 
-// What one load of a model saw, whether or not it succeeded. It tells the poll when to load the model again.
+// Records what one load of a model saw, whether or not it succeeded. It tells the poll when to load the model again.
 class LoadAttempt {
  public:
   LoadAttempt() = default;
@@ -20,24 +20,24 @@ class LoadAttempt {
   void note_failure(const Error& error, const LoadAttempt& before, uint64_t poll);
   bool has_failed() const { return failures_ > 0; }
 
-  // Whether it read only this source, and nothing that a client sent.
+  // Returns whether the load read only this source, and nothing that a client sent.
   bool was_of(const ModelSource& source) const { return path_ == source.path; }
 
   bool is_outdated(const ModelSource& source) const {
     return fingerprint_ != source.fingerprint() || !files.are_current();
   }
 
-  // Whether it failed for a cause that may have passed, though no file has changed.
+  // Returns whether the load failed for a cause that may have passed, though no file has changed.
   bool is_worth_repeating(uint64_t poll) const;
 
   FileStamps files;
   bool is_ensemble = false;
-  uint64_t publications = 0;  // How many loads of any model had succeeded when this one began.
+  uint64_t publications = 0;  // This many loads of any model had succeeded when this one began.
 
  private:
   std::string path_;
   uint64_t fingerprint_ = 0;
-  int failures_ = 0;  // This counts those in a row.
+  int failures_ = 0;  // This counts the failures in a row.
   std::optional<uint64_t> poll_to_repeat_;
   size_t memory_in_use_ = 0;  // This is set only if memory was short.
 };

@@ -10,7 +10,7 @@
 namespace cameo::server {
 namespace {
 
-// Left alone, malloc keeps what a model frees.
+// Without the trim, malloc would keep the memory that a model frees.
 void destroy_and_trim(const Model* model) {
   delete model;
   malloc_trim(0);

@@ -14,9 +14,9 @@ struct Loader {
   Engine& engine;
   Scheduler& scheduler;
   const ModelDefaults& defaults;
-  Dispatch dispatch;  // for ensembles
+  Dispatch dispatch;  // Ensembles send their steps through this.
 
-  // Adds to `files` each one that it looks for, even if it then throws.
+  // This adds to `files` each file that it looks for, even if it then throws.
   ServablePtr load(const Config& config, int64_t version, const std::shared_ptr<Statistics>& statistics,
                    FileStamps& files, const std::stop_token& stop) const;
 };

@@ -12,7 +12,7 @@
 namespace cameo::server {
 namespace {
 
-// When loading on demand, weights fill no more of the memory limit than this, so that there is room to run.
+// When loading on demand, idle models are evicted above this share of the memory limit, so that there is room to run.
 constexpr double kFullShare = 0.8;
 
 void check_not_stopped(const std::stop_token& stop) {
@@ -56,7 +56,7 @@ ModelSource Repository::source_of(const std::string& name) const {
   return found->second;
 }
 
-// Returns the scan before this one.
+// Stores the new scan, and returns the one before it.
 ModelSources Repository::replace_sources(ModelSources scan) {
   const std::lock_guard lock(mutex_);
   return std::exchange(sources_, std::move(scan));
@@ -77,7 +77,7 @@ void Repository::start(std::function<void(std::vector<Error>)> done) {
   lock.unlock();
   for (const std::string& name : names) catalog_.mark_loading(source_of(name).name);
 
-  // The last load to let go of the list reports it.
+  // Every load shares this list of errors. When the last of them releases it, the deleter reports it.
   const std::shared_ptr<std::vector<Error>> errors(new std::vector<Error>, [done = std::move(done)](auto* list) {
     done(std::move(*list));
     delete list;
@@ -146,7 +146,7 @@ std::vector<std::string> Repository::load_source(const ModelSource& source, cons
     std::unique_lock wiring(wiring_, std::defer_lock);
     tried.is_ensemble = !config.steps().empty();
     if (tried.is_ensemble) lock_unless_stopped(wiring, stop);
-    // Before taking the lock, so that no thread ever holds those of two models.
+    // The members load before this model's lock is taken, so that no thread ever holds the locks of two models.
     const std::vector<ServablePtr> members = load_members(name, config.steps(), ancestors, stop);
 
     lock_unless_stopped(lock, stop);
@@ -188,7 +188,8 @@ std::vector<std::string> Repository::load_source(const ModelSource& source, cons
     log(Level::kError, "load failed", {{"model", name}, {"version", version}, {"error", error->what()}});
     throw error->within(fmt::format("failed to load '{}'", name));
   }
-  const Versions pinned = catalog_.versions_of(name);  // against other loads, which evict too
+  // Holding the versions keeps other loads from evicting this model meanwhile.
+  const Versions pinned = catalog_.versions_of(name);
   while (options_.load_on_demand && memory_in_use() > kFullShare * memory_limit() && (reclaim_one() || evict_one(name)))
     continue;
   stop_missing(name);
@@ -196,7 +197,8 @@ std::vector<std::string> Repository::load_source(const ModelSource& source, cons
   return warnings;
 }
 
-// Returns the model of each step. Members that need no load are walked all the same, to find a cycle.
+// Loads the members where necessary, and returns the model of each step. Members that need no load are walked all the
+// same, to find any cycle.
 std::vector<ServablePtr> Repository::load_members(const std::string& name, const std::vector<EnsembleStep>& steps,
                                                   Ancestors ancestors, const std::stop_token& stop) {
   ancestors.push_back(name);
@@ -212,7 +214,8 @@ std::vector<ServablePtr> Repository::load_members(const std::string& name, const
   return members;
 }
 
-// Keeps the versions whose files have not changed. After a failure, `current` is the one at fault.
+// Loads the versions whose files have changed, and keeps the others. After a failure, `current` is the version at
+// fault.
 Versions Repository::load_versions(const Config& config, uint64_t salt, FileStamps& files, std::string& current,
                                    const std::stop_token& stop) {
   const ModelSource& source = config.source();
@@ -267,7 +270,7 @@ void Repository::stop_missing(const std::string& name) {
 }
 
 void Repository::unload(const std::string& name, bool with_dependents) {
-  if (catalog_.versions_of(name).empty()) source_of(name);  // which throws for a name that means nothing
+  if (catalog_.versions_of(name).empty()) source_of(name);  // This throws if no model has the name.
   running_loads_.stop(name);
   std::set<std::string> members;
   {
@@ -318,7 +321,7 @@ std::vector<IndexRow> Repository::index() const {
   return rows;
 }
 
-// Whether it is there to be loaded on demand, and is not loaded.
+// Returns whether the model could be loaded on demand, and is not loaded now.
 bool Repository::is_cold(const std::string& name) const {
   return options_.load_on_demand && catalog_.versions_of(name).empty() && has_source(name);
 }

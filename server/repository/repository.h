@@ -17,13 +17,13 @@
 
 namespace cameo::server {
 
-// What a client may send in place of the model's own config and files.
+// A client may send these in place of the model's own config and files.
 struct LoadOverrides {
-  std::string config;  // JSON
+  std::string config;  // This is the config as JSON.
   std::map<std::string, std::string_view> files;
 };
 
-// Keeps the catalog in step with the files: loads, reloads, unloads and evicts.
+// Keeps the catalog in step with the files, by loading, reloading, unloading and evicting models.
 class Repository {
  public:
   // This loads nothing yet, and throws if a path cannot be read. Ensembles send their parts through `dispatch`.
@@ -34,37 +34,37 @@ class Repository {
   const RepositoryOptions& options() const { return options_; }
   const Catalog& catalog() const { return catalog_; }
 
-  // The threads for whatever may load a model.
+  // Returns the threads for any work that may load a model.
   WorkerPool& loaders() { return loaders_; }
 
-  // The thread for polls and unloads. They stop loads, so they must never wait for a loader's thread.
+  // Returns the thread for polls and unloads. Those stop loads, so they must never wait for a loader's thread.
   WorkerPool& controller() { return controller_; }
 
-  // Loads in the background what the options ask for at the start, then calls `done` with the errors.
+  // Loads in the background the models that the options ask for at the start, then calls `done` with any errors.
   void start(std::function<void(std::vector<Error>)> done);
 
-  // Whether every model that was asked for at the start, and still is, is being served.
+  // Returns whether every model that was asked for at the start is being served, apart from those withdrawn since.
   bool is_complete() const;
 
   // Stops every load, now and later.
   void stop() { running_loads_.stop_all(); }
 
-  // Whether the last scan found a model of this name, loaded or not.
+  // Returns whether the last scan found a model of this name, loaded or not.
   bool has_source(const std::string& name) const;
 
   // Notes that the model is in use, so that others are evicted before it.
   void touch(const std::string& name) { catalog_.touch(name); }
 
-  // As the catalog's, but waits for a load on demand.
+  // Works like Catalog::find, but first loads the model on demand if necessary, and waits for that.
   ServablePtr find(const std::string& name, const std::string& version);
 
-  // Whether a request would be served, if need be after a load on demand.
+  // Returns whether a request would be served, if necessary after a load on demand.
   bool is_ready(const std::string& name, const std::string& version) const;
 
   // Unloads the model that has been idle for longest, other than `except`. Returns false if every model is in use.
   bool evict_one(const std::string& except);
 
-  // The rest block. If a load fails, what was being served stays. It returns its warnings.
+  // The next three functions block. load() returns its warnings, and if it fails, whatever was being served stays.
   std::vector<std::string> load(const std::string& name, const LoadOverrides& overrides = {},
                                 const std::stop_token& stop = {});
   void unload(const std::string& name, bool with_dependents);
@@ -74,14 +74,14 @@ class Repository {
   void poll();
 
  private:
-  // What the repository remembers of a model, loaded or not.
+  // Holds what the repository remembers of a model, loaded or not.
   struct Record {
-    std::timed_mutex loading;  // held for a whole load or unload; it guards `ignored`
+    std::timed_mutex loading;  // This is held for a whole load or unload, and guards `ignored`.
     std::vector<std::string> ignored;
     LoadAttempt last;                            // The repository's own lock guards this.
-    std::atomic<bool> is_only_a_member = false;  // loaded for an ensemble, and not for itself
+    std::atomic<bool> is_only_a_member = false;  // The model was loaded for an ensemble, and not for itself.
   };
-  using Ancestors = std::vector<std::string>;  // the ensembles that are waiting for a load
+  using Ancestors = std::vector<std::string>;  // These ensembles are waiting for a member to load.
 
   Record& record_of(const std::string& name);
   ModelSource source_of(const std::string& name) const;
@@ -107,9 +107,9 @@ class Repository {
   RunningLoads running_loads_;
 
   mutable std::mutex mutex_;
-  ModelSources sources_;  // at the last scan
+  ModelSources sources_;  // The last scan found these.
   std::map<std::string, Record> records_;
-  std::set<std::string> missing_;  // asked for at the start, and not being served
+  std::set<std::string> missing_;  // These models were asked for at the start, and are not being served.
 
   std::atomic<uint64_t> polls_ = 0;
   std::atomic<uint64_t> publications_ = 0;  // This counts the loads that have succeeded.

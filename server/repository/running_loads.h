@@ -10,7 +10,7 @@
 
 namespace cameo::server {
 
-// The loads that are running or waiting for a thread, so that they can be stopped.
+// Keeps track of the loads that are running or waiting for a thread, so that they can be stopped.
 class RunningLoads {
  public:
   // The load counts as running for as long as the result lives. Its token is stopped by the calls below, and whenever

@@ -7,7 +7,7 @@ namespace {
 
 constexpr size_t kMaxSequenceIdBytes = 128;
 
-// Both 0 and "" mean none.
+// Both 0 and "" mean that the request belongs to no sequence.
 std::optional<SequenceId> sequence_id(const Parameters& parameters) {
   const Parameters::Value* value = parameters.find("sequence_id");
   if (!value) return std::nullopt;
@@ -15,7 +15,7 @@ std::optional<SequenceId> sequence_id(const Parameters& parameters) {
     if (text->size() > kMaxSequenceIdBytes) reject("sequence_id may have at most {} bytes", kMaxSequenceIdBytes);
     return text->empty() ? std::nullopt : std::optional<SequenceId>(*text);
   }
-  // gRPC clients send the upper half of the ids as negative numbers.
+  // gRPC clients send an id of 2^63 or more as a negative number.
   const auto* wrapped = std::get_if<int64_t>(value);
   const uint64_t number = wrapped ? *wrapped : *parameters.count("sequence_id");
   return number == 0 ? std::nullopt : std::optional<SequenceId>(number);

@@ -21,10 +21,10 @@ using Clock = std::chrono::steady_clock;
 using Time = Clock::time_point;
 inline constexpr Time kNever = Time::max();
 
-// kNever if the sum would come near overflowing.
+// Returns `start` plus `wait`, or kNever if the sum would come near overflowing.
 Time after(Time start, Seconds wait);
 
-// Where a tensor lies in a registered region of shared memory.
+// Says where a tensor lies in a registered region of shared memory.
 struct SharedRange {
   std::string region;
   uint64_t offset = 0;
@@ -37,12 +37,12 @@ using Labels = std::shared_ptr<const std::vector<std::string>>;
 
 struct RequestedOutput {
   std::string name;
-  uint64_t classes = 0;  // above 0: this many of the best scores, as text
+  uint64_t classes = 0;  // If this is above 0, the answer is this many of the best scores, as text.
   std::optional<SharedRange> shared;
-  std::optional<bool> binary;                           // over HTTP
-  Tensor tensor;                                        // the answer
+  std::optional<bool> binary;  // Over HTTP, this says whether the answer is sent as binary data.
+  Tensor tensor;               // This is the answer.
   std::optional<std::vector<int64_t>> scattered_shape;  // The config's batch_output gives the answer this shape.
-  Labels labels;                                        // The names of the answer's classes, if it has any.
+  Labels labels;                                        // These name the answer's classes, if it has any.
 
   static RequestedOutput from(std::string name, const Parameters& parameters);
 };
@@ -61,38 +61,41 @@ struct SequenceStep {
 
 class Transaction;
 
-// One inference, whichever protocol brought it: the engine's request, with what the server knows beside it.
+// Holds one inference from either protocol. It is the engine's Request, with what the server knows about it besides.
 class Inference : public Request {
  public:
   void read_parameters(const Parameters& parameters);
 
-  // Any thread may cancel, at any time. The parts are cancelled with the whole.
+  // Any thread may cancel, at any time. The parts, which are the requests for an ensemble's steps, are cancelled too.
   void cancel();
   void add_part(const std::shared_ptr<Inference>& part);
 
   std::string model;
-  std::string version;  // empty: the highest. Becomes the one that served.
+  std::string version;  // Empty means the highest. The version that serves the request is then stored here.
   std::string id;
   std::string traceparent;
-  Tensor bare_input;  // in place of `inputs`: the bytes of the only one, whose type and shape the model knows
-  std::vector<RequestedOutput> requested;  // empty: all. Becomes the list that was served.
-  bool binary_outputs = false;             // over HTTP, unless an output says otherwise
-  uint64_t priority = 0;                   // 1 is the most urgent, 0 the model's default
-  Seconds timeout{0};                      // in the queue, where the model's policy lets a request say
-  bool is_part = false;                    // An ensemble made it, for one of its steps.
+  // An HTTP request with no JSON has this in place of `inputs`: the bytes of the model's only input.
+  Tensor bare_input;
+  std::vector<RequestedOutput> requested;  // Empty means all outputs. Those that are served are then stored here.
+  bool binary_outputs = false;             // Over HTTP, outputs are sent as binary data unless they say otherwise.
+  uint64_t priority = 0;                   // 1 is the most urgent, and 0 means the model's default.
+  Seconds timeout{0};                      // This shortens the wait in the queue, if the model's policy allows that.
+  bool is_part = false;                    // An ensemble made this inference for one of its steps.
 
   std::optional<SequenceStep> sequence;
-  std::shared_ptr<Transaction> transaction;  // Holds the step's changes to state. The parts share it with the whole.
-  uint64_t* last_batch = nullptr;            // The sequence keeps this number for the scheduler, between its steps.
+  // This holds the step's changes to sequence state. An ensemble's parts share it with the whole request.
+  std::shared_ptr<Transaction> transaction;
+  uint64_t* last_batch = nullptr;  // This points to the number of the sequence's last batch, which the scheduler reads.
 
   int64_t rows = 1;
-  int64_t batch_rows = 0;  // of the whole batch, but only in its first member
+  int64_t batch_rows = 0;  // The first request of a batch holds the rows of the whole batch here. The others hold 0.
   Time received = Clock::now();
   Time queued;
   Time started;
   Time finished;
 
-  // A stopping server waits for its tickets, so a front end keeps the inference until its reply has been sent.
+  // A stopping server waits until every ticket is released, so a front end keeps the inference until its reply has been
+  // sent.
   std::shared_ptr<void> ticket;
   MemoryReservation overhead;
 
@@ -103,7 +106,7 @@ class Inference : public Request {
 
 using InferencePtr = std::shared_ptr<Inference>;
 
-// Called exactly once, on any thread and perhaps at once, when the inference holds its answers or its error.
+// This is called exactly once, on any thread and perhaps at once, when the inference holds its answers or its error.
 using Done = std::function<void()>;
 
 }  // namespace cameo::server

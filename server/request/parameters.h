@@ -10,10 +10,12 @@
 
 namespace cameo::server {
 
-// The `parameters` of a request or a tensor, from either protocol. Keys that nobody asks for are the user's own.
+// Holds the `parameters` of a request or a tensor, from either protocol. Keys that the server does not know are the
+// user's own, and are ignored.
 class Parameters {
  public:
-  using Value = std::variant<std::monostate, bool, int64_t, uint64_t, std::string>;  // the first: any other type
+  // std::monostate stands for a value of any other type.
+  using Value = std::variant<std::monostate, bool, int64_t, uint64_t, std::string>;
 
   void add(std::string key, Value value) { entries_.emplace_back(std::move(key), std::move(value)); }
   const Value* find(std::string_view key) const;

@@ -14,7 +14,7 @@
 namespace cameo::server {
 namespace {
 
-constexpr size_t kMaxRegions = 4096;  // each holds a file descriptor
+constexpr size_t kMaxRegions = 4096;  // Each region holds a file descriptor.
 
 bool fits(uint64_t offset, uint64_t size, uint64_t whole) { return offset <= whole && size <= whole - offset; }
 

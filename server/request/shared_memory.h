@@ -11,8 +11,8 @@
 
 namespace cameo::server {
 
-// The regions of POSIX shared memory that clients have registered. They are read and written as files, never mapped:
-// a client that shrinks a mapped region would kill the server with SIGBUS.
+// Holds the regions of POSIX shared memory that clients have registered. They are read and written as files and never
+// mapped, because a client that shrinks a mapped region would kill the server with SIGBUS.
 class SharedMemory {
  public:
   struct Region {
@@ -26,7 +26,7 @@ class SharedMemory {
 
   void add(const Region& region);
 
-  // In both, an empty name means every region.
+  // In both of these functions, an empty name means every region.
   void remove(const std::string& name);
   std::vector<Region> list(const std::string& name) const;
 

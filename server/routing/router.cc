@@ -47,7 +47,8 @@ void Router::dispatch(const InferencePtr& inference, const Done& done) {
 
   const std::string& name = inference->model;
   repository_.touch(name);
-  const Versions pinned = catalog().versions_of(name);  // against eviction, from here to the queue
+  // Holding the versions keeps them from being evicted before the request is queued.
+  const Versions pinned = catalog().versions_of(name);
   std::unique_lock lock(mutex_);
   if (!waiting_.contains(name) && (!pinned.empty() || !repository_.has_source(name))) {
     lock.unlock();
@@ -76,7 +77,7 @@ void Router::load_for_waiting(const std::string& name) {
 }
 
 void Router::route(const InferencePtr& inference, const Done& done, std::optional<Error> error) {
-  // A refusal still looks for its model, whose statistics count it.
+  // Even a refused request looks up its model, so that the model's statistics count it.
   ServablePtr model;
   const std::optional<Error> failure = attempt([&] {
     error ? void(model = catalog().find(inference->model, inference->version)) : find_model(*inference, model);

@@ -26,7 +26,7 @@ class Router {
 
   void end_sequences_of(const std::string& unloaded_model) { sequences_.end_unloaded(unloaded_model); }
 
-  // The present work of every version that is served, or that was replaced and is still in use.
+  // Returns the present work of every version that is served, or that was replaced and is still in use.
   ModelLoads loads() const;
 
  private:

@@ -7,8 +7,9 @@
 
 namespace cameo::server {
 
-// What a batch of one model costs, in time on one core: a pass over the weights, which its members share, and a part
-// in proportion to their work. It steers scheduling alone, so it need only be about right.
+// Estimates what a batch of one model costs, in time on one core. The cost is one pass over the weights, which the
+// batch's requests share, plus a part in proportion to their work. Only scheduling uses it, so it need only be about
+// right.
 class CostModel {
  public:
   explicit CostModel(int64_t weight_bytes) : pass_(weight_bytes / kBytesPerSecond) {}
@@ -18,7 +19,7 @@ class CostModel {
   Seconds of_work(int64_t work) const { return is_known() ? spent_ * (work / work_) : Seconds(0); }
   Seconds of_batch(int64_t work) const { return pass_ + of_work(work); }
 
-  // At the best rate seen, which is far below the usual one where the cost follows the data.
+  // Returns the cost at the best rate seen so far. That is far below the usual cost if the cost depends on the data.
   Seconds at_best(int64_t work) const { return is_known() ? pass_ + best_rate_ * work : pass_; }
 
   void learn(int64_t work, Seconds cost) {
@@ -31,8 +32,8 @@ class CostModel {
   }
 
  private:
-  static constexpr double kBytesPerSecond = 20e9;  // from memory to one core, measured on Zen 5
-  static constexpr double kMemory = 0.9;           // so about the last ten batches count
+  static constexpr double kBytesPerSecond = 20e9;  // One core reads memory at this rate, as measured on Zen 5.
+  static constexpr double kMemory = 0.9;           // With this decay, about the last ten batches count.
   static constexpr double kLeastShareOfWork = 0.1;
 
   Seconds pass_;

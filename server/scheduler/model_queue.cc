@@ -10,19 +10,25 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// With work worth eight passes over the weights, the pass is a ninth of a batch. More would add only waiting.
+// A batch is full when its work costs this many passes over the weights. The pass is then a ninth of the batch, and a
+// larger batch would only add waiting.
 constexpr double kPassesOfWork = 8;
-constexpr Seconds kLeastBatchWork = 1ms;  // which shares the cost of a dispatch among tiny requests
+// A batch may always hold this much work, so that tiny requests share the cost of a dispatch.
+constexpr Seconds kLeastBatchWork = 1ms;
 constexpr size_t kMaxBatchRequests = 64;
 
-// How long to wait for the sequences of a batch to come back. Left alone they settle into two alternating halves.
+// After a batch of sequence steps, the queue waits for their next steps for this share of the batch's duration. Without
+// that wait, the sequences settle into two halves that alternate.
 constexpr double kLingerShare = 0.5;
 constexpr Seconds kMaxLinger = 20ms;
-constexpr double kPassesWithoutLinger = 4;  // with this much work, halves that overlap their clients do better
+// The wait ends once this many passes of work are queued. Two halves are then faster, since one runs while the clients
+// of the other prepare their next steps.
+constexpr double kPassesWithoutLinger = 4;
 
 // A batch that others wait for is preempted once it has taken this many times its estimate.
 constexpr double kPatienceRatio = 3;
-// An estimate counts as at least this long for that purpose, and twice that for a batch, whose restart wastes more.
+// For preemption, an estimate counts as at least this long. For a batch of several requests it counts as at least twice
+// this, because restarting one wastes more.
 constexpr Seconds kTrial = 10ms;
 
 }  // namespace
@@ -93,7 +99,7 @@ Time ModelQueue::sweep(Time now, QueuedRequests& dropped) {
   return next;
 }
 
-// Where the cost follows the data, a request that may be short is worth one short trial.
+// Returns an optimistic cost. If the cost depends on the data, a request that may be short is worth one short trial.
 Seconds ModelQueue::hoped_cost(const QueuedRequest& request) const {
   const Seconds usual = cost_.of_batch(request.work);
   if (request.outstayed > 0s) return std::max(usual, 2 * request.outstayed);
@@ -156,7 +162,7 @@ void ModelQueue::put_back(Batch& batch, Seconds duration) {
     inference.started = {};
     inference.error.reset();
     inference.batch_rows = 0;
-    batch.work = 0;  // The cost of a batch that was cut short teaches nothing.
+    batch.work = 0;  // A batch that was cut short must not update the cost model.
     const auto is_not_ahead = [&](const QueuedRequest& other) { return other.level >= request->level; };
     waiting_.splice(std::ranges::find_if(waiting_, is_not_ahead), batch.requests, request);
   }

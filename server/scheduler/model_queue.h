@@ -9,7 +9,7 @@
 
 namespace cameo::server {
 
-// As Model::run on a list.
+// Runs a batch of requests, as Model::run does for a list.
 using RunBatch = std::function<void(std::span<Request* const>, const std::function<void()>& pause)>;
 
 struct Batch {
@@ -19,7 +19,8 @@ struct Batch {
   Seconds patience{0};  // If others wait for the batch, it is preempted after this long.
 };
 
-// The queue of one model, and the choice of its batches. It has no lock and no clock: the scheduler brings both.
+// Holds the waiting requests of one model, and chooses its batches. It has no lock and no clock, because the scheduler
+// supplies both.
 class ModelQueue {
  public:
   static constexpr Seconds kAnyCost = Seconds::max();
@@ -32,29 +33,30 @@ class ModelQueue {
   int running() const { return running_; }
   bool is_idle() const { return waiting_.empty() && running_ == 0; }
 
-  // The refusal of one more request like this, if the queue is full.
+  // Returns the error with which to refuse this request if the queue is full.
   std::optional<Error> lack_of_room(const Inference& inference) const;
 
-  // Takes the request and returns when it will expire, or throws and leaves it.
+  // Takes the request and returns when it will expire. If the queue is full, this throws and leaves the request alone.
   Time push(QueuedRequest& request, Time now);
 
-  // Moves the requests that were cancelled or have expired to `dropped`, each with its error.
-  // Returns when there will be more to do.
+  // Moves the requests that were cancelled or have expired to `dropped`, each with its error. Returns the time at which
+  // the next one expires.
   Time sweep(Time now, QueuedRequests& dropped);
 
-  // When a batch that costs at most `limit` should start: at once, later when more can share it, or never.
+  // Returns when a batch that costs at most `limit` should start: now, later when more requests can share it, or never.
   Time ready_at(Time now, Seconds limit) const;
 
-  // The oldest of the most urgent requests within `limit`, and those that can go with it.
+  // Removes and returns a batch. It has the oldest of the most urgent requests that cost at most `limit`, and those
+  // that can run with it.
   Batch take(Time now, Seconds limit);
 
-  // Returns the requests that were preempted to the head of the queue. The batch had run for `duration`.
+  // Puts the requests that were preempted back at the head of the queue. The batch had run for `duration`.
   void put_back(Batch& batch, Seconds duration);
 
-  // `cost` is its time on all cores together; `duration` is by the clock.
+  // Records a batch that has ended. `cost` is its time on all cores together, and `duration` is its wall-clock time.
   void finish(Batch& batch, Time now, Seconds cost, Seconds duration);
 
-  // Time on the cores so far, by which queues take turns.
+  // This is the queue's time on the cores so far. The queue with the least goes next.
   Seconds used{0};
 
  private:
@@ -69,10 +71,11 @@ class ModelQueue {
   QueuedRequests waiting_;
   int running_ = 0;
 
-  // Until this time a few cheap requests wait for company, rather than pay for a pass over the weights by themselves.
+  // Until this time, a few cheap requests wait for others to join their batch, rather than pay for a pass over the
+  // weights by themselves.
   Time gather_until_;
   uint64_t batches_finished_ = 0;
-  int awaited_ = 0;  // sequences of the last batch that have not come back
+  int awaited_ = 0;  // This many sequences of the last batch have not yet sent their next step.
 };
 
 }  // namespace cameo::server

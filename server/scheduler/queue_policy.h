@@ -7,16 +7,16 @@
 
 namespace cameo::server {
 
-// The rules of one level of priority. Zero is no limit.
+// These are the rules of one priority level. Zero means no limit.
 struct LevelPolicy {
   size_t max_size = 0;
   Seconds timeout{0};
   bool request_may_shorten = false;
-  bool delay_when_late = false;  // rather than refuse
+  bool delay_when_late = false;  // A request that times out moves behind the rest of its level, and is not refused.
 };
 
 struct QueuePolicy {
-  size_t max_size = 1024;  // of all levels together
+  size_t max_size = 1024;  // This limits all levels together.
   uint64_t levels = 0;
   uint64_t default_level = 0;
   LevelPolicy usual;

@@ -21,7 +21,7 @@ class Scheduler {
  public:
   struct Load {
     size_t queued = 0;
-    int running = 0;  // batches
+    int running = 0;  // This counts batches, not requests.
   };
 
   explicit Scheduler(Engine& engine);
@@ -29,7 +29,8 @@ class Scheduler {
   // Waits for the requests that were submitted.
   ~Scheduler();
 
-  // Keeps `queue` alive while it has requests. A request that is refused is done at once, with its error.
+  // Queues the request, and keeps `queue` alive while it has requests. If the request is refused, it gets its error and
+  // its `done` is called at once.
   void submit(const std::shared_ptr<ModelQueue>& queue, QueuedRequest request);
 
   Load load_of(ModelQueue& queue);
@@ -53,13 +54,13 @@ class Scheduler {
 
   Engine& engine_;
   std::mutex mutex_;
-  std::vector<std::shared_ptr<ModelQueue>> queues_;  // those that are not idle
-  std::atomic<bool> has_waiting_ = false;            // read without the lock, between steps
-  Seconds least_used_{0};                            // where a queue that was idle joins in
+  std::vector<std::shared_ptr<ModelQueue>> queues_;  // These are the queues that are not idle.
+  std::atomic<bool> has_waiting_ = false;            // Running batches read this between steps, without the lock.
+  Seconds least_used_{0};  // A queue that was idle has its `used` raised to this, so it saves up no credit.
 
   int workers_ = 0;
   bool worker_is_waking_ = false;
-  int running_ = 0;  // batches on threads of their own
+  int running_ = 0;  // This counts the batches that have a thread of their own.
   Seconds core_clock_{0};
   Time core_clock_read_;
 

@@ -89,7 +89,7 @@ void SequenceTable::pass_turn(Slots::iterator slot, Transaction& from, Lives& dr
   changed_.notify_one();
 }
 
-// Drops the sequences of an idle slot that are over, and notes when the next one will be.
+// Drops the sequences of an idle slot that have expired or been unloaded, and notes when the next one will expire.
 void SequenceTable::rest(Slots::iterator slot, Time now, Lives& dropped) {
   occupy(slot->first);
   Lives kept;

@@ -13,11 +13,12 @@
 
 namespace cameo::server {
 
-// One live sequence on one version of a model. It keeps that version alive.
+// Holds one live sequence on one version of a model, and keeps that version alive.
 struct Sequence {
   explicit Sequence(ServablePtr its_model) : model(std::move(its_model)) {}
 
-  static constexpr size_t kOverheadBytes = 1024;  // Even sequences with no state must not grow without limit.
+  // Each sequence counts this much in the ledger, so that even those with no state cannot pile up without limit.
+  static constexpr size_t kOverheadBytes = 1024;
 
   const ServablePtr model;
   const MemoryReservation overhead{kOverheadBytes};
@@ -25,18 +26,18 @@ struct Sequence {
   uint64_t last_batch = 0;
 };
 
-// Every live sequence of the server, and the steps that wait for their turn.
+// Holds every live sequence of the server, and the steps that wait for their turn.
 //
-// A turn is for one sequence id on one model, whatever the version. A step queues for all the turns that it may need at
-// once, on arrival, and runs when it is first in each queue. So steps run in the order of their arrival, through
-// ensembles too, and no two can wait for each other.
+// A turn is the exclusive use of one sequence id on one model, whatever the version. On arrival, a step joins the
+// queues of all the turns that it may need, and it runs when it is first in each. So steps run in the order of their
+// arrival, through ensembles too, and no two can wait for each other.
 class SequenceTable {
  public:
-  // A model that a step may reach.
+  // Names a model that a step may reach.
   struct Member {
     std::string name;
-    std::string version;          // If this is empty, it is the highest.
-    bool may_keep_state = false;  // It does keep state, or it is not loaded and so nobody knows.
+    std::string version;          // If this is empty, the highest version is meant.
+    bool may_keep_state = false;  // The model keeps state, or it is not loaded yet and so might.
   };
 
   // Each model may have `max_waiting` steps that wait for their turn.
@@ -50,7 +51,7 @@ class SequenceTable {
   // Ends the sequences of this model's unloaded versions.
   void end_unloaded(const std::string& name);
 
-  // Adds the live sequences. The waiting steps are added to the queue of their model's highest version.
+  // Adds the counts of live sequences to `loads`. Waiting steps count as queued at their model's highest version.
   void add_to(ModelLoads& loads) const;
 
  private:
@@ -67,15 +68,16 @@ class SequenceTable {
   using Slots = std::map<Key, Slot>;
   using Expiries = std::multimap<Time, const Key*>;
 
-  // One sequence id on one model.
+  // Holds what belongs to one sequence id on one model.
   struct Slot {
-    Lives lives;                    // At most one for each version.
-    std::list<Transaction*> queue;  // The first has the turn.
+    Lives lives;                    // Each version has at most one live sequence here.
+    std::list<Transaction*> queue;  // The first transaction has the turn.
     Time idle_since;
     std::optional<Expiries::iterator> expiry;  // Only a slot with an empty queue has one.
   };
 
-  // All of these need the lock. Freeing a sequence may free a model, so the caller frees `dropped` after the lock.
+  // The caller of these must hold the lock. Freeing a sequence may free a model, so the caller frees `dropped` only
+  // after it has released the lock.
   Slots::iterator occupy(const Key& key);
   Lives replace(Slots::iterator slot, Lives lives);
   void pass_turn(Slots::iterator slot, Transaction& from, Lives& dropped);

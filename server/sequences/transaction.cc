@@ -8,7 +8,7 @@
 namespace cameo::server {
 namespace {
 
-// Whether a step that names this version, or none, belongs to the sequence.
+// Returns whether a step that names this version, or none, belongs to the sequence.
 template <typename Live>
 bool is_named(const Live& live, const std::string& version) {
   const Servable& model = *live.sequence->model;

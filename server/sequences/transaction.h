@@ -4,8 +4,8 @@
 
 namespace cameo::server {
 
-// All that one step does to sequences, in every model that it reaches. The step keeps its turns until it commits or
-// rolls back, so no other step sees a change that may yet be undone.
+// Holds all the changes that one step makes to sequences, in every model that it reaches. The step keeps its turns
+// until it commits or rolls back, so no other step sees a change that may yet be undone.
 class Transaction {
  public:
   // SequenceTable::begin() makes these.
@@ -25,7 +25,7 @@ class Transaction {
   // Call this once every part has succeeded. It ends the sequences that the step ends.
   void prepare();
 
-  // After either of these, both do nothing.
+  // Only the first call to either of these has any effect.
   void commit() { settle(true); }
   void rollback() { settle(false); }
 
@@ -35,7 +35,7 @@ class Transaction {
 
   struct Turn {
     SequenceTable::Slots::iterator slot;
-    std::optional<Lives> before;  // What the slot held before this step first changed it.
+    std::optional<Lives> before;  // The slot held these before this step first changed it.
   };
 
   Turn* find_turn(const std::string& name);
@@ -46,7 +46,7 @@ class Transaction {
 
   SequenceTable& table_;
   const SequenceStep step_;
-  const std::string model_;  // The one that the client named.
+  const std::string model_;  // This is the model that the client named.
   const std::vector<SequenceTable::Member> members_;
   std::atomic<bool> is_settled_ = false;
 

@@ -25,7 +25,7 @@ inline bool add_number(rapidjson::Document& document, std::string_view text) {
   return std::isfinite(rounded) && document.Double(rounded);
 }
 
-// For a parse whose handler refuses nothing but such numbers.
+// Describes a parse error. It assumes that the handler refuses nothing except numbers that a double cannot hold.
 inline const char* describe(const rapidjson::ParseResult& result) {
   const bool was_refused = result.Code() == rapidjson::kParseErrorTermination;
   return rapidjson::GetParseError_En(was_refused ? rapidjson::kParseErrorNumberTooBig : result.Code());

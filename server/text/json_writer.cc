@@ -13,7 +13,7 @@ void write_float(JsonWriter& writer, Float value) {
   char digits[32];
   std::string_view text = std::isnan(value) ? "NaN" : value > 0 ? "Infinity" : "-Infinity";
   if (std::isfinite(value)) text = {digits, std::to_chars(digits, std::end(digits), value).ptr};
-  if (text == "-0") text = "-0.0";  // as an integer it would lose its sign
+  if (text == "-0") text = "-0.0";  // A reader would take "-0" for an integer, and lose the sign.
   writer.RawValue(text.data(), text.size(), rapidjson::kNumberType);
 }
 

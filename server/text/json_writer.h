@@ -7,7 +7,7 @@
 
 namespace cameo::server {
 
-// RapidJSON's stream concept, over a string.
+// Implements RapidJSON's output stream concept over a string.
 struct StringSink {
   using Ch = char;
   void Put(char c) { text += c; }
@@ -16,6 +16,7 @@ struct StringSink {
   std::string text;
 };
 
+// Writes JSON into a string. It extends RapidJSON's writer to any bytes in strings, and to NaN and the infinities.
 class JsonWriter : private StringSink, public rapidjson::Writer<StringSink> {
  public:
   JsonWriter() : Writer(static_cast<StringSink&>(*this)) {}
@@ -28,7 +29,7 @@ class JsonWriter : private StringSink, public rapidjson::Writer<StringSink> {
     string(value);
   }
 
-  // With the fewest digits that read back as the same value.
+  // These write the fewest digits that read back as the same value.
   void number(float value);
   void number(double value);
 

@@ -11,7 +11,7 @@
 namespace cameo::server {
 namespace {
 
-// How many bytes at the start of `text` are whole characters.
+// Returns how many bytes at the start of `text` are whole UTF-8 characters.
 size_t utf8_length(std::string_view text) {
   rapidjson::MemoryStream stream(text.data(), text.size());
   size_t length = 0;

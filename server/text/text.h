@@ -10,10 +10,11 @@ namespace cameo::server {
 
 bool is_utf8(std::string_view text);
 
-// The same text, but with each byte that is not part of a character written as an escape, such as \xff.
+// Returns the same text, but with each byte that is not part of a character written as an escape, such as \xff.
 std::string as_utf8(std::string_view text);
 
-// Text from outside, made fit for a log or a header: one line of UTF-8, escaped where need be and cut if long.
+// Makes untrusted text fit for a log or a header. The result is one line of UTF-8, escaped where necessary and cut if
+// it is long.
 std::string printable(std::string_view text);
 
 bool equal_without_case(std::string_view a, std::string_view b);
@@ -21,7 +22,7 @@ std::string_view trimmed(std::string_view text);
 std::vector<std::string_view> split(std::string_view text, char separator);
 std::string join(const std::vector<std::string>& parts, std::string_view separator = ", ");
 
-// Decimal digits and nothing else.
+// Parses a number that is written in decimal digits and nothing else.
 std::optional<int64_t> parse_count(std::string_view text);
 
 }  // namespace cameo::server

@@ -7,12 +7,12 @@
 
 namespace cameo::server {
 
-// The two wrappers of DEFLATE that HTTP and gRPC use. Both call zlib's "deflate".
+// HTTP and gRPC use these two wrappers of DEFLATE. Both protocols give the zlib wrapper the name "deflate".
 enum class Wrapper { kGzip, kZlib };
 
-// Each result counts against the memory limit as it grows.
+// The results of both functions count against the memory limit as they grow.
 
-// Gives nothing as soon as the result passes `max_bytes`. Throws unless `packed` is one whole stream.
+// Returns nothing as soon as the result passes `max_bytes`. Throws unless `packed` is one whole stream.
 std::optional<Rope> inflated(const Rope& packed, Wrapper wrapper, size_t max_bytes);
 
 Rope deflated(const Rope& plain, Wrapper wrapper);

@@ -4,7 +4,8 @@
 
 namespace cameo::server {
 
-// A port that is being served. To stop without losing a call, the server calls these functions in their order.
+// A front end serves one port, over HTTP or gRPC. To stop without losing a call, the server calls the last four
+// functions in their order.
 class FrontEnd {
  public:
   virtual ~FrontEnd() = default;
@@ -14,7 +15,7 @@ class FrontEnd {
   // Tells the clients to go elsewhere. Those that have not heard yet are still served until `grace_end`.
   virtual void start_draining(std::chrono::steady_clock::time_point grace_end) = 0;
 
-  // Whether stopping now would lose no call, apart from the inferences that Admission knows of.
+  // Returns whether stopping now would lose no call, apart from the inferences that Admission knows of.
   virtual bool is_drained() = 0;
 
   // Takes no more connections. Those that came just before may make is_drained() false again.

@@ -9,7 +9,7 @@
 
 namespace cameo::server {
 
-// The bytes of a reply, in pieces, so that a large tensor goes from the engine to the socket without a copy.
+// Holds the bytes of a reply in pieces, so that a large tensor goes from the engine to the socket without a copy.
 class Rope {
  public:
   struct Piece {
@@ -24,7 +24,7 @@ class Rope {
   void append(std::string text);
   void append(const Tensor& numbers);
 
-  // Also counts the text against the memory limit for as long as it lives, or throws.
+  // Appends the text, and counts it against the memory limit for as long as it lives. Throws if there is no room.
   void append_counted(std::string text);
 
   void append(const Rope& other);
