@@ -7,7 +7,7 @@ find_package(RapidJSON CONFIG REQUIRED)
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(file_formats REQUIRED IMPORTED_TARGET libexif libzip re2)
 
-# The library for users' programs. It needs no engine, but its header shares the engine's types.
+# This is the library for users' programs. It needs no engine, but its header shares the engine's types.
 add_library(cameo_client STATIC client.cc)
 target_include_directories(cameo_client PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>
                                                $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/engine/include>)

@@ -40,7 +40,7 @@ std::shared_ptr<grpc::Channel> open_channel(std::string address, const ClientOpt
   if (options.certificate.empty() != options.private_key.empty()) {
     throw Error(ErrorCode::kInvalidInput, "a client's certificate and its private key go together; give both");
   }
-  // gRPC aborts on any other.
+  // gRPC aborts the process if metadata has any other character.
   if (std::ranges::any_of(options.api_key, [](unsigned char c) { return c <= ' ' || c > '~'; })) {
     throw Error(ErrorCode::kInvalidInput, "an API key has only ASCII characters, and no space or line break");
   }
@@ -101,7 +101,7 @@ Tensor from_field(const std::vector<int64_t>& shape, const Field& field) {
   return Tensor::of(shape, std::vector<T>(field.begin(), field.end()));
 }
 
-// cameo and Triton answer with raw contents, but the protocol allows these too.
+// cameo and Triton answer with raw contents, but the protocol allows typed contents too.
 Tensor from_typed_contents(DType dtype, const std::vector<int64_t>& shape,
                            const inference::InferTensorContents& contents) {
   if (dtype == DType::kString) return from_field<std::string>(shape, contents.bytes_contents());
@@ -144,7 +144,7 @@ ModelInfo info_of(const std::shared_ptr<const inference::ModelMetadataResponse>&
 
 }  // namespace
 
-// A channel, and the thread that finishes its calls.
+// Holds a gRPC channel, and the thread that finishes its calls.
 class Client::Connection {
  public:
   Connection(const std::string& address, const ClientOptions& options)
@@ -227,7 +227,7 @@ struct ClientStream::Rpc {
 };
 
 ClientStream::ClientStream(const Client& client) : call_(std::make_unique<Rpc>()) {
-  // As protoc's stub would do it.
+  // This opens the stream as protoc's generated stub would.
   using grpc::internal::RpcMethod;
   client.connection_->authorize(call_->context);
   call_->stream.reset(grpc::internal::ClientReaderWriterFactory<Message, Message>::Create(

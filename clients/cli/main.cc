@@ -1,4 +1,4 @@
-// How the subcommands and their flags are spelt, and the exit status.
+// This file defines the subcommands and their flags, and sets the exit status.
 
 #include <malloc.h>
 
@@ -83,7 +83,7 @@ void add_output_flags(CLI::App& command, OutputOptions& options) {
   CLI::Option* top = command.add_option("--top", options.top, "Print the highest scores, with their labels")
                          ->check(CLI::PositiveNumber)
                          ->option_text("K");
-  command.add_option("--labels", options.labels_file, "One on each line; default: those in the model")
+  command.add_option("--labels", options.labels_file, "Labels, one on each line; default: those in the model")
       ->needs(top)
       ->option_text("FILE");
   add_json_flag(command, options.json);
@@ -149,11 +149,10 @@ void add_bench_command(CLI::App& app) {
 }
 
 void add_check_command(CLI::App& app) {
-  auto [command, options] =
-      add_command<CheckOptions>(app, "check", "Say whether a model will run, or all that it lacks",
-                                "cameo check model.onnx", [](const CheckOptions& given) {
-                                  if (!check(given)) throw CLI::RuntimeError(kFailure);
-                                });
+  auto [command, options] = add_command<CheckOptions>(app, "check", "Say whether a model will run, and if not, why",
+                                                      "cameo check model.onnx", [](const CheckOptions& given) {
+                                                        if (!check(given)) throw CLI::RuntimeError(kFailure);
+                                                      });
   add_config_name_flag(command, options.config_name);
   add_json_flag(command, options.json);
   add_load_flags(command, options.load);
@@ -233,8 +232,8 @@ int main(int argc, char** argv) {
   // A closed pipe or a file past its size limit is an error to report, not a reason to die.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
-  // Left to adapt, malloc gives a run's outputs back to the system, and the next run must fault them in again.
-  // The server sets its own balance.
+  // With its adaptive defaults, malloc gives a run's outputs back to the system, and the next run must fault them in
+  // again. The server later sets thresholds of its own.
   mallopt(M_MMAP_THRESHOLD, 16 << 20);
   mallopt(M_TRIM_THRESHOLD, 64 << 20);
   try {
@@ -244,7 +243,7 @@ int main(int argc, char** argv) {
   } catch (const std::bad_alloc&) {
     print_to_stderr("error", "out of memory");
   } catch (const std::system_error& error) {
-    if (error.code() == std::errc::broken_pipe) return 0;  // the reader, such as `head`, has all that it wants
+    if (error.code() == std::errc::broken_pipe) return 0;  // The reader, such as `head`, has all that it wants.
     print_to_stderr("error", error.what());
   } catch (const std::exception& error) {
     print_to_stderr("error", error.what());

@@ -9,7 +9,7 @@
 #include "cameo/model.h"
 #include "clients/pictures/preprocessing.h"
 
-// These are the settings of the subcommands, apart from how their flags are spelt.
+// These structs hold the settings of the subcommands. main.cc defines the flags that fill them in.
 namespace cameo::cli {
 
 struct LoadOptions {
@@ -20,32 +20,32 @@ struct LoadOptions {
 
 enum class Resize { kNone, kStretch, kCrop, kLetterbox };
 
-// Whatever is left empty is for the model to say.
+// The model's own settings decide whatever is left empty here.
 struct PictureOptions {
   std::optional<Resize> resize;
   std::optional<Size> size;
   int64_t short_side = 0;
   std::optional<Filter> filter;
-  std::string normalization;  // by name
+  std::string normalization;  // This is a key of normalizations().
   std::vector<double> mean;
   std::vector<double> deviation;
   std::optional<bool> is_bgr;
-  std::string last_flag;  // of those given, for messages
+  std::string last_flag;  // Messages name this flag, which is the last one that was given.
 
   bool normalizes() const { return !normalization.empty() || !mean.empty(); }
 };
 
 struct InputOptions {
-  std::vector<std::string> sources;  // each as given to -i
+  std::vector<std::string> sources;  // These are the arguments of -i, as they were given.
   bool random = false;
   std::map<std::string, int64_t> dimensions;
   PictureOptions pictures;
 };
 
 struct OutputOptions {
-  std::string path;  // if empty, the outputs are printed
+  std::string path;  // If this is empty, the outputs are printed.
   bool json = false;
-  int top = 0;  // above 0: print this many of the highest scores
+  int top = 0;  // If this is above 0, this many of the highest scores are printed.
   std::string labels_file;
 };
 
@@ -77,8 +77,8 @@ struct BenchOptions {
   InputOptions inputs;
   double seconds = 3;
   bool profile = false;
-  std::string trace;     // where to save the profile
-  RemoteOptions remote;  // with a model, `load.path` is the server's address
+  std::string trace;     // The profile is saved to this file.
+  RemoteOptions remote;  // If this names a model, `load.path` is the server's address.
   int concurrency = 1;
   bool json = false;
 };
@@ -101,7 +101,7 @@ struct InspectOptions {
   LoadOptions load;
   InputOptions inputs;
   bool plan = false;
-  std::string page;  // where to draw the plan
+  std::string page;  // The plan is drawn in this HTML file.
   bool json = false;
 };
 

@@ -36,7 +36,7 @@ void write_file(const std::string& path, std::string_view bytes) {
   namespace fs = std::filesystem;
   std::error_code ignored;
   const fs::file_status old = fs::symlink_status(path, ignored);
-  // A link, a pipe or a device must stay what it is.
+  // A link, a pipe or a device is written in place, because a rename would replace it with a regular file.
   if (fs::exists(old) && !fs::is_regular_file(old)) return write_and_close(File(std::fopen(path.c_str(), "wb")), bytes);
   if (fs::exists(old) && access(path.c_str(), W_OK) != 0) throw cannot("write");
 

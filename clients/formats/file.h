@@ -9,10 +9,10 @@ namespace cameo {
 
 using server::read_file;
 
-// If this fails, a file that was there is left whole.
+// Writes the file. If that fails, a regular file that was already there is left whole.
 void write_file(const std::string& path, std::string_view bytes);
 
-// In lower case, with its dot.
+// Returns the extension in lower case, with its dot.
 std::string extension_of(const std::string& path);
 
 }  // namespace cameo

@@ -29,7 +29,7 @@ class JsonBuilder {
   void array(const std::function<void()>& write_entries);
   JsonBuilder& key(std::string_view name);
 
-  // An array with an object for each item.
+  // Writes an array with an object for each item.
   template <typename Item, typename WriteMembers>
   void objects(const std::vector<Item>& items, const WriteMembers& write_members) {
     array([&] {
@@ -43,11 +43,11 @@ class JsonBuilder {
   void value(std::same_as<bool> auto truth) { literal(truth ? "true" : "false"); }
   void value(std::signed_integral auto number) { literal(std::to_string(number)); }
 
-  // In the forms that json_reader.h reads, with NaN and the infinities bare. Where the port has labels, each row of
-  // the last axis becomes an object with those keys.
+  // Writes a tensor in the forms that json_reader.h reads, with NaN and the infinities unquoted. If the port has
+  // labels, each row of the last axis becomes an object with those keys.
   void value(const Tensor& tensor, const Port& port = {});
 
-  // Ends with a newline.
+  // Returns the JSON, with a newline at its end.
   std::string text() const;
 
  private:

@@ -27,7 +27,7 @@ std::string describe(const Json& json) {
   return json.IsNull() ? "null" : fmt::format("{}", json.GetDouble());
 }
 
-// The value as a T, if it is one.
+// Returns the value as a T, if it is one.
 template <typename T>
 std::optional<T> scalar_of(const Json& json) {
   if constexpr (std::is_same_v<T, std::string>) {
@@ -39,7 +39,7 @@ std::optional<T> scalar_of(const Json& json) {
   } else if (json.Is<T>()) {
     return json.Get<T>();
   } else if (json.IsDouble()) {
-    // 3.0 will do for 3, as far as a double still tells one integer from the next.
+    // 3.0 is accepted as 3, in the range where a double still tells one integer from the next.
     const double number = json.GetDouble();
     if (number == std::trunc(number) && std::abs(number) < 0x1p53 && (std::is_signed_v<T> || number >= 0)) {
       return static_cast<T>(number);
@@ -75,7 +75,8 @@ class NestedLists {
     const size_t depth = position_.size();
     if (depth == shape_.size() ? json.IsArray() : !json.IsArray() || json.Size() != shape_[depth]) {
       throw bad_input(
-          "its lists are ragged: the entry at {} is {}, but the first entries give the shape {}; pad them alike",
+          "its lists are ragged: the entry at {} is {}, but the first entries give the shape {}; pad them to one "
+          "length",
           to_string(position_), describe(json), to_string(shape_));
     }
     if (depth == shape_.size()) return leaves_.push_back(&json);

@@ -28,7 +28,8 @@ constexpr std::pair<std::string_view, DType> kTypeCodes[] = {
     {"u8", DType::kUint64}, {"f2", DType::kFloat16}, {"f4", DType::kFloat32}, {"f8", DType::kFloat64},
 };
 
-// How one element is stored: as some units (a number, or the characters of a string) of some bytes each.
+// Says how one element is stored: as `units` units of `unit_bytes` bytes. A unit is a number, or one character of a
+// string.
 struct Element {
   DType dtype;
   size_t unit_bytes;
@@ -161,7 +162,7 @@ std::string preamble(std::string_view descr, const std::vector<int64_t>& shape) 
   return std::string(kMagic) + version_and_length + header;
 }
 
-// As NumPy's str if all are UTF-8, and otherwise as its bytes.
+// Saves the strings as NumPy's str type if all of them are UTF-8, and otherwise as its bytes type.
 std::string serialize_strings(const Tensor& tensor) {
   const std::span<const std::string> texts = tensor.values<std::string>();
   std::vector<std::string> items;

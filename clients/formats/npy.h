@@ -7,7 +7,7 @@
 
 namespace cameo {
 
-// NumPy's .npy format: versions 1 to 3, either byte order, C or Fortran order. Strings arrive as UTF-8.
+// Reads NumPy's .npy format, in versions 1 to 3, either byte order, and C or Fortran order. Strings become UTF-8.
 Tensor parse_npy(std::string_view bytes);
 
 // Types that NumPy lacks are widened: floats to float32, and integers to a byte.

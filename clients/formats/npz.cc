@@ -29,8 +29,9 @@ Tensor read_entry(zip_t* archive, const zip_stat_t& entry) {
   const std::unique_ptr<zip_file_t, decltype(&zip_fclose)> file(zip_fopen_index(archive, entry.index, 0), zip_fclose);
   if (!file) throw bad_input("cannot unpack it: {}", zip_strerror(archive));
 
-  // As a tensor, the buffer counts against the memory limit. Asking for a byte more makes libzip verify the checksum.
-  // It takes the size on trust, and old releases misplace what they inflate if asked for 4 GiB at once.
+  // The buffer is a tensor, so that it counts against the memory limit. It has one byte more than the entry, because
+  // reading to the very end makes libzip verify the checksum. libzip does not check the size that the entry declares,
+  // and its old releases misplace what they inflate if asked for 4 GiB at once.
   constexpr int64_t kMostAtOnce = 1 << 30;
   Tensor buffer(DType::kUint8, {static_cast<int64_t>(std::min(entry.size, zip_uint64_t{1} << 62) + 1)});
   int64_t count = 0;
@@ -50,7 +51,8 @@ std::vector<NamedTensor> read_npz(const std::string& path) {
   const Archive archive(zip_open(path.c_str(), ZIP_RDONLY, &code), zip_discard);
   if (!archive) {
     const std::string cause = describe_error(code);
-    const size_t size = read_file(path).size();  // has better words for a missing file or an LFS pointer
+    // read_file gives a better error for a missing file or a Git LFS pointer.
+    const size_t size = read_file(path).size();
     throw bad_input("its {} bytes are not a whole .npz archive ({}); save it again with numpy.savez", size, cause);
   }
 
@@ -59,7 +61,7 @@ std::vector<NamedTensor> read_npz(const std::string& path) {
     zip_stat_t entry;
     if (zip_stat_index(archive.get(), index, 0, &entry) != 0) throw bad_input("{}", zip_strerror(archive.get()));
     const std::string name = entry.name;
-    if (!name.ends_with(kSuffix)) throw bad_input("'{}' in it is no array; save the inputs with numpy.savez", name);
+    if (!name.ends_with(kSuffix)) throw bad_input("'{}' in it is not an array; save the inputs with numpy.savez", name);
     arrays.push_back(
         {name.substr(0, name.size() - kSuffix.size()), within(name, [&] { return read_entry(archive.get(), entry); })});
   }
@@ -71,7 +73,7 @@ void write_npz(const std::string& path, const std::vector<NamedTensor>& arrays) 
   Archive archive(zip_open(path.c_str(), ZIP_CREATE | ZIP_TRUNCATE, &code), zip_discard);
   if (!archive) throw bad_input("cannot write it: {}", describe_error(code));
 
-  std::deque<std::string> contents;  // libzip reads them only when the archive is closed
+  std::deque<std::string> contents;  // libzip reads these only when the archive is closed.
   for (const auto& [name, tensor] : arrays) {
     const std::string& bytes = contents.emplace_back(serialize_npy(tensor));
     zip_source_t* source = zip_source_buffer(archive.get(), bytes.data(), bytes.size(), 0);

@@ -7,7 +7,7 @@
 
 namespace cameo {
 
-// NumPy's .npz format: a ZIP archive, compressed or not, with one .npy file for each array.
+// These read and write NumPy's .npz format: a ZIP archive, compressed or not, with one .npy file for each array.
 std::vector<NamedTensor> read_npz(const std::string& path);
 void write_npz(const std::string& path, const std::vector<NamedTensor>& arrays);
 

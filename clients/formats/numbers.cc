@@ -42,7 +42,7 @@ std::string Numbers::text(int64_t index) const {
 
   std::string digits = dtype_ == DType::kFloat64 ? fmt::format("{}", static_cast<double>(value))
                                                  : fmt::format("{}", static_cast<float>(value));
-  if (digits.find_first_of(".e") == std::string::npos) digits += ".0";  // so that readers take it for a float
+  if (digits.find_first_of(".e") == std::string::npos) digits += ".0";  // The point makes readers take it for a float.
   return digits;
 }
 

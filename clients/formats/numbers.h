@@ -6,7 +6,7 @@
 
 namespace cameo {
 
-// The elements of a tensor of any numeric type, or of bool, read without loss.
+// Reads the elements of a tensor of any numeric type, or of bool, without loss.
 class Numbers {
  public:
   explicit Numbers(const Tensor& tensor);
@@ -14,7 +14,7 @@ class Numbers {
   // A long double holds every double and every 64-bit integer.
   long double operator[](int64_t index) const;
 
-  // As JSON spells it, in the fewest digits that give the element back.
+  // Returns the element as JSON spells it, in the fewest digits that read back as the same value.
   std::string text(int64_t index) const;
 
  private:
@@ -22,8 +22,9 @@ class Numbers {
   Tensor wide_;
 };
 
-// Converts to `dtype` if that is safe, and otherwise throws with both types and the first value in the way. Floats may
-// be rounded to another float type, but not pushed out of its range; all other values must stay exactly as they are.
+// Converts to `dtype` if that is safe. Otherwise it throws an error with both types and the first value that does not
+// fit. Floats may be rounded to another float type, but must be in its range. All other values must stay exactly as
+// they are.
 Tensor convert_safely(const Tensor& tensor, DType dtype);
 
 }  // namespace cameo

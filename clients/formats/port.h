@@ -18,27 +18,29 @@ class PortIndex {
   // Returns the first port of that name, or null if there is none.
   const Port* find(std::string_view name) const;
 
-  // The port of that name, or else one of no type. It is for the model to refuse a name, with its nearest match.
+  // Returns the port of that name, or else a port with no type. An unknown name is left for the model to refuse,
+  // because its error suggests the nearest match.
   Port named(const std::string& name) const;
 
  private:
   std::unordered_map<std::string_view, const Port*> ports_;
 };
 
-// The input that a value without a name is for: the only one that has no default. Null if there is no such one.
+// Returns the only input that has no default, which is where a value without a name goes. Returns null unless there is
+// exactly one.
 const Port* sole_input(const std::vector<Port>& ports);
 Error unnamed_input(const std::vector<Port>& ports);
 
-// What a sequence or an optional holds.
+// Returns a port that describes what a sequence or an optional holds.
 Port element_of(const Port& container);
 
-// "float32", "sequence of int64"
+// Returns text such as "float32" or "sequence of int64".
 std::string describe_type(const Port& port);
 
-// "[batch, 3, ?]"
+// Returns text such as "[batch, 3, ?]".
 std::string describe_shape(const Port& port);
 
-// "'input_ids', 'attention_mask'", without those that have a default
+// Lists the inputs that have no default, as in "'input_ids', 'attention_mask'".
 std::string list_required(const std::vector<Port>& ports);
 
 }  // namespace cameo

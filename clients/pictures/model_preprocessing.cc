@@ -25,7 +25,7 @@ int64_t checked_side(std::string_view key, double side) {
   throw bad_input("{} must be from 1 to {} pixels", key, DecodeImage::kLongestSide);
 }
 
-// A JSON object, in which null counts as absent.
+// Reads settings from a JSON object, in which null counts as absent.
 class Settings {
  public:
   explicit Settings(const rapidjson::Value& object) : object_(object) {
@@ -69,7 +69,7 @@ class Settings {
 
   int64_t side(const char* key, double usual = 0) const { return checked_side(key, number(key, usual)); }
 
-  // The share of the resized photo that the crop keeps.
+  // Returns the share of the resized photo that the crop keeps.
   double crop_share() const {
     const double share = number("crop_pct", 0.875);
     if (share < 0.01 || share > 1) throw unsupported("crop_pct", fmt::format("{}", share));
@@ -93,21 +93,21 @@ class Settings {
   const rapidjson::Value& object_;
 };
 
-// What one of transformers' image processors makes of a size that is a single number.
+// Says how one of transformers' image processors interprets a size that is a single number.
 enum class Scaling { kSquare, kShortSide, kConvNext, kDetr };
 
-// The defaults of a processor, which its file may leave out.
+// Holds the defaults of an image processor, which its file may leave out.
 struct Processor {
   std::string_view name;
-  std::string_view model_types;  // an old file names no processor, and then config.json's model_type chooses it
+  std::string_view model_types;  // If an old file names no processor, config.json's model_type is matched against this.
   Scaling scaling;
   int size;
-  int crop_size;  // 0: it does not crop
+  int crop_size;  // 0 means that the processor does not crop.
   int resample;
   const char* normalization;
 };
 
-// As in transformers 4.57.
+// These defaults are those of transformers 4.57.
 constexpr Processor kProcessors[] = {
     {"Beit", "beit|data2vec-vision", Scaling::kSquare, 256, 224, 3, "symmetric"},
     {"Bit", "bit|dinov2|focalnet|hiera", Scaling::kShortSide, 224, 224, 3, "clip"},
@@ -138,7 +138,7 @@ const Processor& processor_of(const Settings& settings, const fs::path& config) 
   throw unsupported(key, value);
 }
 
-// From a number, a pair or {"height": ..., "width": ...}.
+// Reads a size from a number, a pair or {"height": ..., "width": ...}.
 Size size_in(const Settings& settings, const char* key, int usual) {
   if (const rapidjson::Value* value = settings.find(key); value && value->IsObject()) {
     const Settings sides(*value);
@@ -180,7 +180,7 @@ Fitting resizing_of(const Processor& processor, const Settings& settings) {
   if (processor.scaling == Scaling::kShortSide)
     return [=](Size photo) { return Placement{with_short_side(photo, side)}; };
 
-  constexpr int64_t kUncropped = 384;  // from this size on, ConvNeXt stretches
+  constexpr int64_t kUncropped = 384;  // From this size on, ConvNeXt stretches and does not crop.
   if (side >= kUncropped) return [=](Size) { return Placement{{side, side}}; };
   const int64_t larger = side / settings.crop_share();
   return [=](Size photo) { return centred(with_short_side(photo, larger), {side, side}); };
@@ -204,7 +204,8 @@ Preprocessing from_transformers(const Settings& settings, const fs::path& config
                         Size photo) { return centred(resizing(photo).scaled, window); };
   }
 
-  const double resample = settings.number("resample", processor.resample);  // as Pillow numbers its filters
+  // The numbers are those of Pillow's filters.
+  const double resample = settings.number("resample", processor.resample);
   if (resample != 1 && resample != 2 && resample != 3) throw unsupported("resample", fmt::format("{}", resample));
   steps.filter = resample == 1 ? Filter::kLanczos : resample == 2 ? Filter::kBilinear : Filter::kBicubic;
 
@@ -285,7 +286,7 @@ std::optional<ModelPreprocessing> read_model_preprocessing(const std::string& pa
     const std::string source = "Ultralytics' metadata";
     return ModelPreprocessing{within(source, [&] { return from_ultralytics(info, input); }), source};
   }
-  // Links are not followed, because in the hub's cache they lead away from the model's other files.
+  // Links are not followed, because in the Hugging Face cache they lead away from the model's other files.
   const fs::path folder = fs::absolute(path).lexically_normal().parent_path();
   if (std::optional<ModelPreprocessing> found = read_folder(folder)) return found;
   return folder.filename() == "onnx" ? read_folder(folder.parent_path()) : std::nullopt;

@@ -10,12 +10,12 @@ namespace cameo {
 
 struct ModelPreprocessing {
   Preprocessing steps;
-  std::string source;  // for messages: a file's path, or whose metadata it was
+  std::string source;  // Messages name this source: a file's path, or whose metadata it was.
 };
 
-// What the model at `path` says of the photos for `input`, if anything. That is in Ultralytics' metadata, or else in
-// transformers' preprocessor_config.json or timm's config.json, beside it or above its folder onnx/. Throws, with the
-// setting's name, for one that cannot be followed.
+// Returns how the model at `path` wants photos prepared for `input`, if it says. It looks in Ultralytics' metadata, and
+// then for transformers' preprocessor_config.json or timm's config.json, beside the model or above its folder onnx/. A
+// setting that cameo cannot follow throws an error that names it.
 std::optional<ModelPreprocessing> read_model_preprocessing(const std::string& path, const ModelInfo& info,
                                                            const Port& input);
 

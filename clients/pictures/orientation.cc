@@ -11,7 +11,7 @@ namespace cameo {
 namespace {
 
 std::optional<int> orientation_in_exif(std::string bytes) {
-  // The library wants the heading that JPEG has, and that the other formats mostly leave out.
+  // libexif wants the header that EXIF data has in JPEG, and that the other formats mostly leave out.
   constexpr std::string_view kHeading("Exif\0\0", 6);
   if (!bytes.starts_with(kHeading)) bytes.insert(0, kHeading);
   const std::unique_ptr<ExifData, void (*)(ExifData*)> exif(

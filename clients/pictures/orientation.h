@@ -4,7 +4,7 @@
 
 namespace cameo {
 
-// The pixels, turned and mirrored as the file's metadata asks.
+// Returns the pixels, turned and mirrored as the file's metadata asks.
 Tensor upright(const ImageFile& image);
 
 }  // namespace cameo

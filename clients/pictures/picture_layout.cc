@@ -14,7 +14,7 @@ namespace {
 
 constexpr int kColours = 3;
 
-// The axes of the height and of the channels.
+// Returns the axis of the height and that of the channels.
 std::pair<int, int> axes_of(const Port& port, const std::vector<int64_t>& shape) {
   const int rank = std::ssize(shape);
   const auto has_channels = [&](int axis) {
@@ -33,7 +33,7 @@ std::pair<int, int> axes_of(const Port& port, const std::vector<int64_t>& shape)
                   port.name, describe_type(port), describe_shape(port));
 }
 
-// The luma of ITU-R BT.601, in 16 fractional bits as in Pillow.
+// Returns the luma of ITU-R BT.601, computed with 16 fractional bits as in Pillow.
 Tensor grey(const Tensor& pixels) {
   if (pixels.shape()[2] == 1) return pixels;
   Tensor levels(DType::kUint8, {pixels.shape()[0], pixels.shape()[1], 1});

@@ -10,7 +10,8 @@
 
 namespace cameo {
 
-// Where a picture lies in an input: channels first or last, in colour or grey. Any other axis is a batch of one.
+// Describes how a picture is laid out in an input: channels first or last, in colour or grey. Any other axis is a batch
+// of one.
 class PictureLayout {
  public:
   // Throws if the port cannot hold a picture. `dimensions` gives sizes to its open axes, by name.
@@ -21,13 +22,13 @@ class PictureLayout {
   bool takes(Size picture) const;
   bool is_grey() const { return channel_axis_ < 0 || shape_[channel_axis_] == 1; }
 
-  // Takes upright pixels through steps that lack nothing, to float32 in this layout.
+  // Resizes and normalizes upright pixels, and returns them as float32 in this layout. `steps` must be complete.
   Tensor tensor_of(const Tensor& pixels, const Preprocessing& steps) const;
 
  private:
   std::vector<int64_t> shape_;
-  int height_axis_ = 0;    // the width follows it
-  int channel_axis_ = -1;  // -1: there is none
+  int height_axis_ = 0;    // The width is the next axis.
+  int channel_axis_ = -1;  // -1 means that there is none.
 };
 
 }  // namespace cameo

@@ -7,7 +7,7 @@
 #include <optional>
 #include <string>
 
-// What is done to a photo between its file and a model.
+// These types describe what is done to a photo between its file and a model.
 namespace cameo {
 
 struct Size {
@@ -17,7 +17,7 @@ struct Size {
   bool operator==(const Size&) const = default;
 };
 
-// The photo is scaled to one size, and a window of another is cut from that. A window that reaches past it is padded.
+// The photo is scaled to `scaled`, and a window is cut from the result. A window that reaches past the photo is padded.
 struct Placement {
   Size scaled;
   Size window = scaled;
@@ -26,7 +26,7 @@ struct Placement {
   uint8_t padding = 0;
 };
 
-// Places a photo of any size.
+// A Fitting chooses the placement for a photo of any size.
 using Fitting = std::function<Placement(Size photo)>;
 
 // The first three are Pillow's, which average over all the pixels that they merge. OpenCV's reads only the nearest two.
@@ -39,26 +39,26 @@ struct Normalization {
   std::array<double, 3> deviation = {1, 1, 1};
 };
 
-// The usual conventions, by name.
+// Returns the usual normalizations, by name.
 const std::map<std::string, Normalization>& normalizations();
 
 struct Preprocessing {
-  Fitting fitting;  // empty where nobody has said
+  Fitting fitting;  // This is empty if neither the model nor a flag says how to resize.
   Filter filter = Filter::kBilinear;
   std::optional<Normalization> normalization;
   bool is_bgr = false;
 };
 
-// The photo's proportions at another size, with the long side rounded down.
+// Returns the size in the photo's proportions whose short side is `side`. The long side is rounded down.
 Size with_short_side(Size photo, int64_t side);
 
-// A window in the middle. An odd pixel is cut from the bottom and the right, as transformers does it.
+// Centres the window. An odd pixel is cut from the bottom and the right, as transformers does it.
 Placement centred(Size scaled, Size window);
 
-// As torchvision does it, which rounds half a pixel to the even side.
+// Centres the window as torchvision does, which rounds half a pixel to the even offset.
 Placement centred_to_even(Size scaled, Size window);
 
-// The whole photo as large as fits, between grey bars, as YOLO does it. With a stride, the bars are only as wide as it
+// Fits the whole photo into the box between grey bars, as YOLO does. With a stride, the bars are only as wide as it
 // takes to make each side a multiple of that.
 Placement letterboxed(Size photo, Size box, int64_t stride = 0);
 

@@ -23,12 +23,12 @@ double weight_at(Filter filter, double distance) {
   const double x = std::abs(distance);
   if (x >= radius_of(filter)) return 0;
   if (filter == Filter::kLanczos) return sinc(x) * sinc(x / 3);
-  // Keys' cubic, with a = -1/2.
+  // This is Keys' cubic, with a = -1/2.
   if (filter == Filter::kBicubic) return x < 1 ? (1.5 * x - 2.5) * x * x + 1 : ((2.5 - 0.5 * x) * x - 4) * x + 2;
   return 1 - x;
 }
 
-// The run of source pixels that makes one pixel of the result. Padding has none.
+// Holds the weights of the consecutive source pixels that make one pixel of the result. A pixel of padding has none.
 struct Taps {
   int64_t first = 0;
   std::vector<int32_t> weights;

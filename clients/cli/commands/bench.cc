@@ -21,7 +21,7 @@ double ms_since(Clock::time_point start) {
   return std::chrono::duration<double, std::milli>(Clock::now() - start).count();
 }
 
-// getrusage would not do: its peak includes that of the process that started this one.
+// The peak from getrusage is not used, because it includes that of the process that started this one.
 int64_t peak_resident_bytes() {
   constexpr std::string_view kField = "VmHWM:";
   const std::string status = within("/proc/self/status", [] { return read_file("/proc/self/status"); });

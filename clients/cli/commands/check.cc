@@ -13,7 +13,7 @@ namespace {
 
 struct Verdict {
   std::string model;
-  std::string problem;  // empty if it will run
+  std::string problem;  // This is empty if the model will run.
   std::vector<std::string> warnings;
 
   bool ok() const { return problem.empty(); }

@@ -1,4 +1,4 @@
-// The subcommands that call a server.
+// This file has the subcommands that call a server.
 
 #include <algorithm>
 #include <cmath>
@@ -19,7 +19,7 @@
 namespace cameo::cli {
 namespace {
 
-// One model on a server, whose address starts every error.
+// Calls one model on a server, and starts every error with the server's address.
 class RemoteModel {
  public:
   explicit RemoteModel(const RemoteOptions& options)
@@ -50,10 +50,10 @@ class RemoteModel {
 
 struct Difference {
   std::string output;
-  std::string mismatch;  // of type or shape; if any, the rest means nothing
+  std::string mismatch;  // This describes a difference in type or shape. If it is set, the fields below mean nothing.
   double largest = 0;
-  double share = 0;      // of the server's largest finite value
-  int64_t elements = 0;  // that differ by more than the tolerance
+  double share = 0;      // This is `largest` as a share of the server's largest finite value.
+  int64_t elements = 0;  // This many elements differ by more than the tolerance.
 
   bool ok() const { return mismatch.empty() && elements == 0; }
 };
@@ -86,7 +86,7 @@ Difference difference_of(const std::string& name, const Tensor& here, const Tens
   return difference;
 }
 
-// As `cameo serve` names it, or a repository does.
+// Returns the name under which `cameo serve`, or a Triton repository, would serve the file.
 std::string served_name(const std::string& file) {
   std::filesystem::path path = std::filesystem::absolute(file).lexically_normal();
   if (path.filename() != "model.onnx") return path.stem();

@@ -11,7 +11,7 @@
 
 namespace cameo::cli {
 
-// The flags of every subcommand that loads a model.
+// Adds the flags of every subcommand that loads a model.
 inline void add_engine_flags(CLI::App& command, int& threads, ModelOptions& options) {
   constexpr int kMostThreads = 1024;
   static const std::map<std::string, Precision> kPrecisions = {
@@ -23,12 +23,12 @@ inline void add_engine_flags(CLI::App& command, int& threads, ModelOptions& opti
         load_plugin(path);
       } catch (const Error& error) {
         if (command.get_name() != "serve") throw;
-        print_to_stderr("error", error.what());  // the models that do not need it can still be served
+        print_to_stderr("error", error.what());  // The models that do not need the plug-in can still be served.
       }
     }
   };
 
-  command.add_option("--threads", threads, "Default: the CPUs that this process may use")
+  command.add_option("--threads", threads, "Threads to run on; default: the CPUs that this process may use")
       ->check(CLI::Range(1, kMostThreads))
       ->option_text("N");
   command
@@ -40,7 +40,7 @@ inline void add_engine_flags(CLI::App& command, int& threads, ModelOptions& opti
                                                      "Load executors and operators; repeatable")
       ->allow_extra_args(false)
       ->option_text("FILE");
-  command.add_option_function<size_t>("--device-memory-limit", set_device_memory_limit, "For each device, as 2GiB")
+  command.add_option_function<size_t>("--device-memory-limit", set_device_memory_limit, "Per device, such as 2GiB")
       ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true))
       ->check(CLI::PositiveNumber)
       ->option_text("SIZE");
@@ -57,7 +57,7 @@ inline CLI::Option* add_config_name_flag(CLI::App& command, std::string& config_
   return command.add_option("--model-config-name", config_name, "Prefer configs/NAME.pbtxt to config.pbtxt")
       ->option_text("NAME")
       ->check([](const std::string& name) {
-        // The parser takes the next argument for a value that is left empty.
+        // If the value is left empty, CLI11 takes the next argument for it, which may be a flag.
         const bool is_name = !name.empty() && !name.starts_with('-') && name.find('/') == std::string::npos;
         return is_name ? "" : "expected the NAME of a file configs/NAME.pbtxt";
       });

@@ -9,7 +9,8 @@
 namespace cameo::cli {
 namespace {
 
-// Each flag's callback runs in the order in which they are added, so it may check those before it.
+// Adds flags to the group for pictures. Their callbacks run in the order in which they were added, so each may check
+// the flags before it.
 class PictureFlags {
  public:
   PictureFlags(CLI::App& command, PictureOptions& options) : command_(command), options_(options) {}
@@ -20,7 +21,7 @@ class PictureFlags {
     return command_.add_option_function<T>(name, set, help)
         ->each([&options = options_, name](const std::string&) { options.last_flag = name; })
         ->option_text(kind)
-        ->group("Pictures, where the model does not say how or is to be overruled");
+        ->group("Preparing pictures (these override what the model says)");
   }
 
   template <typename T>
@@ -57,12 +58,13 @@ void add_resizing(PictureFlags flags, PictureOptions& options) {
     require(options.resize.value_or(kNone) != kNone, "--size", "needs --resize stretch, crop or letterbox");
     options.size = Size{std::lrint(given.front()), std::lrint(given.back())};
   };
-  flags.numbers("--size", "HEIGHT,WIDTH", "To resize to, if the model leaves it open", set_size)->check(sides);
+  flags.numbers("--size", "HEIGHT,WIDTH", "The new size, if the model leaves it open", set_size)->check(sides);
   const auto set_short_side = [&options](int64_t side) {
     require(options.resize == kCrop, "--short-side", "needs --resize crop");
     options.short_side = side;
   };
-  flags.add<int64_t>("--short-side", "N", "Before the crop; default: just enough", set_short_side)->check(sides);
+  flags.add<int64_t>("--short-side", "N", "The short side before the crop; default: just enough", set_short_side)
+      ->check(sides);
   flags.choice("--filter", options.filter,
                {{"bilinear", kBilinear}, {"bicubic", kBicubic}, {"lanczos", kLanczos}, {"opencv", kOpenCv}},
                "bilinear|bicubic|lanczos|opencv", "Default: Pillow's bilinear, but OpenCV's for a letterbox");
@@ -78,17 +80,19 @@ void add_normalizing(PictureFlags flags, PictureOptions& options) {
     return flags.numbers(name, "A,B,C", help, [&options, &values, name](const std::vector<double>& given) {
       const std::string& base = options.normalization;
       require(given.size() == 1 || given.size() == 3, name, "expected one number, or three");
-      require(base.empty() || base == "unit" || base == "none", name, "--normalize " + base + " has its own");
+      require(base.empty() || base == "unit" || base == "none", name,
+              "--normalize " + base + " has its own mean and deviation");
       for (const double value : given) {
         require(std::isfinite(value), name, "expected numbers");
-        require(value <= 1 || !base.empty(), name, "for levels from 0 to 255, add --normalize none; else add unit");
+        require(value <= 1 || !base.empty(), name,
+                "for levels from 0 to 255, add --normalize none; else add --normalize unit");
       }
       values = given;
     });
   };
   CLI::Option* mean =
       add("--mean", options.mean, "To subtract from levels of 0 to 1, or after --normalize none of 0 to 255");
-  mean->needs(add("--std", options.deviation, "To divide by then")->check(CLI::PositiveNumber)->needs(mean));
+  mean->needs(add("--std", options.deviation, "To divide by, after --mean")->check(CLI::PositiveNumber)->needs(mean));
   flags.choice("--channels", options.is_bgr, {{"rgb", false}, {"bgr", true}}, "rgb|bgr",
                "The order of the input's colours, and of --mean and --std");
 }

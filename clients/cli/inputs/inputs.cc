@@ -27,9 +27,9 @@ namespace fs = std::filesystem;
 
 using Inputs = std::vector<NamedTensor>;
 
-// One argument of -i.
+// Holds one argument of -i.
 struct Source {
-  std::string name;  // may be empty
+  std::string name;  // This is empty if the argument names no input.
   std::string path;
 };
 
@@ -40,7 +40,8 @@ Source parse_source(const std::string& argument) {
   return {argument.substr(0, equals), argument.substr(equals + 1)};
 }
 
-// The input whose name the message holds. Where the name lies depends on the kind of message, which only ports tell.
+// Returns the input that a serialized ONNX value names, or null. The name's field depends on the kind of value, and
+// only the ports tell which kind that is.
 const Port* port_named_in(std::string_view message, const std::vector<Port>& ports) {
   std::map<DType, std::string> name_by_kind;
   for (const Port& port : ports) {
@@ -61,7 +62,7 @@ NamedTensor read_numbered_input(const fs::path& file, size_t number, const std::
   return {port->name, parse_onnx_value(message, *port)};
 }
 
-// ONNX's test layout.
+// Reads a folder in the layout of ONNX's tests: input_0.pb, input_1.pb and so on.
 Inputs read_folder(const std::string& folder, const std::vector<Port>& ports) {
   std::map<size_t, fs::path> files;
   for (const fs::path& file : fs::directory_iterator(folder)) {
@@ -69,7 +70,7 @@ Inputs read_folder(const std::string& folder, const std::vector<Port>& ports) {
     if (RE2::FullMatch(file.filename().string(), R"(input_(0|[1-9]\d{0,8})\.pb)", &number)) files[number] = file;
   }
   if (files.empty() && !std::ranges::all_of(ports, &Port::has_default)) {
-    throw bad_input("this folder has no input_0.pb; give the folder that has, or each file as -i NAME=FILE");
+    throw bad_input("this folder has no input_0.pb; give the folder that has it, or each file as -i NAME=FILE");
   }
   Inputs inputs;
   for (const auto& file : files) {
@@ -146,7 +147,7 @@ void check_picture_flags(const InputOptions& options) {
     throw bad_input("{} is only for .jpg, .png and .webp files, and -i names none; arrays are used as they are", flag);
   }
   for (const std::string& source : options.sources) {
-    if (!holds_picture(source)) print_to_stderr("note", fmt::format("{} is for pictures, so not for {}", flag, source));
+    if (!holds_picture(source)) print_to_stderr("note", fmt::format("{} is for pictures, not for {}", flag, source));
   }
 }
 

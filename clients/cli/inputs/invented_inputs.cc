@@ -38,7 +38,7 @@ void require_dimension(const std::vector<Port>& ports, const std::string& name) 
   throw bad_input("--dim: no input has a dimension named '{}'; the names are {}", name, list.empty() ? "none" : list);
 }
 
-// Whether an input that is still to be made up has this dimension.
+// Returns whether an input that is still to be made up has this dimension.
 bool is_needed(const std::string& name, const std::vector<Port>& ports, const std::vector<NamedTensor>& given) {
   const auto has_it = [&](const Extent& extent) {
     return extent.name == name || std::ranges::count(terms_of(extent.name), name) > 0;

@@ -33,7 +33,7 @@ Size completed(Size size, Size photo) {
   return size;
 }
 
-// The photo at the least size that covers the window.
+// Returns the least size at which the photo, in its own proportions, covers the window.
 Size covering(Size photo, Size window) {
   if (photo.height * window.width >= photo.width * window.height) {
     return {photo.height * window.width / photo.width, window.width};
@@ -112,7 +112,7 @@ Tensor read_picture(std::string_view file, const Port& port, const ModelInfo& in
   Preprocessing& steps = said.steps;
   apply_flags(flags, layout, photo, steps);
   if (!steps.fitting) steps.fitting = [](Size own) { return Placement{own}; };
-  // An input of integers takes the levels as they are, unless it is too narrow to.
+  // An integer input takes the levels from 0 to 255 as they are, unless its type is too narrow for them.
   if (!steps.normalization && is_integer(port.dtype) && (size_of(port.dtype) > 1 || port.dtype == DType::kUint8)) {
     steps.normalization = normalizations().at("none");
   }

@@ -41,7 +41,7 @@ std::string as_json(const std::vector<Port>& ports, const std::vector<Tensor>& v
   return json.text();
 }
 
-// An archive has only arrays, so a container becomes several, or an empty one if it holds nothing.
+// An .npz archive holds only arrays, so a container becomes several arrays, or one empty array if it holds nothing.
 void add_arrays(const std::string& name, const Tensor& value, std::vector<NamedTensor>& arrays) {
   if (!is_container(value.dtype())) return arrays.push_back({name, value});
   const std::span<const Tensor> parts = value.values<Tensor>();
@@ -78,7 +78,7 @@ void save_in_folder(const std::vector<Port>& ports, const std::vector<Tensor>& v
     const std::string file = fmt::format("output_{}.pb", i);
     within(file, [&] { write_file(folder / file, serialize_onnx_value(values[i], ports[i])); });
   }
-  // Further outputs of an earlier run would pass for this one's.
+  // Outputs with higher numbers are left from an earlier run, and would be mistaken for this run's.
   for (const std::filesystem::path& file : std::filesystem::directory_iterator(folder)) {
     size_t number = 0;
     const bool is_output = RE2::FullMatch(file.filename().string(), R"(output_(0|[1-9]\d{0,8})\.pb)", &number);

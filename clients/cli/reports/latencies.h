@@ -8,9 +8,10 @@
 
 namespace cameo::cli {
 
+// Times a function over and over, and reports the percentiles of its latency.
 class Latencies {
  public:
-  // Warms up, then has each caller repeat `run` for `seconds`, and once at least. Throws what it throws.
+  // Warms up, then has `callers` threads repeat `run` for `seconds`, each at least once. Throws whatever `run` throws.
   Latencies(const std::function<void()>& run, double seconds, int callers = 1);
 
   int64_t runs() const { return std::ssize(sorted_ms_); }
@@ -18,7 +19,7 @@ class Latencies {
 
   std::string text() const;
 
-  // Adds members to the open object.
+  // Adds the results as members of the JSON object that is open.
   void write(JsonBuilder& json) const;
 
  private:

@@ -33,7 +33,7 @@ std::string escaped(const std::string& text) {
   return absl::StrReplaceAll(server::as_utf8(text), {{"&", "&amp;"}, {"<", "&lt;"}, {">", "&gt;"}, {"\"", "&quot;"}});
 }
 
-// A colour for each op. Turning by the golden angle keeps any number of them apart.
+// Picks a colour for each op. Turning the hue by the golden angle keeps any number of colours apart.
 class Palette {
  public:
   std::string operator()(const std::string& op) {

@@ -6,7 +6,7 @@
 
 namespace cameo::cli {
 
-// One HTML page, which needs no other file and no script: the arena over time, and the steps.
+// Returns an HTML page that shows the arena over time, and the steps. The page needs no other file and no script.
 std::string plan_page(const std::string& title, const PlanReport& plan);
 
 }  // namespace cameo::cli

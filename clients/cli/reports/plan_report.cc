@@ -11,7 +11,7 @@
 namespace cameo::cli {
 namespace {
 
-// How near a step comes to whichever limit holds it back.
+// Says how near a step comes to the machine's limit on arithmetic or on memory bandwidth, whichever holds it back.
 struct Efficiency {
   double share = 0;
   std::string_view limit;
@@ -24,7 +24,7 @@ struct Efficiency {
   }
 };
 
-// The steps that share a kernel, added up.
+// Holds the sum of the steps that share a kernel.
 struct KernelTotal {
   StepReport sum;
   int steps = 0;
@@ -48,7 +48,7 @@ std::vector<KernelTotal> totals_by_kernel(const PlanReport& plan) {
 
 std::string percent(double part, double whole) { return fmt::format("{:.1f}%", whole > 0 ? 100 * part / whole : 0); }
 
-// A device's share of the arithmetic.
+// Returns a device's share of the arithmetic.
 double share_of_flops(const PlanReport& plan, const DeviceReport& device) {
   double there = 0, all = 0;
   for (const StepReport& step : plan.steps) {
@@ -127,14 +127,14 @@ void print_profile(const PlanReport& plan, const MachineLimits& limits) {
 }
 
 std::string trace_of(const PlanReport& plan, const MachineLimits& limits) {
-  constexpr double kGap = 0.002;  // else rounding to nanoseconds could make neighbours overlap
+  constexpr double kGap = 0.002;  // Without this gap, rounding to nanoseconds could make neighbouring events overlap.
   JsonBuilder json;
   double microseconds = 0;
   json.objects(plan.steps, [&](const StepReport& step) {
     const Efficiency efficiency(step, limits);
     json.key("name").value(step.kernel);
     json.key("cat").value(step.executor);
-    json.key("ph").value("X");  // an event with a duration
+    json.key("ph").value("X");  // "X" marks an event with a duration.
     json.key("pid").value(1);
     json.key("tid").value(1);
     json.key("ts").value(microseconds);

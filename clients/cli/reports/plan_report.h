@@ -7,13 +7,13 @@ namespace cameo::cli {
 
 void print_plan(const PlanReport& plan);
 
-// A plan whose steps were timed, and what the threads that ran it can do at best.
+// Prints a plan whose steps were timed. `limits` is the best that the threads which ran it can do.
 void print_profile(const PlanReport& plan, const MachineLimits& limits);
 
-// A profile in the Trace Event Format, which Perfetto opens. The steps lie end to end.
+// Returns a profile in the Trace Event Format, which Perfetto opens. The steps lie end to end.
 std::string trace_of(const PlanReport& plan, const MachineLimits& limits);
 
-// Adds members to the open object. With `limits`, the plan is a profile.
+// Adds the plan as members of the JSON object that is open. With `limits`, it adds the steps' times too.
 void write_plan(JsonBuilder& json, const PlanReport& plan, const MachineLimits* limits = nullptr);
 
 }  // namespace cameo::cli

@@ -1,4 +1,4 @@
-// The flags of `cameo serve`. Where Triton has one for the same thing, it has the same name here.
+// This file defines the flags of `cameo serve`. Where Triton has a flag for the same thing, the name is the same.
 
 #include "clients/cli/serve/serve.h"
 
@@ -22,7 +22,7 @@ using server::Seconds;
 constexpr int kMost = std::numeric_limits<int>::max();
 constexpr int kMostThreads = 256;
 
-// The options, and the flags that only together say what they are.
+// Holds the server's options, and the flags that settle() turns into options once all of them are known.
 struct Flags {
   server::ServerOptions options;
   std::vector<std::string> repositories;
@@ -77,7 +77,7 @@ class Section {
         ->group(heading_);
   }
 
-  // As --name, --name=false or, as Triton also has it, --name false.
+  // Adds a flag that is written as --name, --name=false or, as in Triton, --name false.
   void toggle(const std::string& name, bool& value, const std::string& help) {
     command_.add_option(name, value, help)
         ->expected(0, 1)
@@ -86,7 +86,7 @@ class Section {
         ->group(heading_);
   }
 
-  // As --name or --name=false, so that a path may follow it.
+  // Adds a flag that is written only as --name or --name=false, so that a path may follow it.
   void flag(const std::string& name, bool& value, const std::string& help) {
     command_.add_flag(name, value, help)->group(heading_);
   }
@@ -118,8 +118,10 @@ void add_model_flags(Section section, Flags& flags) {
   section.flag("--load-on-demand", models.load_on_demand, "Load on first use, and evict the least recently used");
   section.number("--model-load-thread-count", models.load_threads, 0, kMostThreads, "Loads at a time; default 4");
   section.number("--model-load-retry-count", models.load_retries, 0, kMost, "More tries after a failure; default 0");
-  section.toggle("--exit-on-error", flags.options.exit_on_error, "If a model fails at the start; default true");
-  section.toggle("--strict-readiness", flags.options.strict_readiness, "Not ready while one has; default true");
+  section.toggle("--exit-on-error", flags.options.exit_on_error,
+                 "Exit if a model fails to load at the start; default true");
+  section.toggle("--strict-readiness", flags.options.strict_readiness,
+                 "Report not ready while such a model is missing; default true");
 }
 
 void add_port_flags(Section section, Flags& flags) {
@@ -133,8 +135,8 @@ void add_port_flags(Section section, Flags& flags) {
   add("http", flags.options.http, "--host");
   add("grpc", flags.options.grpc, "--host");
   add("metrics", flags.options.metrics, "--http-address");
-  section.toggle("--reuse-http-port", flags.options.http.shares_port, "Share it with servers that also say so");
-  section.toggle("--reuse-grpc-port", flags.options.grpc.shares_port, "Likewise");
+  section.toggle("--reuse-http-port", flags.options.http.shares_port, "Share the port with servers that also set this");
+  section.toggle("--reuse-grpc-port", flags.options.grpc.shares_port, "The same, for the gRPC port");
   section.text("--id", flags.options.name, "NAME", "The server's name in its metadata; default cameo");
   const std::string help = "Network threads; default: a quarter of --threads";
   section.number("--http-thread-count", flags.options.http.threads, 1, kMostThreads, help);
@@ -142,7 +144,7 @@ void add_port_flags(Section section, Flags& flags) {
 }
 
 void add_connection_flags(Section section, server::GrpcConnections& grpc) {
-  section.number("--grpc-keepalive-time", grpc.keepalive_ms, 1, kMost, "Between pings; default 2 hours");
+  section.number("--grpc-keepalive-time", grpc.keepalive_ms, 1, kMost, "The time between pings; default 2 hours");
   section.number("--grpc-keepalive-timeout", grpc.keepalive_timeout_ms, 0, kMost, "Default: as --client-timeout-secs");
   section.toggle("--grpc-keepalive-permit-without-calls", grpc.pings_without_calls, "Ping an idle connection too");
   section.number("--grpc-http2-max-pings-without-data", grpc.max_pings_without_data, 0, kMost, "Default: 2; 0 is any");
@@ -150,21 +152,24 @@ void add_connection_flags(Section section, server::GrpcConnections& grpc) {
                  "A client's ping that comes sooner is a strike; default 5 minutes");
   section.number("--grpc-http2-max-ping-strikes", grpc.max_ping_strikes, 0, kMost,
                  "Default: any, but 2 with the flag above");
-  section.number("--grpc-max-connection-age", grpc.max_age_ms, 0, kMost, "Then the client must connect again");
-  section.number("--grpc-max-connection-age-grace", grpc.max_age_grace_ms, 0, kMost, "For the calls still open then");
+  section.number("--grpc-max-connection-age", grpc.max_age_ms, 0, kMost, "After this long, a client must reconnect");
+  section.number("--grpc-max-connection-age-grace", grpc.max_age_grace_ms, 0, kMost,
+                 "Extra time for the calls open at that age");
 }
 
 void add_limit_flags(Section section, server::ServerOptions& options) {
   server::Limits& limits = options.limits;
   server::ModelDefaults& defaults = options.repository.defaults;
-  section.size("--memory-limit", options.memory_limit, "As 2GiB; default: the container's, else the machine's");
+  section.size("--memory-limit", options.memory_limit, "Such as 2GiB; default: the container's, else the machine's");
   section.size("--http-max-input-size", limits.http_body_bytes, "A body, as sent and decompressed; default 64MiB");
   section.size("--grpc-max-input-size", limits.grpc_message_bytes, "A message; default 2GiB");
   section.number("--max-json-depth", limits.json_depth, 4, 1000, "Default: 100");
   section.number("--http-max-connections", limits.http_connections, 1, kMost, "Default: 4096");
-  section.number("--max-queue-size", defaults.max_queue_size, 1, kMost, "Waiting for each model; default 1024");
-  section.seconds("--client-timeout-secs", limits.client_timeout, "For a client that stalls; default 60");
-  section.seconds("--sequence-idle-secs", defaults.sequence_idle, "Unless a config says; default 60");
+  section.number("--max-queue-size", defaults.max_queue_size, 1, kMost,
+                 "Requests that may wait for each model; default 1024");
+  section.seconds("--client-timeout-secs", limits.client_timeout, "How long a client may stall; default 60");
+  section.seconds("--sequence-idle-secs", defaults.sequence_idle,
+                  "How long a sequence may be idle, unless a config says; default 60");
   section.seconds("--exit-timeout-secs", options.exit_timeout, "For open requests after SIGTERM; default 30", 0);
 }
 
@@ -178,9 +183,10 @@ void add_security_flags(Section section, Flags& flags) {
   section.flag("--allow-model-upload", flags.options.repository.allow_upload, "Let a load request carry files");
   section.toggle("--grpc-use-ssl", flags.grpc_uses_tls, "Use TLS on the gRPC port alone");
   section.toggle("--grpc-use-ssl-mutual", flags.grpc_tls_is_mutual, "Likewise, and require clients' certificates");
-  section.text("--grpc-server-cert", flags.grpc_tls.certificate, "FILE", "For those two");
-  section.text("--grpc-server-key", flags.grpc_tls.key, "FILE", "For those two");
-  section.text("--grpc-root-cert", flags.grpc_tls.client_authority, "FILE", "For the second");
+  section.text("--grpc-server-cert", flags.grpc_tls.certificate, "FILE", "The certificate for those two flags");
+  section.text("--grpc-server-key", flags.grpc_tls.key, "FILE", "Its private key");
+  section.text("--grpc-root-cert", flags.grpc_tls.client_authority, "FILE",
+               "The authority that signs clients' certificates");
 }
 
 void add_log_flags(Section section, server::LogOptions& log) {
@@ -188,7 +194,7 @@ void add_log_flags(Section section, server::LogOptions& log) {
       .choice("--log-format", log.json, {{"text", false}, {"json", true}, {"default", false}, {"ISO8601", false}},
               "text|json", "Default: text")
       ->each([](const std::string& format) { use_json_on_stderr(format == "json"); })
-      ->trigger_on_parse();  // before any other flag has something to say
+      ->trigger_on_parse();  // The format must be set before any other flag prints a warning.
   section.text("--log-file", log.file, "FILE", "Default: standard error");
   section.toggle("--log-verbose", log.verbose, "Also log the requests that succeed");
   section.toggle("--log-info", log.info, "Default: true");
@@ -196,14 +202,15 @@ void add_log_flags(Section section, server::LogOptions& log) {
   section.toggle("--log-error", log.error, "Default: true");
 }
 
-// Triton's HTTP library marks the kind of an address, and gRPC puts one of IPv6 in brackets.
+// Triton's HTTP addresses may start with "ipv4:" or "ipv6:", and its gRPC addresses put IPv6 in brackets.
 std::string plain_address(std::string address) {
   if (address.starts_with("ipv4:") || address.starts_with("ipv6:")) address.erase(0, std::size("ipv6"));
   return address.starts_with('[') && address.ends_with(']') ? address.substr(1, address.size() - 2) : address;
 }
 
 void settle_grpc_tls(const CLI::App& command, Flags& flags) {
-  // In Triton, even --grpc-use-ssl-mutual=false turns TLS on. A port must not be left open because of that.
+  // In Triton, even --grpc-use-ssl-mutual=false turns TLS on. A command line that relies on that must not get a port
+  // without TLS here.
   const bool is_implied = command.count("--grpc-use-ssl-mutual") > 0 && command.count("--grpc-use-ssl") == 0 &&
                           !flags.grpc_tls.certificate.empty();
   const auto ignore = [&](const std::string& name, const std::string& needed) {
@@ -217,7 +224,7 @@ void settle_grpc_tls(const CLI::App& command, Flags& flags) {
   server::TlsFiles& tls = flags.options.grpc.tls = flags.grpc_tls;
   if (tls.certificate.empty() || tls.key.empty()) throw CLI::RequiredError("--grpc-server-cert with --grpc-server-key");
   if (flags.grpc_tls_is_mutual && tls.client_authority.empty()) throw CLI::RequiredError("--grpc-root-cert");
-  // --tls-client-ca speaks for every port.
+  // --tls-client-ca applies to every port.
   if (!flags.grpc_tls_is_mutual) tls.client_authority = flags.tls.client_authority;
 }
 
@@ -261,7 +268,7 @@ void add_serve_command(CLI::App& app) {
   });
   command.add_option("PATH", options.repository.paths, "An .onnx file, a folder of them, or a Triton model repository")
       ->type_name("");
-  command.option_defaults()->take_last();  // as Triton does with a flag that is repeated
+  command.option_defaults()->take_last();  // As in Triton, the last value of a repeated flag wins.
   command.add_flag("--json", flags->json, "Once started, print the ports and models as JSON");
   add_engine_flags(command, options.threads, options.repository.defaults.engine);
   add_model_flags({command, "Models"}, *flags);

@@ -15,7 +15,7 @@ namespace {
 
 using server::Endpoint;
 
-// As a client on this machine would write it.
+// Returns the endpoint's address as a client on this machine would write it.
 std::string address_of(const Endpoint& endpoint, std::string_view plain_scheme, std::string_view tls_scheme) {
   const std::string host = endpoint.host == "0.0.0.0" || endpoint.host == "::" ? "localhost" : endpoint.host;
   return fmt::format("{}{}:{}", endpoint.tls.certificate.empty() ? plain_scheme : tls_scheme,
@@ -76,7 +76,8 @@ void print_startup_report_as_text(const server::StartupReport& report) {
 void print_startup_report(const server::StartupReport& report, bool as_json) {
   if (as_json) {
     print_startup_report_as_json(report);
-  } else if (!report.options.log.json) {  // containers put both streams in one log
+  } else if (!report.options.log.json) {
+    // Containers put both streams in one log, so this text is left out when the log is JSON.
     print_startup_report_as_text(report);
   }
   std::fflush(stdout);

@@ -4,7 +4,7 @@
 
 namespace cameo::cli {
 
-// Says what is served and where, with a request to copy.
+// Prints the models and the ports that are served, and a command to try.
 void print_startup_report(const server::StartupReport& report, bool as_json);
 
 }  // namespace cameo::cli

@@ -34,7 +34,7 @@ constexpr const char* kNoVertex = "there is no Vertex AI endpoint; have clients 
 constexpr const char* kSameMetrics = "the metrics are always the same ones, read at each scrape";
 constexpr const char* kUseKeys = "restrict access with --api-key-file";
 
-// With those in serve.cc and --backend-config, these are all that Triton's src/command_line_parser.cc has.
+// These flags, those in serve.cc and --backend-config are all that Triton's src/command_line_parser.cc has.
 constexpr TritonFlag kFlags[] = {
     {"--allow-cpu-metrics", kBool, kIgnored, kSameMetrics},
     {"--allow-gpu-metrics", kBool, kIgnored, kSameMetrics},
@@ -100,7 +100,8 @@ CLI::Option* add_flag(CLI::App& command, const TritonFlag& flag) {
   return command.add_option_function<bool>(flag.name, on_bool)->expected(0, 1)->default_str("true");
 }
 
-// Takes [BACKEND,]SETTING=VALUE. Of the settings that reach an ONNX model, only one does more than tune it.
+// Handles one --backend-config [BACKEND,]SETTING=VALUE. Of the settings for ONNX models, only default-max-batch-size
+// does more than tune their speed.
 void treat_backend_setting(const std::string& text) {
   const size_t equals = text.find('='), comma = text.substr(0, equals).find(',');
   if (equals == std::string::npos) throw CLI::ValidationError("--backend-config", "expected [BACKEND,]SETTING=VALUE");
@@ -117,7 +118,7 @@ void treat_backend_setting(const std::string& text) {
 }  // namespace
 
 void add_triton_flags(CLI::App& command) {
-  CLI::App& hidden = *command.add_option_group("");  // from the help
+  CLI::App& hidden = *command.add_option_group("");  // A group with no name is hidden from the help.
   for (const TritonFlag& flag : kFlags) add_flag(hidden, flag);
   const auto treat_all = [](const std::vector<std::string>& texts) {
     for (const std::string& text : texts) treat_backend_setting(text);

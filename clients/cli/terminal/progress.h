@@ -7,7 +7,8 @@
 
 namespace cameo::cli {
 
-// While it lives, shows what is going on and for how long: only on a terminal, and only if that is long.
+// Shows the activity and its time so far, while this object lives. It shows them only on a terminal, and only after
+// half a second.
 class Progress {
  public:
   explicit Progress(const std::string& activity);

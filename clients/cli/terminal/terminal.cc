@@ -18,7 +18,7 @@ bool stderr_is_json = false;
 std::string escape_controls(std::string_view text, bool keep_newlines) {
   std::string escaped;
   for (const unsigned char byte : server::as_utf8(text)) {
-    if (escaped.ends_with('\xc2') && byte >= 0x80 && byte < 0xA0) {  // the C1 controls, in UTF-8
+    if (escaped.ends_with('\xc2') && byte >= 0x80 && byte < 0xA0) {  // This is a C1 control character in UTF-8.
       escaped.pop_back();
       escaped += fmt::format("\\u{:04x}", byte);
     } else if (std::iscntrl(byte) && !(keep_newlines && byte == '\n')) {

@@ -12,13 +12,13 @@ namespace cameo::cli {
 void print_line(std::string_view text = "");
 void print_to_stderr(std::string_view severity, std::string_view message);
 
-// Makes print_to_stderr write lines like those of a server's log in JSON, among which they will stand.
+// Makes print_to_stderr write JSON lines, like those of the server's log, among which they will stand.
 void use_json_on_stderr(bool json);
 
-// "1.5 MiB"
+// Returns text such as "1.5 MiB".
 std::string describe_bytes(int64_t bytes);
 
-// Columns as wide as their contents.
+// Prints a table whose columns are as wide as their contents.
 class Table {
  public:
   // A heading that starts with '>' sets its column flush right.

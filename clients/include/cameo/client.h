@@ -13,9 +13,10 @@ namespace cameo {
 
 struct ClientOptions {
   std::string api_key;
-  std::chrono::duration<double> timeout{600};  // for each call, but not for a stream
+  std::chrono::duration<double> timeout{600};  // This applies to each call, but not to a stream.
 
-  // For a grpcs:// address, as PEM text. With no authority the system's are trusted; the other two are for mutual TLS.
+  // These hold PEM text, for a grpcs:// address. If `authority` is empty, the system's authorities are trusted. The
+  // other two are for mutual TLS.
   std::string authority;
   std::string certificate;
   std::string private_key;
@@ -24,10 +25,10 @@ struct ClientOptions {
 struct RemoteRequest {
   std::string model;
   std::vector<NamedTensor> inputs;
-  std::vector<std::string> wanted;  // empty: all outputs
-  std::string version;              // empty: the server chooses
+  std::vector<std::string> wanted;  // If this is empty, every output is returned.
+  std::string version;              // If this is empty, the server chooses.
 
-  // Other than 0, it makes the request a step of that sequence, whose state the server keeps.
+  // An id other than 0 makes the request a step of that sequence, whose state the server keeps.
   uint64_t sequence_id = 0;
   bool sequence_start = false;
   bool sequence_end = false;
@@ -43,7 +44,7 @@ class Client {
   // Waits for the calls that are under way.
   ~Client();
 
-  // The names, types and shapes of the model's inputs and outputs. The protocol tells no more.
+  // Returns the names, types and shapes of the model's inputs and outputs. The protocol tells no more.
   ModelInfo info(const std::string& model, const std::string& version = "") const;
 
   std::vector<NamedTensor> infer(const RemoteRequest& request) const { return infer_async(request).get(); }
@@ -55,8 +56,8 @@ class Client {
   std::unique_ptr<Connection> connection_;
 };
 
-// Requests that reach the server in the order of their sending, as the steps of a sequence must. One thread may send
-// while another receives. The server stops reading from a client that is far behind with its replies.
+// Sends requests that reach the server in order, as the steps of a sequence must. One thread may send while another
+// receives. The server stops reading from a client that leaves many replies unread.
 class ClientStream {
  public:
   // The client must outlive the stream.
