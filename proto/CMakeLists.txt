@@ -19,6 +19,6 @@ target_sources(cameo_proto PRIVATE ${generated})
 target_include_directories(cameo_proto SYSTEM PUBLIC $<BUILD_INTERFACE:${PROJECT_BINARY_DIR}/generated>)
 target_link_libraries(cameo_proto PUBLIC cameo_proto_internals cameo_ops protobuf::libprotobuf PRIVATE fmt::fmt)
 
-# Nothing but a request and its reply is worth the optimizer's time.
+# Only the inference request and its reply are worth the optimizer's time.
 list(FILTER generated EXCLUDE REGEX "infer\\.pb")
 set_source_files_properties(${generated} PROPERTIES COMPILE_OPTIONS -O0)

@@ -8,10 +8,11 @@
 
 #include "cameo/tensor.h"
 
-// Tensors as the protocol spells them, for servers and clients alike.
+// These functions convert tensors to and from the protocol's form, for servers and clients alike.
 namespace cameo::proto {
 
-// "FP32", "INT64", "BYTES". Throws for a type that the protocol lacks.
+// Returns the protocol's name for the type, such as "FP32", "INT64" or "BYTES". Throws for a type that the protocol
+// lacks.
 std::string_view datatype_name(DType dtype);
 DType parse_datatype(std::string_view name);
 
@@ -20,10 +21,10 @@ DType parse_datatype(std::string_view name);
 // byte but 0 is true.
 Tensor from_raw(DType dtype, std::vector<int64_t> shape, std::string_view raw, std::shared_ptr<const void> owner = {});
 
-// A tensor of bytes that holds the raw contents. Numbers are shared, not copied.
+// Returns a tensor of bytes that holds the raw contents. Numbers are shared, not copied.
 Tensor to_raw(const Tensor& tensor);
 
-// The memory of a tensor of numbers.
+// Returns the memory of a numeric tensor.
 inline std::string_view bytes_of(const Tensor& tensor) {
   return {reinterpret_cast<const char*>(tensor.data()), tensor.byte_size()};
 }
