@@ -4,7 +4,7 @@ from pathlib import Path
 
 
 def draw_speeds(speeds: dict[int, dict[str, float]], path: Path) -> None:
-    """A bar for each model and number of threads: the faster peer's time over cameo's."""
+    """Draws a bar for each model and number of threads, which shows the faster peer's time divided by cameo's."""
     from matplotlib import pyplot
 
     pyplot.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "cameo"})

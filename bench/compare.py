@@ -41,7 +41,7 @@ class Timing:
         )
 
 
-# By engine. One that cannot run the model is absent.
+# The key is the engine. An engine that cannot run the model is absent.
 Timings = dict[str, Timing]
 
 
@@ -74,7 +74,7 @@ def time_engines(cameo: Path, folder: Path, precision: str, threads: int, second
 
 
 def judge(answers: Feeds, expected: Feeds, quantized: bool) -> tuple[bool, str]:
-    """Whether the answers agree, and how closely in the worst output."""
+    """Returns whether the answers agree, and how closely they do in the worst output."""
     errors, cosines = [], []
     for name, wanted in expected.items():
         if name not in answers or (answers[name].shape, answers[name].dtype) != (wanted.shape, wanted.dtype):

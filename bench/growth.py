@@ -18,7 +18,7 @@ from compare import BENCH, print_table
 
 CAMEO = BENCH.parent / "build/bin/cameo"
 
-# Milliseconds and megabytes.
+# A cost is a time in milliseconds and a size in megabytes.
 Cost = tuple[float, float]
 
 
@@ -32,7 +32,7 @@ def repeated(count: int, text: str, separator: str = " ") -> str:
 
 
 def save_chain(path: Path, layers: int) -> None:
-    """Four nodes a layer, and every layer reads the first input too."""
+    """Saves a chain of layers. Each has four nodes, and also reads the model's first input."""
     lines = (
         f"a{i} = MatMul(x{i}, w) b{i} = Add(a{i}, x0) c{i} = Tanh(b{i}) x{i + 1} = Softmax(c{i})" for i in range(layers)
     )

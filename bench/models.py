@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 
 Feeds = dict[str, NDArray[Any]]
 
-# Writes the model to the given path, and returns its timed input.
+# A recipe writes the model to the given path, and returns its timed input.
 Recipe = Callable[[Path], Feeds]
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "cameo" / "models"
@@ -159,7 +159,7 @@ def wav2vec2(path: Path) -> Feeds:
 
 
 def smollm2(path: Path) -> Feeds:
-    """One token after 256. The cache comes from real text: one of noise magnifies every rounding error."""
+    """Times one token after 256. The KV cache comes from real text, since noise magnifies every rounding error."""
     import onnxruntime
 
     repository = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -257,7 +257,7 @@ RECIPES: dict[str, Recipe] = {
     "minilm_int8": from_hub("onnx/model_quantized.onnx"),
     "resnet50_int8": resnet50_int8,
     "smollm2_int4": smollm2_int4,
-    # Other families, to show how far the gains carry.
+    # These models of other families show how far the gains carry.
     "resnet18": from_timm("resnet18.a1_in1k", dynamo=False),
     "efficientnet_b0": from_timm("efficientnet_b0", pretrained=False, dynamo=False),
     "convnext_nano": from_timm("convnext_nano", pretrained=False, dynamo=False),

@@ -11,16 +11,16 @@ from typing import Any
 
 import numpy as np
 
-from models import Feeds  # also turns off the peers' usage reports
+from models import Feeds  # This import also turns off the peers' usage reports.
 
 Run = Callable[[Feeds], Any]
 
-# Takes a model and a number of threads.
+# A loader takes a model and a number of threads.
 Load = Callable[[Path, int], Run]
 
 
 def onnxruntime_loader(precision: str = "f32") -> Load:
-    """It has no lower precision on the processor."""
+    """Ignores `precision`, because ONNX Runtime has no lower precision on the CPU."""
     import onnxruntime
 
     def load(model: Path, threads: int) -> Run:
@@ -39,7 +39,7 @@ def openvino_loader(precision: str = "f32") -> Load:
     import openvino
 
     def load(model: Path, threads: int) -> Run:
-        # Where the CPU has bf16, that is the default precision.
+        # On a CPU that has bf16, OpenVINO uses it by default.
         settings = {
             "PERFORMANCE_HINT": "LATENCY",
             "INFERENCE_PRECISION_HINT": precision,
@@ -78,7 +78,7 @@ def main() -> None:
     arguments = parser.parse_args()
 
     load = PEERS[arguments.peer](arguments.precision)
-    interpreter_bytes = resident_bytes("VmRSS")  # not the peer's fault, so left out
+    interpreter_bytes = resident_bytes("VmRSS")  # The interpreter's memory is not the peer's, so it is left out.
     feeds = dict(np.load(arguments.folder / "inputs.npz"))
     start = time.perf_counter()
     run = load(arguments.folder / "model.onnx", arguments.threads)

@@ -62,7 +62,7 @@ class Server:
         return {output.name: np.frombuffer(raw, np.float32).reshape(output.shape) for output, raw in outputs}
 
     def decode(self, prompt: Tokens, steps: int = workloads.STEPS) -> Tokens:
-        """With the cache held by the server."""
+        """Decodes as a sequence, so that the server holds the KV cache."""
         sequence, numbers = threading.get_native_id(), itertools.count()
 
         def step(feeds: Feeds) -> NDArray[Any]:
@@ -129,7 +129,7 @@ def compare_rates(cameo: Path, workload: str, peers: list[str], seconds: float, 
 
 
 def latencies_ms(calls: list[Callable[[], object]], seconds: float, rest: float = 0) -> NDArray[np.float64]:
-    """A column for each call. They take turns, so that all meet the same conditions."""
+    """Returns a column of latencies for each call. The calls take turns, so that all meet the same conditions."""
     rows, end = [], time.perf_counter() + seconds
     while time.perf_counter() < end:
         row = []

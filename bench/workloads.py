@@ -1,4 +1,4 @@
-"""The served workloads, apart from who does the arithmetic. Run as a program, it times a peer on one, in process."""
+"""Defines the served workloads for any engine. Run as a program, it times a peer on one of them, in process."""
 
 import argparse
 import itertools
@@ -39,7 +39,7 @@ def texts() -> list[Tokens]:
 
 
 def text_rate(jobs: Sequence[T], run: Callable[[T], object], clients: int, seconds: float) -> float:
-    """Texts a second. `jobs` holds every text once, and is gone through a whole number of times."""
+    """Returns texts a second. `jobs` holds every text once, and is run a whole number of times."""
     with ThreadPoolExecutor(clients) as pool:
         list(pool.map(run, jobs[: 2 * clients]))
         start = time.perf_counter()
@@ -55,7 +55,7 @@ def prompts() -> Tokens:
 
 
 def generate(prompt: Tokens, step: Callable[[Feeds], NDArray[Any]], steps: int = STEPS) -> Tokens:
-    """Greedy decoding of each row. `step` gives the logits, and sees to the cache."""
+    """Decodes each row greedily. `step` returns the logits, and keeps the KV cache."""
     ids, seen, chosen = prompt, 0, []
     for _ in range(1 + steps):
         positions = np.tile(np.arange(seen, seen + ids.shape[1]), (len(ids), 1))
@@ -82,7 +82,7 @@ def passing_the_cache(run: Run, rows: int) -> Callable[[Feeds], NDArray[Any]]:
 
 
 def step_rate(groups: Sequence[Tokens], decode: Callable[[Tokens, int], object]) -> float:
-    """Steps a second, with all groups of prompts at once. The time includes the prompts."""
+    """Returns steps a second, with all groups of prompts running at once. The time includes the prompts."""
     with ThreadPoolExecutor(len(groups)) as pool:
         list(pool.map(decode, groups, itertools.repeat(2)))
         start = time.perf_counter()
@@ -111,12 +111,12 @@ def openvino_streams(model: Path, streams: int) -> Run:
     return run
 
 
-# Each loads a model for so many threads to call at once, with the cores divided among them.
+# Each loader prepares a model for a given number of threads to call at once, with the cores divided among them.
 LOADERS = {"ONNX Runtime": onnxruntime_streams, "OpenVINO": openvino_streams}
 
 
 def time_peer(peer: str, workload: str, seconds: float) -> dict[str, float]:
-    """Its rate in each way of serving."""
+    """Returns the peer's rate in each way of serving."""
     rates = {}
     for streams, ways in [(1, {"one at a time": 1, f"batches of {BATCH}": BATCH}), (CORES, {"a stream per core": 1})]:
         run = LOADERS[peer](obtain(workload) / "model.onnx", streams)

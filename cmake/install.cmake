@@ -1,8 +1,10 @@
-# What `cmake --install` and CPack deliver. The components are `runtime` (the command), `development` (the libraries,
-# for find_package(cameo)) and, only when asked for, `bundled` (the shared libraries that the command needs).
+# This file says what `cmake --install` and CPack deliver. The components are `runtime` (the command), `development`
+# (the libraries, for find_package(cameo)) and, only when asked for, `bundled` (the shared libraries that the command
+# needs).
 include(CMakePackageConfigHelpers)
 
-# Unlike a RUNPATH, an RPATH also serves the libraries' own needs. Where nothing is bundled, the system's are found.
+# Unlike a RUNPATH, an RPATH also applies to the libraries' own dependencies. If nothing is bundled, the loader finds
+# the system's libraries.
 set_target_properties(cameo PROPERTIES INSTALL_RPATH "$ORIGIN/../lib/cameo" INSTALL_RPATH_USE_LINK_PATH ON
                                        BUILD_WITH_INSTALL_RPATH ON)
 target_link_options(cameo PRIVATE LINKER:--disable-new-dtags)

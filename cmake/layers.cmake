@@ -1,7 +1,8 @@
 # Makes the current top-level folder a library, cameo_<folder>, of every source file below it but those in EXCLUDE.
 #
-# Headers are included by their path from the root, as "ops/sizes/dim.h". The root is on no include path, though: a target
-# sees a folder only through that folder's cameo_<folder>_internals, so an include against the layers fails to build.
+# Headers are included by their path from the root, as "ops/sizes/dim.h". The root is on no include path, though. A
+# target sees a folder only through that folder's cameo_<folder>_internals, so an include of a higher layer fails to
+# build.
 function(cameo_layer)
   cmake_parse_arguments(PARSE_ARGV 0 arg "" "" EXCLUDE)
   cmake_path(GET CMAKE_CURRENT_SOURCE_DIR FILENAME folder)

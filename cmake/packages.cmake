@@ -1,4 +1,4 @@
-# Read by CPack for each kind of package.
+# CPack reads this file once for each kind of package.
 if(CPACK_GENERATOR STREQUAL "TGZ")
   # NVIDIA's libraries are a gigabyte, and under a licence of their own.
   list(REMOVE_ITEM CPACK_COMPONENTS_ALL cuda_bundled)

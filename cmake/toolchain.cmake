@@ -8,13 +8,14 @@ if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
 endif()
 
-# The time of a run is spent in the cpu kernels, which ask for more; elsewhere -O3 only slows the build.
+# A run spends its time in the cpu kernels, which set their own optimization level. Elsewhere -O3 only slows the build.
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 
 # A request gives the same bits wherever its values fall in a vector, so only the source may fuse a multiply and an add.
 add_compile_options(-ffp-contract=off)
 
-# Sizes are signed throughout, and ops are aggregates with defaults. GCC 12 reports the last three falsely in libstdc++.
+# Sizes are signed throughout, and ops are aggregates with defaults. GCC 12 gives the last three warnings falsely, in
+# libstdc++.
 add_compile_options(-Wall -Wextra -Wno-sign-compare -Wno-missing-field-initializers
                     "$<$<CXX_COMPILER_ID:GNU>:-Wno-restrict;-Wno-maybe-uninitialized;-Wno-array-bounds>")
 

@@ -13,7 +13,7 @@ spec:
   protocolVersions: [v2, grpc-v2]
   containers:
     - name: kserve-container
-      image: cameo:0.1.0  # as you have pushed it
+      image: cameo:0.1.0  # Use the name under which you pushed the image.
       command: [cameo, serve]
       args: [/mnt/models, --host=0.0.0.0, --http-port=8080, --grpc-port=9000]
       # KServe's default probe only connects, so it would not notice a server that is draining or lacks a model.

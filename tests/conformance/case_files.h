@@ -13,7 +13,8 @@ namespace cameo {
 
 std::string data_set(const std::string& folder, int number);
 std::vector<NamedTensor> read_inputs(const std::string& data_set, const Model& model);
-std::vector<Tensor> read_outputs(const std::string& data_set, const Model& model);  // none if it has none
+// The result is empty if the data set has no outputs.
+std::vector<Tensor> read_outputs(const std::string& data_set, const Model& model);
 
 // A float may be off by `absolute`, plus `relative` times itself, plus `of_largest` times the largest in its tensor.
 struct Tolerance {
@@ -22,7 +23,7 @@ struct Tolerance {
   double of_largest = 0;
 };
 
-// Throws the first difference.
+// Throws an error that describes the first difference.
 void compare(const std::vector<Tensor>& got, const std::vector<Tensor>& wanted, Tolerance tolerance);
 
 // Calls `work`, and puts `label` before whatever it throws.

@@ -1,7 +1,7 @@
-// Judges the optimized cpu path by the reference on the graph as written, for cases that have two data sets. On every
-// instruction set, requests must also get the same bits alone on one thread as in lock step on three. Where a case
-// comes with outputs, they judge the reference. The one argument is the tolerance, which does not
-// apply to an exact output: one whose name starts with "e".
+// Checks the optimized cpu path against the reference executor on the unoptimized graph, for cases that have two data
+// sets. On every instruction set, requests must also get the same bits alone on one thread as in lock step on three. If
+// a case comes with outputs, the reference is checked against them. The one argument is the tolerance. It does not
+// apply to an exact output, which is one whose name starts with "e".
 
 #include <array>
 

@@ -28,7 +28,7 @@ def add_programs(kit: Path, device: str) -> None:
 
 
 def add_cases(kit: Path) -> None:
-    """ONNX's cases, but for those that no executor passes."""
+    """Adds ONNX's cases, except those that no executor passes."""
     lines = (HERE.parent / "conformance/known_failures.txt").read_text().splitlines()
     known = {line.split()[1] for line in lines if line and not line.startswith("#")}
     for folder in onnx_cases.shipped("node", "pytorch-converted", "pytorch-operator", "simple"):
@@ -37,7 +37,7 @@ def add_cases(kit: Path) -> None:
 
 
 def open_the_batch(model: onnx.ModelProto) -> None:
-    """For a classifier that was exported for one image."""
+    """Lets a classifier that was exported for one image take a batch of any size."""
     model.graph.input[0].type.tensor_type.shape.dim[0].dim_param = "batch_size"
     shapes = {node.input[1] for node in model.graph.node if node.op_type == "Reshape"}
     for tensor in model.graph.initializer:

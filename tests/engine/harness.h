@@ -36,7 +36,7 @@ class Compiled {
 
   Tensor run(const Tensors& inputs);
 
-  // In lock step. Each request gets its outputs or its error.
+  // Runs the requests in lock step. Each gets its outputs or its error.
   std::vector<Invocation> run_together(const std::vector<Tensors>& requests);
 
   PlanReport plan(const Tensors& inputs) const;
@@ -62,7 +62,7 @@ class Random {
   std::mt19937 engine_;
 };
 
-// Within `tolerance` times the largest finite value expected, with the same infinities and NaNs.
+// Passes if the error is within `tolerance` times the largest finite value expected, and the infinities and NaNs match.
 testing::AssertionResult is_close(const Tensor& actual, const Tensor& expected, double tolerance = 1e-5);
 testing::AssertionResult has_same_bits(const Tensor& actual, const Tensor& expected);
 

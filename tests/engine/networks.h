@@ -10,7 +10,7 @@ inline constexpr int64_t kHidden = 48;
 Expr dense_layer(Builder& builder, Random& random, Expr x, int64_t columns);
 Expr layer_norm(Builder& builder, Random& random, Expr x);
 
-// With a bias, on [N, C, H, W].
+// Adds a convolution with a bias, on [N, C, H, W].
 Expr conv_layer(Builder& builder, Random& random, Expr x, int64_t channels, const Conv& conv);
 
 // Two transformer layers on [batch, length, kHidden].

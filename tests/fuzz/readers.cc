@@ -1,5 +1,5 @@
-// Gives any bytes to the reader that $READER names. It may refuse them, but not crash or call that a fault of its own.
-// The working folder is one that corpus.py has made.
+// Gives arbitrary bytes to the reader that $READER names. The reader may refuse them, but it must not crash or report
+// an internal error. The working folder is one that corpus.py has made.
 
 #include <google/protobuf/io/zero_copy_stream_impl_lite.h>
 
@@ -27,7 +27,7 @@ Engine& engine() {
   return engine;
 }
 
-// With no sockets. It is never destroyed, since its threads outlive main.
+// Returns a server with no sockets. It is never destroyed, since its threads outlive main.
 server::Service& service() {
   static const server::ServerOptions options{.repository = {.paths = {"models"}}, .threads = 1};
   static server::Service& started = *[] {
@@ -71,7 +71,7 @@ void read_json(std::string_view bytes) {
                             {"map", DType::kMap, {DType::kInt64, DType::kFloat32}}});
 }
 
-// Lines with the method, the path, and one header's name and value; then the body.
+// The bytes are lines with the method, the path, and one header's name and value, followed by the body.
 void read_http(std::string_view bytes) {
   static const std::unique_ptr<server::HttpHandler> routes = server::inference_routes(service());
   const auto request = std::make_shared<server::HttpRequest>(

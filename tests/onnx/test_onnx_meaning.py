@@ -109,7 +109,8 @@ class TestWindowsAndSampling:
     def test_slices_follow_python(self, check):
         x, far = np.arange(5), [-(2**63), -(2**31), 2**31 - 1, 2**63 - 1]
         for step in (1, 2, -1, -2, far[0], far[-1]):
-            # Backward from before the first entry, ONNX starts at the first where Python takes none.
+            # For a backward slice that starts before the first entry, ONNX starts at that entry, while Python takes
+            # nothing.
             bounds = [(a, b) for a in (-5, -1, 0, 2, 5, *far[2:]) for b in (-6, -2, 0, 3, *far)]
             graph = " ".join(
                 f"a{k} = Constant<value_ints=[{a}]>() b{k} = Constant<value_ints=[{b}]>() "
@@ -169,7 +170,7 @@ class TestCasts:
             ties = values[:-1] / 2 + values[1:] / 2
             x = np.concatenate([values, ties, np.nextafter(ties, 0), np.nextafter(ties, np.inf), values * 2])
             rounded, doubles = x.astype(dtype).astype(f32), x.astype(np.float64)
-        # As bits, so that no tolerance applies.
+        # The values are compared as bits, so that no tolerance applies.
         bits = "n = IsNaN(b) z = Constant<value_float=0.0>() c = Where(n, z, b) y = BitCast<to=6>(c)"
         kind = onnx.helper.np_dtype_to_tensor_dtype(dtype)
         check(f"b = Cast<to=1>(x) {bits}", np.where(np.isnan(values), 0, values).view(i32), opset=26, x=codes)

@@ -34,7 +34,7 @@ class Case:
     cuts: frozenset[str] = frozenset()  # values that are fed instead of computed
 
     def model(self):
-        """Only what the outputs need."""
+        """Returns the model, with only the nodes that the outputs need."""
         needed, nodes = set(self.outputs), []
         for node in reversed(self.sketch.nodes):
             if (needed - self.cuts) & set(node.output):
@@ -63,11 +63,11 @@ class Case:
         return onnx_cases.write(folder, model, data_sets)
 
     def is_safe_for_peer(self):
-        """It gets empty tensors wrong in several ways, one of which is a crash."""
+        """ONNX Runtime gets empty tensors wrong in several ways, one of which is a crash."""
         return self.sketch.suits_peer and all(value.size for value in self.sketch.values.values())
 
     def smaller(self):
-        """The same with one output only, or with one more value fed."""
+        """Makes smaller cases: this one with only one output, or with one more value fed instead of computed."""
         made = [node.output[0] for node in self.model().graph.node if len(node.output) == 1]
         floats = [name for name in made if self.sketch.values[name].kind == FLOAT]
         yield from (replace(self, outputs=(name,)) for name in floats if self.outputs != (name,))
@@ -97,7 +97,7 @@ def generate(seed):
 
 
 def peer_outputs(model, feeds):
-    """None if it cannot run the graph."""
+    """Returns ONNX Runtime's outputs, or None if it cannot run the graph."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
     from onnxruntime.capi import onnxruntime_pybind11_state as errors
@@ -112,7 +112,7 @@ def peer_outputs(model, feeds):
 
 
 def failures(runner, cases):
-    """Those that fail, each with its verdict."""
+    """Returns the cases that fail, each with its verdict."""
     with tempfile.TemporaryDirectory() as home:
         folders = [case.write(Path(home, str(number))) for number, case in enumerate(cases)]
         return [(cases[int(name)], verdict) for name, verdict in onnx_cases.run(runner, folders, TOLERANCE).items()]

@@ -15,7 +15,7 @@ from sketch import BOOL, FLOAT, MOST_ELEMENTS, sample
 
 
 def private(function):
-    """No later motif reads any of its values but the result."""
+    """Wraps a motif so that later motifs can read only its result, and none of its other values."""
 
     @functools.wraps(function)
     def wrapped(g):
@@ -89,7 +89,7 @@ def through_bytes(g, x):
     return g.op("Cast", g.op("QuantizeLinear", x, step, zero), to=FLOAT)
 
 
-# Each turns the last bit of its input into a difference of about 1.
+# Each of these tests turns the last bit of its input into a difference of about 1.
 TESTS = [
     lambda g, x: last_digits(g, g.op(g.choice(["Floor", "Ceil", "Round"]), x)),
     lambda g, x: last_digits(g, g.op("Cast", g.op("Cast", x, to=TensorProto.INT32), to=FLOAT)),
@@ -164,7 +164,7 @@ def one_huge_value(g):
 
 @motif(1)
 def even_image(g):
-    """Where Winograd's method is safe, since the usual inputs are too round for it."""
+    """Makes an input on which Winograd's method is safe. The usual inputs are too round for it."""
     layer = Layer(g)
     x = layer.fed(normal)
     return layer.apply(x, normal(g.numbers, layer.weights) / math.sqrt(layer.fan_in))
@@ -211,7 +211,7 @@ def stale_cache(g):
 @private
 def half_floats(g):
     """One step of arithmetic, after which the reference rounds too."""
-    g.suits_peer = False  # it keeps such values wide, and does not round them for their tests
+    g.suits_peer = False  # ONNX Runtime keeps such values in float32, and does not round them before it tests them.
     kind, shape = g.choice([TensorProto.FLOAT16, TensorProto.BFLOAT16]), [g.length() or 1, g.choice([5, 16, 33])]
 
     def half(size):
@@ -263,7 +263,7 @@ def rounded_activations(g):
 @motif(1)
 @private
 def long_sum(g):
-    g.suits_peer = False  # its sums of so many floats drift
+    g.suits_peer = False  # ONNX Runtime's sums of so many floats drift.
     depth = g.most_elements = g.randint(33_000, 70_000)
     shapes = g.choice([([1, depth], [depth, 1]), ([1, depth // 6, 2, 3],) * 2])
     x = g.input(shapes[0], TensorProto.UINT8, lambda numbers: numbers.integers(250, 256, shapes[0]))

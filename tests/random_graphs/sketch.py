@@ -12,7 +12,7 @@ OPSET = 23
 FLOAT, INT64, BOOL = onnx.TensorProto.FLOAT, onnx.TensorProto.INT64, onnx.TensorProto.BOOL
 MOST_ELEMENTS = 20_000
 
-# Around the widths of vectors and tiles.
+# These sizes lie around the widths of vectors and tiles.
 SIZES = [1, 1, 2, 2, 3, 3, 4, 5, 6, 7, 8, 9, 12, 16, 17, 24, 33]
 
 # On exact values, every executor computes these without rounding.
@@ -56,7 +56,8 @@ class Sketch(random.Random):
         super().__init__(seed)
         self.numbers = np.random.default_rng(seed)
         self.nodes, self.ports, self.constants, self.values, self.pool = [], [], {}, {}, []
-        self.fills = {}  # for inputs that are no plain sample: a function from a generator to the elements
+        # An input that is not a plain sample has a function here, which makes its elements from a generator.
+        self.fills = {}
         self.most_elements = MOST_ELEMENTS
         self.suits_peer = True
 
@@ -64,7 +65,7 @@ class Sketch(random.Random):
         return self.random() < probability
 
     def usually(self, right, *near_misses):
-        """What a fusion looks for, or now and then something close that it must not take for that."""
+        """Usually returns what a fusion looks for, and now and then a near miss that the fusion must leave alone."""
         return self.choice(near_misses) if self.chance(0.12) else right
 
     def length(self):
@@ -119,7 +120,7 @@ class Sketch(random.Random):
         return self.pool[-1]
 
     def beside(self, x, *, exact=False):
-        """Something that broadcasts to `x`."""
+        """Returns a value that broadcasts to `x`."""
         if self.chance(0.35):
             return self.pick(shape=x.shape, exact=exact)
         kept = self.choice([{x.rank - 1}, {1}, set(), {i for i in range(x.rank) if self.chance(0.5)}])

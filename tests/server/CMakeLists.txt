@@ -1,6 +1,7 @@
 cameo_test_suite(server_tests cameo_server)
 
-# The scheduler and the pool again, with ThreadSanitizer. That is quick enough for CI, which the whole preset is not.
+# This builds the scheduler and the pool again, with ThreadSanitizer. That is quick enough for CI, while the whole
+# preset is not.
 file(GLOB scheduler ${PROJECT_SOURCE_DIR}/server/scheduler/*.cc)
 add_executable(race_tests EXCLUDE_FROM_ALL scheduler_test.cc ../engine/runtime/thread_pool_test.cc ${scheduler}
                                            ${PROJECT_SOURCE_DIR}/engine/runtime/threads/thread_pool.cc)

@@ -49,7 +49,7 @@ apiKeys:
 startupSeconds: 600
 
 draining:
-  # A pod that is told to stop serves for this long, while the news reaches those who send to it.
+  # A pod that is told to stop goes on serving for this long, until its clients have learned that it is going.
   delaySeconds: 10
   # Then it has this long for the requests that it has accepted.
   timeoutSeconds: 30

@@ -43,7 +43,7 @@ def repeated(count, nodes):
 
 
 def nested(count, nodes, innermost):
-    """{0} is the number of the level, {1} what lies inside it, and {2} the number of that."""
+    """In `nodes`, {0} is the number of the level, {1} is the level inside it, and {2} is that level's number."""
     for level in range(count):
         innermost = nodes.format(level + 1, innermost, level)
     return innermost

@@ -21,14 +21,14 @@ def planes(image, mean=(0, 0, 0), deviation=(1, 1, 1)):
 
 
 def fitted(size, crop=None, kind=Resampling.BILINEAR, photo=PHOTO):
-    """The photo at a width and a height, then cropped to a left, a top, a width and a height."""
+    """Resizes the photo to (width, height), and then crops it to (left, top, width, height)."""
     image = photo.resize(size, kind)
     return image.crop((crop[0], crop[1], crop[0] + crop[2], crop[1] + crop[3])) if crop else image
 
 
 @pytest.fixture
 def seen_by(cameo, save_model, tmp_path):
-    """What a model gets of the photo, or with a status the error."""
+    """Returns the tensor that a model gets for the photo or, if a failing status is given, the error."""
 
     def run(port, *flags, status=0, name="model.onnx", metadata=None, photo=PHOTO):
         photo.save(tmp_path / "photo.PNG")

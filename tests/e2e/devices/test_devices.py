@@ -20,7 +20,7 @@ from toy_models import DECODER, DECODER_WEIGHTS, LOOKUP, TOTAL, Repository, time
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[2]
 
-# As in the executor suite, whose compiled kernels these tests find in PoCL's cache.
+# This matches the executor suite, so that these tests find its compiled kernels in PoCL's cache.
 os.environ.setdefault("POCL_WORK_GROUP_SPECIALIZATION", "0")
 
 SWIGLU = "g (float[rows, n] x) => (float[rows, m] y) { y = com.example.SwiGlu<beta = 0.5>(x) }"
@@ -69,7 +69,7 @@ def faulty(prefix, tmp_path_factory):
 
 @pytest.fixture
 def run(cameo, tmp_path):
-    """Runs a serialized model on x. Returns y, or with a status the error."""
+    """Runs a serialized model on x. Returns y or, if a failing status is given, the error."""
 
     def call(model, x, *flags, status=0, **options):
         (tmp_path / "model.onnx").write_bytes(model)
@@ -207,7 +207,7 @@ def test_a_device_that_is_not_there_is_never_replaced_by_the_cpu(run, tmp_path):
 
 
 def test_the_cuda_module_finds_all_that_it_calls(run, cameo_binary, tmp_path):
-    """With the toolkit's stub for a driver, it loads and gets as far as asking for a GPU."""
+    """With the toolkit's stub in place of a driver, the plug-in loads and gets as far as asking for a GPU."""
     build = cameo_binary.parents[1]
     if not (build / "lib/cameo/plugins/cuda.so").exists():
         pytest.skip("this build has no CUDA")

@@ -104,7 +104,7 @@ def test_empty_weights_leave_only_the_bias(agree, node, floats, octets):
     ],
 )
 def test_layouts_of_a_quantized_table(agree, node, floats, dtype, gather_axis, quantize_axis, block_size, scales):
-    if dtype is ml_dtypes.int4:  # which has a scale for every block
+    if dtype is ml_dtypes.int4:  # This type has a scale for every block.
         block_size, scales = 16, (5, 3) if quantize_axis == 1 else (1, 40)
     indices = np.array([[4, 0], [-2, 40], [-41, 1]])  # those out of range give zeros
     inputs = (floats(5, 40) * 2).astype(dtype), indices, floats(*scales)

@@ -170,7 +170,7 @@ def test_an_lstm_with_quantized_weights(agree, node, random):
 )
 def test_matmul_nbits(agree, node, random, bits, block_size, depth, zeros):
     if zeros == "floats" and bits != 4:
-        zeros = "packed"  # ONNX Runtime has no other
+        zeros = "packed"  # ONNX Runtime takes float zero points only with 4 bits.
     blocks, columns = -(-depth // block_size), 37
     zero_points = {
         "middle": None,

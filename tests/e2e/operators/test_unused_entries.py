@@ -5,7 +5,7 @@ import os
 import numpy as np
 import pytest
 
-# As in the executor suite, whose compiled kernels these tests find in PoCL's cache.
+# This matches the executor suite, so that these tests find its compiled kernels in PoCL's cache.
 os.environ.setdefault("POCL_WORK_GROUP_SPECIALIZATION", "0")
 
 MODES = [[], ["--no-optimize"], ["--device", "reference"], ["--device", "opencl"]]
@@ -39,7 +39,7 @@ def ignores(run, agree):
 
 
 def in_heads(unused):
-    """From [batch, keys] to what broadcasts against [batch, heads, keys, width]."""
+    """Reshapes a mask of [batch, keys] so that it broadcasts against [batch, heads, keys, width]."""
     return unused[:, None, :, None]
 
 

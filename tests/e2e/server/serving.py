@@ -87,7 +87,7 @@ class Server:
         return socket.create_connection(("127.0.0.1", self.offer[port]), PATIENCE)
 
     def start(self, model, feeds, **options):
-        """Sends a request and returns its gRPC future. The call is cancelled when that is dropped."""
+        """Sends a request and returns its gRPC future. Dropping the future cancels the call."""
         return self.stub.ModelInfer.future(message_for(model, feeds, **options))
 
     def metric(self, name, **labels):

@@ -24,13 +24,13 @@ from onnx.reference import ReferenceEvaluator
 from serving import PATIENCE, Server, floats, json_input, message_for, outputs_of, refused
 from toy_models import COUNT, FOREVER, TOTAL, Repository, serialized, times
 
-# Much work for few bytes, so that the client is not the limit.
+# This model does much work on few bytes, so that the client is not the bottleneck.
 WORK = """g (int64[n] x) => (float[n] y) <int64[1] last = {1}> {
     rows = Gather(table, x)  product = MatMul(rows, w)  bent = Tanh(product)  y = ReduceSum<keepdims = 0>(bent, last)
 }"""
 WORKERS = {f"work{width}": {"table": (50, 1024), "w": (1024, width)} for width in (2048, 4096)}
 
-SPELL = 20  # seconds of overload, after a tenth as long at the peak
+SPELL = 20  # The overload lasts this many seconds, after a tenth as long at the peak rate.
 
 
 @dataclass
@@ -40,7 +40,7 @@ class Report:
     answered: int = 0
     side_rounds: int = 0
     refusal_ms: list[float] = field(default_factory=list)
-    memory: list[int] = field(default_factory=list)  # each second
+    memory: list[int] = field(default_factory=list)  # This gets a sample each second.
 
 
 def jobs():

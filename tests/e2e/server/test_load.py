@@ -148,7 +148,7 @@ def test_the_memory_limit_holds(serve, repository):
     calls = [server.stub.ModelInfer.future(message) for _ in range(40)]
     # Past its quota gRPC also closes a connection that has no open call, and so turns away those on their way.
     assert {call.code().name for call in calls} <= {"OK", "RESOURCE_EXHAUSTED", "UNAVAILABLE"}
-    assert server.memory("VmHWM") < 96 * MIB  # of the 640 that were asked for
+    assert server.memory("VmHWM") < 96 * MIB  # The requests ask for 640 MiB in all.
     assert server.infer("fill", {"x": np.array([MIB])})["y"].sum() == MIB
 
 
@@ -157,7 +157,7 @@ def test_a_large_input_is_copied_once(serve, repository):
     server.infer("m", {"x": floats(1)})
     at_rest, x = server.memory(), np.ones(20 * MIB, np.float32)
     assert server.infer("m", {"x": x})["y"] == 1
-    assert server.memory("VmHWM") - at_rest < 2.5 * x.nbytes  # gRPC's, and the tensor
+    assert server.memory("VmHWM") - at_rest < 2.5 * x.nbytes  # gRPC holds one copy, and the tensor another.
 
 
 def test_memory_returns_after_20_loads_and_unloads(serve, repository):

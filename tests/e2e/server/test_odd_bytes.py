@@ -12,7 +12,7 @@ from tritonclient.grpc import service_pb2
 import toy_models
 from serving import floats, json_input, message_for, outputs_of, refused
 
-# Each output would show a byte that was taken as it came.
+# Each output would be wrong if a boolean's byte were used as it came.
 TRUTHS = """
 g (bool[5] x) => (bool[5] same, bool[5] opposite, int32[5] number) {
     same = Identity(x)

@@ -22,7 +22,7 @@ ENDLESS = 2**60
 
 
 def recorder(edition):
-    """Its record is its edition and then every x so far. It keeps those in a cache, which grows in place."""
+    """Makes a model that returns its edition and then every x so far, from a cache that grows in place."""
     return f"""g (int64[1] x, int64[m] seen) => (int64[1] total, int64[k] seen_out, int64[j] record)
         <int64[1] edition = {{{edition}}}> {{
         seen_out = Concat<axis = 0>(seen, x)  record = Concat<axis = 0>(edition, seen_out)  total = Identity(x) }}"""

@@ -18,7 +18,7 @@ CONFIG = Path(__file__).parents[3] / "deploy" / "haproxy.cfg"
 
 @contextlib.contextmanager
 def balancer(replicas, folder):
-    """Yields a client of it, and a function that gives it an order."""
+    """Starts HAProxy. Yields a client of it, and a function that sends it an admin command."""
 
     def order(command):
         with socket.socket(socket.AF_UNIX) as admin:

@@ -36,7 +36,7 @@ def filled(name, value, kind="float"):
     return f"{name} = ConstantOfShape<value = {kind}[1] {{{value}}}>(x)"
 
 
-# Each takes a shape, and spends ten seconds or far more in one step.
+# Each model takes a shape, and spends ten seconds or far more in one step.
 LONG_STEPS = {
     "product": (f"{filled('a', 1)}  z = MatMul(a, a)", [9000, 9000]),
     "product_of_doubles": (f"{filled('a', 1, 'double')}  z = MatMul(a, a)", [3000, 3000]),
@@ -59,7 +59,7 @@ def long_step(name):
 
 
 def cpu_until(server, condition):
-    """The seconds that the server computes for. The bounds on it are far above the aim, and far below the whole job."""
+    """Returns the server's CPU seconds until `condition`. Bounds lie far above the aim and far below the whole job."""
     before = server.cpu_seconds()
     wait_until(condition)
     return server.cpu_seconds() - before

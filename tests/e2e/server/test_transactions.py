@@ -12,7 +12,7 @@ from toy_models import DIGITS, GATE, ensemble, gated, through_gates
 
 ENDLESS = 2**60
 
-# As DIGITS, with `size` bytes of padding in its reply.
+# This is DIGITS, with `size` bytes of padding in its reply.
 PADDED = DIGITS.replace("int64[1] s)", "int64[1] s, int64[1] size)").replace("s_out)", "s_out, uint8[n] padding)", 1)
 PADDED = PADDED.replace("total = ", "padding = ConstantOfShape<value = uint8[1] {7}>(size)  total = ")
 

@@ -245,7 +245,7 @@ def frame(kind, flags=0, payload=b""):
 
 
 def frames_until_closed(server, answers_pings=True, pings=0):
-    """What a client that makes no call gets over HTTP/2, as a kind and a payload each, without acknowledgements."""
+    """Returns the kind and payload of the HTTP/2 frames, except acknowledgements, that an idle client gets."""
     deadline = time.monotonic() + PATIENCE
     with server.connect("grpc_port") as link, link.makefile("rb") as stream, contextlib.suppress(ConnectionError):
         link.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + frame(SETTINGS) + pings * frame(PING, 0, bytes(8)))

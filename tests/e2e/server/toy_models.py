@@ -47,7 +47,7 @@ g (int64 x) => (int64 y) <int64 zero = {0}, int64 one = {1}, bool yes = {1}> {
 }"""
 FOREVER = {"x": np.array(2**60)}
 
-# A running total, whose state the names give away. An index past the table makes a step fail.
+# Keeps a running total, in state that the server recognizes by its names. An index past the table makes a step fail.
 TOTAL = """
 g (int64[1] x, float[1] state) => (float[1] y, float[1] stateN) <float[3] table = {1, 10, 100}> {
     step = Gather(table, x)
@@ -155,7 +155,7 @@ class Repository:
         return str(self.path)
 
     def write(self, relative, contents):
-        """Whole or not at all, as a careful deployment does."""
+        """Writes the file whole or not at all, as a careful deployment does."""
         path = self.path / relative
         path.parent.mkdir(parents=True, exist_ok=True)
         partial = path.with_name(".partial")

@@ -1,4 +1,4 @@
-"""HTTP/2 frames and protobuf fields, for the clients that no library would play."""
+"""Builds HTTP/2 frames and protobuf fields, so that tests can act as clients that no library would imitate."""
 
 import struct
 

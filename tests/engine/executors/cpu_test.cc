@@ -21,7 +21,7 @@ class Cpu : public testing::TestWithParam<std::string> {
   }
   void TearDown() override { limit_simd(cpu::instruction_sets().front()); }
 
-  // So that no case passes by running on the reference itself.
+  // This checks which kernel ran, so that no case passes by running on the reference executor itself.
   static void expect_kernel(const std::string& prefix, const Tensors& inputs, const Formula& formula,
                             double tolerance = 1e-5) {
     const Names kernels = expect_right(inputs, formula, tolerance);
@@ -31,7 +31,7 @@ class Cpu : public testing::TestWithParam<std::string> {
         << prefix << " is not among " << testing::PrintToString(kernels);
   }
 
-  // `layer`, followed by one of the epilogues that layers take.
+  // Returns `layer`, followed by one of the epilogues that layers take.
   static Expr with_epilogue(int number, Expr layer, Expr residual) {
     switch (number % 7) {
       case 0: return layer;
@@ -132,7 +132,7 @@ TEST_P(Cpu, SkippingZerosChangesNoBit) {
     Tensors sparse{random_.floats(dense[0].shape()), dense[1]};
     for (float& value : sparse[0].values<float>()) value = value < 0.6f ? 0 : value;
     sparse[0].values<float>()[3] = NAN;
-    // The first request of a list decides for all.
+    // The first request of a batch decides whether zeros are skipped for all of them.
     Compiled compiled(fixed_types(dense), layer, {.threads = 1 + number % 3});
     const std::vector<Invocation> plain = compiled.run_together({dense, sparse});
     const std::vector<Invocation> skipping = compiled.run_together({sparse, dense});

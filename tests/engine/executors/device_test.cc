@@ -1,4 +1,5 @@
-// What only a device with memory of its own can get wrong. These run when $CAMEO_TEST_DEVICE names one.
+// These tests cover what only a device with memory of its own can get wrong. They run when $CAMEO_TEST_DEVICE names
+// one.
 #include <cmath>
 
 #include "cameo/devices.h"
@@ -21,7 +22,7 @@ class OwnMemory : public testing::TestWithParam<std::string> {
     for (const StepReport& step : compiled.plan(inputs).steps) EXPECT_EQ(step.declined, "") << what;
   }
 
-  // Every pair of the values, but for a second one that is 0.
+  // Checks every pair of some edge values, except pairs whose second value is 0.
   static void expect_binary(DType dtype, std::initializer_list<BinaryFn> functions) {
     constexpr int64_t kLowest = std::numeric_limits<int64_t>::min();
     const Tensors inputs{Tensor::of<int64_t>({10, 1}, {0, 1, -1, 7, -7, 127, -128, 70, ~kLowest, kLowest}).cast(dtype),
@@ -104,7 +105,7 @@ TEST_P(OwnMemory, ARequestAtFaultDropsOutAlone) {
     b.symbols().set_origin("place");
     return emit(Locate{4}, {share, in[2]});
   });
-  // Three times, since a driver may record the second and replay the third.
+  // The plan runs three times, since a driver may record the second run and replay it for the third.
   for (int round = 0; round < 3; ++round) {
     const std::vector<Invocation> done = compiled.run_together(
         {request(3, 0, 0), request(-1, 5, -1), request(0, 0, 0), request(0, 1, 4), request(1, 2, 0)});
@@ -150,7 +151,7 @@ TEST_P(OwnMemory, EmptyAndVeryLongOperands) {
   }
   expect_right({random_.floats({1, 2, 3, 8}), random_.floats({1, 1, 0, 8}), random_.floats({1, 1, 0, 4})},
                [](Builder&, const Exprs& in) { return emit(Attention{1}, in); });
-  // More windows than are unfolded at once.
+  // This image has more windows than are unfolded at once.
   expect_right({random_.floats({1, 200, 200, 3})}, [](Builder& b, const Exprs& in) {
     return emit(Conv{square_window(9)}, {in[0], b.constant(Random(2).floats({1, 3, 9, 9}))});
   });

@@ -47,7 +47,7 @@ TEST_P(Integers, ProductsAreExact) {
   }
 }
 
-// With the largest weights, rows on either side of the point where a sum of four terms outgrows 16 bits.
+// The weights are the largest, and the rows lie on both sides of the point where a sum of four terms outgrows 16 bits.
 TEST_P(Integers, NoSumSaturates) {
   Tensor rows(DType::kUint8, {256, 16});
   for (int64_t i = 0; i < rows.size(); ++i) rows.values<uint8_t>()[i] = i / 16;
@@ -89,7 +89,7 @@ TEST_P(Integers, BlocksOfWeights) {
     const Formula product = [=](Builder& b, const Exprs& in) {
       return emit(op, {in[0], b.constant(constants[0]), b.constant(constants[1]), b.constant(constants[2])});
     };
-    // Rounding loses nothing of integers whose runs each start with the largest level.
+    // Each block of 32 integers starts with the largest level, so rounding them to 8 bits loses nothing.
     const int64_t levels = 127;
     Tensor rows = integers(DType::kFloat32, {random_.between(1, 40), depth}, -levels, levels);
     for (int64_t i = 0; i < rows.size(); ++i) {
