@@ -9,7 +9,7 @@
 #include "clients/formats/bad_input.h"
 #include "clients/formats/file.h"
 #include "clients/formats/json_document.h"
-#include "ops/special/image.h"
+#include "ops/media/image.h"
 
 namespace cameo {
 namespace {

@@ -7,7 +7,7 @@
 #include <numeric>
 
 #include "clients/formats/bad_input.h"
-#include "ops/special/image.h"
+#include "ops/media/image.h"
 
 namespace cameo {
 namespace {

@@ -14,7 +14,7 @@
 
 #include "cameo/memory.h"
 #include "ops/fail.h"
-#include "ops/special/image.h"
+#include "ops/media/image.h"
 
 namespace cameo {
 namespace {

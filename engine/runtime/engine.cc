@@ -30,7 +30,8 @@ void limit_simd(std::string_view name) { cpu::limit_instruction_set(name); }
 
 Engine::Engine(int threads) {
   if (threads < 0 || threads > kMaxThreads) {
-    fail(ErrorCode::kInvalidInput, "{} threads is past the limit: use from 1 to {}", threads, kMaxThreads);
+    fail(ErrorCode::kInvalidInput, "cannot use {} threads; the limit is from 1 to {}, or 0 for one on each CPU",
+         threads, kMaxThreads);
   }
   pool_ = std::make_unique<ThreadPool>(threads > 0 ? threads : usable_cpus());
 }

@@ -37,7 +37,7 @@ Error to_error(const std::exception_ptr& thrown) {
 }
 
 // Holds an invocation, and the data that it points to.
-struct Passage {
+struct RunningRequest {
   Invocation invocation;
   StateMap::Zeros first_state;
   std::vector<Capacity> input_capacities;
@@ -106,15 +106,15 @@ class Model::Impl {
     const size_t inputs = info().inputs.size();
     SmallVector<const Tensor*, 256> slots(requests.size() * inputs);
     slots.resize(requests.size() * inputs);
-    SmallVector<Passage> passages(requests.size());
+    SmallVector<RunningRequest> running(requests.size());
     SmallVector<Invocation*> admitted(requests.size());
     for (size_t i = 0; i < requests.size(); ++i) {
-      Passage& passage = passages.emplace_back();
+      RunningRequest& own = running.emplace_back();
       try {
-        admit(*requests[i], std::span(slots).subspan(i * inputs, inputs), passage);
-        admitted.push_back(&passage.invocation);
+        admit(*requests[i], std::span(slots).subspan(i * inputs, inputs), own);
+        admitted.push_back(&own.invocation);
       } catch (...) {
-        passage.invocation.error = std::current_exception();
+        own.invocation.error = std::current_exception();
       }
     }
 
@@ -127,7 +127,7 @@ class Model::Impl {
       requests[i]->outputs.clear();
       requests[i]->error.reset();
       try {
-        answer(passages[i], *requests[i]);
+        answer(running[i], *requests[i]);
       } catch (...) {
         requests[i]->error = to_error(std::current_exception());
       }
@@ -148,23 +148,23 @@ class Model::Impl {
   }
 
  private:
-  void admit(const Request& request, std::span<const Tensor*> slots, Passage& passage) const {
+  void admit(const Request& request, std::span<const Tensor*> slots, RunningRequest& own) const {
     ports_.match(request.inputs, slots);
     for (const std::string& name : request.wanted) ports_.output_index(name);
     if (request.state) {
-      passage.input_capacities = state_.supply(request.state->slots_->now, slots, passage.first_state);
-      passage.output_capacities.resize(info().outputs.size());
+      own.input_capacities = state_.supply(request.state->slots_->now, slots, own.first_state);
+      own.output_capacities.resize(info().outputs.size());
     }
     ports_.check(slots);
-    passage.invocation = {slots, {&request}, {}, nullptr, passage.input_capacities, passage.output_capacities};
-    passage.invocation.stop();
+    own.invocation = {slots, {&request}, {}, nullptr, own.input_capacities, own.output_capacities};
+    own.invocation.stop();
   }
 
-  void answer(Passage& passage, Request& request) const {
-    Invocation& invocation = passage.invocation;
+  void answer(RunningRequest& own, Request& request) const {
+    Invocation& invocation = own.invocation;
     if (invocation.error) {
       const bool has_run = invocation.stop.request != nullptr;
-      throw has_run ? state_.explain(to_error(invocation.error), passage.first_state) : to_error(invocation.error);
+      throw has_run ? state_.explain(to_error(invocation.error), own.first_state) : to_error(invocation.error);
     }
     if (!request.state && request.wanted.empty()) {
       request.outputs = std::move(invocation.outputs);
@@ -178,7 +178,7 @@ class Model::Impl {
       if (wanted[i])
         outputs[i] = compacted(invocation.outputs[i], request.state ? invocation.output_capacities[i] : Capacity());
     }
-    if (request.state) request.state->slots_->now = state_.next(invocation, passage.first_state);
+    if (request.state) request.state->slots_->now = state_.next(invocation, own.first_state);
     request.outputs = std::move(outputs);
   }
 

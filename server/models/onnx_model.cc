@@ -108,7 +108,9 @@ void OnnxModel::run_batch(std::span<Request* const> requests, const std::functio
            (std::exchange(had_company, false) || evict_idle_model())) {
       model_->run({&request, 1}, pause_or_end);
     }
-    if (was_unloaded && request->error && request->error->code() == ErrorCode::kCancelled) {
+    // A request that was preempted as well must not go back to the queue, where it would count as cancelled.
+    if (was_unloaded && request->error &&
+        (request->preempted.exchange(false) || request->error->code() == ErrorCode::kCancelled)) {
       request->error = Error(ErrorCode::kUnavailable, "it was unloaded while the request ran");
     }
   }

@@ -1,6 +1,5 @@
 #include "server/repository/layout.h"
 
-#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -11,6 +10,7 @@
 #include <filesystem>
 #include <fstream>
 
+#include "ops/resources/real_path.h"
 #include "server/diagnostics/errors.h"
 #include "server/text/text.h"
 
@@ -88,19 +88,6 @@ uint64_t stamp_of(const fs::path& path) {
   std::error_code missing;
   return fingerprint_of(path) + hash_value(fs::canonical(path, missing)) +
          hash_value(fs::canonical(path.parent_path(), missing));
-}
-
-// Asks the kernel where a path leads. fs::canonical would read each link as text, which goes wrong for a link into
-// another container's files, /proc/PID/root/..., as KServe makes for an oci:// image.
-fs::path real_path(const fs::path& path) {
-  const int file = open(path.c_str(), O_PATH | O_CLOEXEC);
-  if (file < 0 && errno != ENOENT && errno != ENOTDIR)
-    fail(ErrorCode::kUnavailable, "cannot read {}: {}", path.string(), std::strerror(errno));
-  if (file < 0) return path.has_relative_path() ? real_path(path.parent_path()) / path.filename() : path;
-  std::error_code has_no_proc;
-  const fs::path real = fs::read_symlink(fmt::format("/proc/self/fd/{}", file), has_no_proc);
-  close(file);
-  return has_no_proc ? fs::canonical(path) : real;
 }
 
 }  // namespace

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ops/special/image.h"
+#include "ops/media/image.h"
 
 namespace cameo::cli {
 namespace {

@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "engine/compiler/onnx/file/syntax.h"
-#include "ops/special/image.h"
+#include "ops/media/image.h"
 
 namespace cameo::onnx {
 

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "engine/compiler/interface/executor.h"
-#include "engine/executors/cpu/convolution/geometry.h"
+#include "engine/executors/cpu/sizes.h"
 #include "engine/executors/cpu/weight_store.h"
 
 namespace cameo::cpu {

@@ -12,7 +12,7 @@ Tensor shown_elements(const Value& value) {
 }
 
 Types CustomOp::infer(const Types& in, Symbols& symbols) const {
-  ShownNode node(*shown);
+  PluginNode node(*shown);
   node.collect_requirements(symbols);
   node.output_count = outputs;
   for (size_t i = 0; i < in.size(); ++i) {
@@ -44,7 +44,7 @@ Types CustomOp::infer(const Types& in, Symbols& symbols) const {
 }
 
 void CustomOp::evaluate(const Call& call) const {
-  const ShownNode node(*shown);
+  const PluginNode node(*shown);
   std::vector<cameo_tensor> in, out;
   for (const View& input : call.in) {
     while (shown->leaves_out(in.size())) in.emplace_back();

@@ -17,7 +17,7 @@ std::vector<int> filter_order(int rank) {
   return order;
 }
 
-void add_operands(const Node& node, ShownNode& shown) {
+void add_operands(const Node& node, PluginNode& shown) {
   for (int i = 0; i < node.inputs.size(); ++i) {
     const Type& type = node.inputs[i]->type;
     if (is_filter(node, i)) {
@@ -76,7 +76,7 @@ struct CallStorage {
 class PluginKernel final : public Kernel {
  public:
   PluginKernel(const Device& device, const Node& node, cameo_precision precision) : op_(*public_op(node)) {
-    ShownNode shown(op_, precision);
+    PluginNode shown(op_, precision);
     add_operands(node, shown);
     cameo_bid bid{};
     if (std::string why_not; !device.bid(shown, bid, why_not)) {
@@ -153,7 +153,7 @@ DeviceExecutor::Bid PluginExecutor::bid(const Node& node) const {
   const std::optional<PublicOp> op = node.binds_symbols ? std::nullopt : public_op(node);
   if (!op) return {fmt::format("devices are not offered this {}", node.op.name())};
 
-  ShownNode shown(*op, precision_);
+  PluginNode shown(*op, precision_);
   add_operands(node, shown);
   cameo_bid answer{};
   Bid result;

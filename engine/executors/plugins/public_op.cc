@@ -156,7 +156,7 @@ bool is_filter(const Node& node, int input) {
   return input == kLayerWeights && (node.op.as<Conv>() || node.op.as<ConvLayer>());
 }
 
-ShownNode::ShownNode(const PublicOp& shown, cameo_precision allowed)
+PluginNode::PluginNode(const PublicOp& shown, cameo_precision allowed)
     : cameo_node{shown.domain.c_str(), shown.name.c_str(), shown.opset, allowed}, shown_(shown) {
   const auto data = [](const auto& list) { return list.empty() ? nullptr : list.data(); };
   for (const Setting& setting : shown.settings) {
@@ -168,7 +168,7 @@ ShownNode::ShownNode(const PublicOp& shown, cameo_precision allowed)
   attributes = attributes_.data();
   attribute_count = attributes_.size();
   compute = [](const cameo_node* node, cameo_size a, cameo_arithmetic arithmetic, cameo_size b) -> cameo_size {
-    const auto& self = *static_cast<const ShownNode*>(node);
+    const auto& self = *static_cast<const PluginNode*>(node);
     try {
       return self.name_of(self.combine(self.size_named(a), arithmetic, self.size_named(b)));
     } catch (...) {
@@ -178,41 +178,41 @@ ShownNode::ShownNode(const PublicOp& shown, cameo_precision allowed)
   };
 }
 
-void ShownNode::add_input(const Type& type, Tensor elements) {
+void PluginNode::add_input(const Type& type, Tensor elements) {
   while (shown_.leaves_out(inputs_.size())) inputs_.emplace_back();
   inputs_.emplace_back(value_of(type)).elements = elements_.emplace_back(std::move(elements)).data();
   inputs = inputs_.data();
   input_count = inputs_.size();
 }
 
-void ShownNode::add_output(const Type& type) {
+void PluginNode::add_output(const Type& type) {
   outputs_.push_back(value_of(type));
   outputs = outputs_.data();
   output_count = outputs_.size();
 }
 
-Dim ShownNode::size_named(cameo_size size) const {
+Dim PluginNode::size_named(cameo_size size) const {
   if (error_) std::rethrow_exception(error_);
   if (size >= 0) return size;
   if (~size >= std::ssize(sizes_)) fail(ErrorCode::kInternal, "the plug-in gave {}, which is no size", size);
   return sizes_[~size];
 }
 
-cameo_size ShownNode::name_of(const Dim& size) const {
+cameo_size PluginNode::name_of(const Dim& size) const {
   if (size.constant().value_or(-1) >= 0) return *size.constant();
   const auto position = std::ranges::find(sizes_, size) - sizes_.begin();
   if (position == std::ssize(sizes_)) sizes_.push_back(size);
   return ~position;
 }
 
-cameo_value ShownNode::value_of(const Type& type) const {
+cameo_value PluginNode::value_of(const Type& type) const {
   static_assert(kMaxRank == CAMEO_MAX_RANK);
   cameo_value value{static_cast<int32_t>(type.dtype), type.rank()};
   for (int axis = 0; axis < type.rank(); ++axis) value.shape[axis] = name_of(type.shape[axis]);
   return value;
 }
 
-Dim ShownNode::combine(const Dim& a, cameo_arithmetic arithmetic, const Dim& b) const {
+Dim PluginNode::combine(const Dim& a, cameo_arithmetic arithmetic, const Dim& b) const {
   switch (arithmetic) {
     case CAMEO_ADD: return a + b;
     case CAMEO_SUBTRACT: return a - b;

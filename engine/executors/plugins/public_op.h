@@ -39,11 +39,11 @@ std::optional<PublicOp> public_op(const Node& node);
 bool is_filter(const Node& node, int input);
 
 // Presents a node as the C structs that a plug-in reads, and keeps the Dims that their negative sizes stand for.
-class ShownNode : public cameo_node {
+class PluginNode : public cameo_node {
  public:
   // Sets only the names and attributes. The op must outlive this node.
-  explicit ShownNode(const PublicOp& shown, cameo_precision allowed = CAMEO_PRECISION_F32);
-  ShownNode(const ShownNode&) = delete;
+  explicit PluginNode(const PublicOp& shown, cameo_precision allowed = CAMEO_PRECISION_F32);
+  PluginNode(const PluginNode&) = delete;
 
   // `elements` may be empty.
   void add_input(const Type& type, Tensor elements);

@@ -26,8 +26,8 @@ Tensor compacted(const Tensor& tensor, const Capacity& held) {
   if (held.axis < 0) return held.device ? held.device->download(tensor) : tensor;
   Tensor dense(tensor.dtype(), tensor.shape());
   PerAxis from_strides, to_strides;
-  const Tensor roomy = compacted(with_length(tensor, held.axis, held.length), {.device = held.device});
-  View from = view_of(roomy, from_strides);
+  const Tensor whole = compacted(with_length(tensor, held.axis, held.length), {.device = held.device});
+  View from = view_of(whole, from_strides);
   from.shape = tensor.shape();
   copy(from, view_of(dense, to_strides));
   return dense;
@@ -42,10 +42,10 @@ void bind_caches(const Plan& plan, Invocation& invocation, Frame& frame) {
     const Place& present = plan.outputs[cache.output];
     const int64_t length = present.shape[cache.axis].evaluate(symbols);
     const Device* device = plan.buffers[cache.input].device;
-    const bool has_room = is_kept && unused[cache.input].axis == cache.axis && unused[cache.input].device == device;
+    const bool has_capacity = is_kept && unused[cache.input].axis == cache.axis && unused[cache.input].device == device;
     const int64_t capacity =
-        has_room ? std::exchange(unused[cache.input], {.device = device}).length : past.shape()[cache.axis];
-    const bool stays = has_room && length <= capacity;
+        has_capacity ? std::exchange(unused[cache.input], {.device = device}).length : past.shape()[cache.axis];
+    const bool stays = has_capacity && length <= capacity;
     symbols[*cache.input_capacity.symbol_id()] = capacity;
     symbols[*cache.output_capacity.symbol_id()] = stays ? capacity : is_kept ? capacity_for(length) : length;
     if (stays) frame.adopt(present.buffer, with_length(past, cache.axis, capacity));
@@ -63,11 +63,11 @@ void collect_outputs(const Plan& plan, const Frame& frame, Invocation& invocatio
   invocation.outputs.resize(plan.outputs.size());
   for (const Cache& cache : plan.caches) {
     const Place& present = plan.outputs[cache.output];
-    const Tensor& roomy = frame.tensor_of(present.buffer);
+    const Tensor& whole = frame.tensor_of(present.buffer);
     invocation.outputs[cache.output] =
-        with_length(roomy, cache.axis, present.shape[cache.axis].evaluate(frame.symbols()));
+        with_length(whole, cache.axis, present.shape[cache.axis].evaluate(frame.symbols()));
     if (!invocation.output_capacities.empty())
-      invocation.output_capacities[cache.output] = {cache.axis, roomy.shape()[cache.axis]};
+      invocation.output_capacities[cache.output] = {cache.axis, whole.shape()[cache.axis]};
   }
   for (size_t i = 0; i < plan.outputs.size(); ++i) {
     if (!invocation.outputs[i]) invocation.outputs[i] = frame.tensor_at(plan.outputs[i]);

@@ -32,8 +32,8 @@ thread_local bool this_thread_is_busy = false;
 class TileSet {
  public:
   TileSet(int64_t tiles, int threads, TileWork work)
-      : threads_(threads), count_(std::min(threads, kMaxStretches)), work_(work), stop_(this_thread_checkpoints.stop) {
-    for (int i = 0; i < count_; ++i) stretches_[i] = {tiles * i / count_, tiles * (i + 1) / count_};
+      : threads_(threads), count_(std::min(threads, kMaxRanges)), work_(work), stop_(this_thread_checkpoints.stop) {
+    for (int i = 0; i < count_; ++i) ranges_[i] = {tiles * i / count_, tiles * (i + 1) / count_};
   }
 
   // Returns a worker number for a helper, or 0 if none is left. The owner is worker 0.
@@ -50,10 +50,9 @@ class TileSet {
     attempt([&] {
       is_willing = carry_on();
       for (int i = 0; i < count_; ++i) {
-        Stretch& stretch = stretches_[(worker + i) % count_];
+        TileRange& range = ranges_[(worker + i) % count_];
         for (int64_t tile;
-             is_willing &&
-             (tile = std::atomic_ref(stretch.next).fetch_add(1, std::memory_order_relaxed)) < stretch.end;) {
+             is_willing && (tile = std::atomic_ref(range.next).fetch_add(1, std::memory_order_relaxed)) < range.end;) {
           work_(tile, worker);
           is_willing = carry_on();
         }
@@ -70,7 +69,7 @@ class TileSet {
     } catch (...) {
       if (has_failed_.exchange(true)) return;
       error_ = std::current_exception();
-      for (int i = 0; i < count_; ++i) std::atomic_ref(stretches_[i].next).store(stretches_[i].end);
+      for (int i = 0; i < count_; ++i) std::atomic_ref(ranges_[i].next).store(ranges_[i].end);
     }
   }
 
@@ -80,9 +79,9 @@ class TileSet {
   }
 
  private:
-  static constexpr int kMaxStretches = 64;
+  static constexpr int kMaxRanges = 64;
 
-  struct alignas(kAlignment) Stretch {
+  struct alignas(kAlignment) TileRange {
     int64_t next;
     int64_t end;
   };
@@ -94,7 +93,7 @@ class TileSet {
   std::atomic<bool> has_failed_ = false;
   std::exception_ptr error_;
   std::atomic<int> joined_ = 0;
-  Stretch stretches_[kMaxStretches];
+  TileRange ranges_[kMaxRanges];
 };
 
 // An owner posts its TileSet on a board for helpers to find. The set lives on the owner's stack, so the owner waits

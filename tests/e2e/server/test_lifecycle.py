@@ -13,6 +13,7 @@ import urllib.request
 
 import grpc
 import numpy as np
+import onnx
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from tritonclient.grpc import service_pb2_grpc
@@ -224,6 +225,11 @@ def test_models_may_lie_behind_a_link_into_another_container(serve, repository, 
         pytest.skip("this system does not let a user make a mount namespace")
     repository.add("scores", SCORES, config='max_batch_size: 4 output {name: "y" label_filename: "labels.txt"}')
     repository.write("scores/labels.txt", "cat\ndog\nowl\n")
+    repository.add("shift", "g (float[3] x) => (float[3] y) { y = Add(x, w) }", {"w": (3,)})
+    model = onnx.load(path := repository.path / "shift/1/model.onnx")
+    weights = onnx.numpy_helper.to_array(model.graph.initializer[0])
+    onnx.save(model, path, save_as_external_data=True, location="weights", size_threshold=0)
+    assert (path.parent / "weights").exists()
     (inside := tmp_path / "inside").mkdir()
     script = 'mount -t tmpfs none "$1" && cp -r "$0" "$1/models" && echo && read done'
     command = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, repository.path, inside]
@@ -233,6 +239,7 @@ def test_models_may_lie_behind_a_link_into_another_container(serve, repository, 
         server = serve(tmp_path / "link")
     body = json_input([0, 1, 0], shape=[1, 3], outputs=[{"name": "y", "parameters": {"classification": 1}}])
     assert server.call("POST", "/v2/models/scores/infer", body).json["outputs"][0]["data"] == ["1.000000:1:dog"]
+    np.testing.assert_array_equal(server.infer("shift", {"x": np.zeros(3, np.float32)})["y"], weights)
 
 
 def test_no_plug_in_looks_for_libraries_in_the_working_directory(cameo_binary):

@@ -6,7 +6,7 @@
 #include "engine/executors/cpu/instruction_sets.h"
 #include "ops/composites/activation.h"
 #include "ops/composites/attention.h"
-#include "ops/special/distances.h"
+#include "ops/ml/distances.h"
 #include "tests/engine/networks.h"
 
 namespace cameo::tests {

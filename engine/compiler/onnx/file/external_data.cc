@@ -7,6 +7,7 @@
 #include "cameo/error.h"
 #include "engine/compiler/onnx/file/mishaps.h"
 #include "engine/compiler/onnx/file/syntax.h"
+#include "ops/resources/real_path.h"
 
 namespace cameo::onnx {
 namespace {
@@ -21,9 +22,8 @@ bool lies_in(const fs::path& file, const fs::path& folder) {
 // beside the real file, and may lie in the folder of either. A model must not be able to read any other file.
 std::shared_ptr<const File> find_data(const fs::path& model, const std::string& location,
                                       const BeforeReading& before_reading) {
-  std::error_code failed;
-  const fs::path named = fs::canonical(fs::absolute(model, failed).parent_path(), failed);
-  const fs::path real = fs::canonical(model, failed).parent_path();
+  const fs::path given = fs::absolute(model).parent_path();
+  const fs::path named = real_path(given), real = real_path(model).parent_path();
   const auto refuse_outside = [&](const fs::path& file) {
     if (lies_in(file, named) || lies_in(file, real)) return;
     throw Error(
@@ -31,11 +31,11 @@ std::shared_ptr<const File> find_data(const fs::path& model, const std::string& 
         fmt::format("it lies outside the model's folder, {}; save the model with its data beside it", named.string()));
   };
   refuse_outside((named / location).lexically_normal());
-  for (const fs::path& folder : {named, real}) {
-    if (before_reading) before_reading(folder / location);
-    const fs::path path = fs::canonical(folder / location, failed);
-    if (failed) continue;
-    refuse_outside(path);
+  for (const fs::path& folder : {given, real == named ? given : real}) {
+    const fs::path path = folder / location;
+    if (before_reading) before_reading(path);
+    if (std::error_code unreadable; !fs::exists(path, unreadable)) continue;
+    refuse_outside(real_path(path));
     auto file = std::make_shared<File>(path);
     refuse_failed_download(*file);
     return file;

@@ -1,7 +1,7 @@
 #include "engine/compiler/onnx/operators/checks.h"
 
 #include "engine/compiler/onnx/operators/toolkit.h"
-#include "ops/special/bounds.h"
+#include "ops/primitives/bounds.h"
 
 namespace cameo::onnx {
 

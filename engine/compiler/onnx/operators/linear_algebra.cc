@@ -4,7 +4,7 @@
 
 #include "engine/compiler/onnx/operators/einsum.h"
 #include "engine/compiler/onnx/operators/toolkit.h"
-#include "ops/special/determinant.h"
+#include "ops/primitives/determinant.h"
 
 namespace cameo::onnx {
 namespace {

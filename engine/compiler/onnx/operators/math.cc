@@ -3,7 +3,7 @@
 #include "engine/compiler/onnx/file/syntax.h"
 #include "engine/compiler/onnx/operators/media/signal.h"
 #include "engine/compiler/onnx/operators/toolkit.h"
-#include "ops/special/bit_cast.h"
+#include "ops/primitives/bit_cast.h"
 #include "ops/tensors/convert.h"
 
 namespace cameo::onnx {

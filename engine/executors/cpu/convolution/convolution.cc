@@ -1,3 +1,4 @@
+#include "engine/executors/cpu/convolution/geometry.h"
 #include "engine/executors/cpu/products/gemm.h"
 
 namespace cameo::cpu {
@@ -13,14 +14,14 @@ bool is_shallow(const Node& node) {
 }
 
 // A convolution uses each weight many times, so 16-bit weights pay only if they also halve the arithmetic.
-Halving halving_for(const WeightStore& store) {
-  return store.may_round() && tile_kernels().multiplies_bf16x2 ? Halving::kAlways : Halving::kNever;
+Bf16Weights bf16_weights_for(const WeightStore& store) {
+  return store.may_round() && tile_kernels().multiplies_bf16x2 ? Bf16Weights::kAlways : Bf16Weights::kNever;
 }
 
 class ConvolutionKernel final : public GemmKernel {
  public:
   ConvolutionKernel(const Node& node, WeightStore& store)
-      : GemmKernel(node, conv_layout(node), taps_of(node), halving_for(store), store),
+      : GemmKernel(node, conv_layout(node), taps_of(node), bf16_weights_for(store), store),
         window_(conv_of(node).window),
         is_shallow_(is_shallow(node)),
         padded_(node.inputs[0]->type.shape) {
@@ -53,9 +54,9 @@ class ConvolutionKernel final : public GemmKernel {
     return taps;
   }
 
-  static Sweep without_padding(Sweep sweep) {
-    sweep.size += std::exchange(sweep.pad_before, 0) + std::exchange(sweep.pad_after, 0);
-    return sweep;
+  static WindowAxis without_padding(WindowAxis axis) {
+    axis.size += std::exchange(axis.pad_before, 0) + std::exchange(axis.pad_after, 0);
+    return axis;
   }
 
   void copy_with_padding(const Call& call, Team& team) const {

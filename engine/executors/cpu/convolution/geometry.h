@@ -5,7 +5,7 @@
 namespace cameo::cpu {
 
 // Describes how a window slides along one axis of one request's image.
-struct Sweep {
+struct WindowAxis {
   int64_t size = 1;
   int64_t positions = 1;
   int64_t kernel = 1;
@@ -30,14 +30,8 @@ struct Images {
   Images(const Window& window, const Call& call);
 
   int64_t count;
-  Sweep y;
-  Sweep x;
+  WindowAxis y;
+  WindowAxis x;
 };
-
-// Returns the stride between neighbouring rows of a view with Strides::kRows.
-int64_t row_pitch(const View& view);
-
-inline int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
-inline int64_t round_up(int64_t a, int64_t multiple) { return ceil_div(a, multiple) * multiple; }
 
 }  // namespace cameo::cpu

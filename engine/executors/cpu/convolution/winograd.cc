@@ -3,11 +3,12 @@
 // much, so two conditions must hold:
 //
 // - The filters must look trained. Hand-made filters count, mask or find edges, so exact zeros and signs matter.
-// - The patch must be even: none of its windows is all zeros, far fainter than the rest, or only round numbers.
+// - The patch must be uniform: none of its windows is all zeros, far fainter than the rest, or only round numbers.
 //
 // Any other layer, and any other patch, is summed directly.
 #include "engine/executors/cpu/simd/winograd.h"
 
+#include "engine/executors/cpu/convolution/geometry.h"
 #include "engine/executors/cpu/products/gemm.h"
 
 namespace cameo::cpu {
@@ -95,30 +96,31 @@ class WinogradKernel final : public LayerKernel {
       float* points = reinterpret_cast<float*>(call.scratch) + worker * scratch_size();
       float* products = points + kPatchPoints * point_pitch_;
       Patch all[kBlockPatches];
-      const Patch *even[kBlockPatches], *uneven[kBlockPatches];
-      int evens = 0, unevens = 0;
+      const Patch *uniform[kBlockPatches], *direct[kBlockPatches];
+      int uniform_count = 0, direct_count = 0;
       for (int64_t number = patches * block / blocks; number < patches * (block + 1) / blocks; ++number) {
-        Patch& patch = all[evens + unevens];
+        Patch& patch = all[uniform_count + direct_count];
         locate(call, images, number, patch);
         // The transform goes first, since its arithmetic hides the fetching of the pixels.
-        simd_.transform_patch(patch.pixels.all, weights_->layout.channels, points + evens * patch_pitch_, point_pitch_);
-        const bool is_even = simd_.is_even(patch.pixels, weights_->layout.channels, gains_.data());
-        (is_even ? even[evens++] : uneven[unevens++]) = &patch;
+        simd_.transform_patch(patch.pixels.all, weights_->layout.channels, points + uniform_count * patch_pitch_,
+                              point_pitch_);
+        const bool is_uniform = simd_.is_uniform(patch.pixels, weights_->layout.channels, gains_.data());
+        (is_uniform ? uniform[uniform_count++] : direct[direct_count++]) = &patch;
       }
       for (int64_t number = panels * group / groups; number < panels * (group + 1) / groups; ++number) {
         const PackedWeights::Panel& panel = weights_->panels[number];
-        if (evens > 0) multiply(points, number, products, evens);
-        for (int i = 0; i < evens; ++i) {
-          simd_.store_patch(products + i * panel.pitch, product_pitch_, even[i]->results, epilogue(), panel.column,
+        if (uniform_count > 0) multiply(points, number, products, uniform_count);
+        for (int i = 0; i < uniform_count; ++i) {
+          simd_.store_patch(products + i * panel.pitch, product_pitch_, uniform[i]->results, epilogue(), panel.column,
                             panel.columns);
         }
-        for (int i = 0; i < unevens; ++i) sum_directly(*uneven[i], panel);
+        for (int i = 0; i < direct_count; ++i) sum_directly(*direct[i], panel);
       }
     });
   }
 
   void locate(const Call& call, const Images& images, int64_t number, Patch& patch) const {
-    const Sweep &y = images.y, &x = images.x;
+    const WindowAxis &y = images.y, &x = images.x;
     const int64_t across = ceil_div(x.positions, kPatchStep), down = ceil_div(y.positions, kPatchStep);
     const int64_t left = number % across * kPatchStep, top = number / across % down * kPatchStep;
     const int64_t image = number / across / down, pitch = row_pitch(call.in[0]);
@@ -247,8 +249,8 @@ bool suits_winograd(const Node& node) {
 std::unique_ptr<Kernel> compile_winograd(const Node& node, WeightStore& store) {
   // Smaller gains would make subnormal numbers, which are slow.
   constexpr float kLeastGain = 1e-20f;
-  const std::shared_ptr<const PackedWeights> weights =
-      pack_weights(*node.inputs[kLayerWeights]->constant, conv_layout(node), Halving::kNever, tile_kernels(), store);
+  const std::shared_ptr<const PackedWeights> weights = pack_weights(
+      *node.inputs[kLayerWeights]->constant, conv_layout(node), Bf16Weights::kNever, tile_kernels(), store);
   std::vector<float> gains(weights->layout.channels, kLeastGain);
   for (const PackedWeights::Panel& panel : weights->panels) {
     if (!winograd_kernels().survey_weights(weights->start(panel), std::ssize(gains), panel.pitch, gains.data())) {

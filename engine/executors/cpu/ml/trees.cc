@@ -1,7 +1,7 @@
 // A descent through a tree is a chain of loads that each wait for the last, and of branches that cannot be predicted.
 // This kernel therefore interleaves many descents, a level at a time, with arithmetic in place of the branches.
 
-#include "ops/special/trees.h"
+#include "ops/ml/trees.h"
 
 #include <bit>
 #include <cmath>
@@ -100,13 +100,13 @@ class TreesKernel final : public Kernel {
     const int64_t blocks = ceil_div(rows, std::min(kBlockRows, round_up(ceil_div(rows, team.size()), kDescents)));
     team.parallel_for(blocks, [&](int64_t block, int) {
       const int64_t first = rows * block / blocks, count = rows * (block + 1) / blocks - first;
-      tally(call.in[0].as<float>() + first * features, features, call.out[0].as<float>() + first * targets, targets,
-            count);
+      add_votes(call.in[0].as<float>() + first * features, features, call.out[0].as<float>() + first * targets, targets,
+                count);
     });
   }
 
   // Each row's votes are added in the order of the trees, whichever rows it is with.
-  void tally(const float* x, int64_t features, float* totals, int64_t targets, int64_t rows) const {
+  void add_votes(const float* x, int64_t features, float* totals, int64_t targets, int64_t rows) const {
     std::fill_n(totals, rows * targets, 0.0f);
     for (int64_t tree = 0, row = 0; tree < trees_;) {
       int32_t places[kDescents];
@@ -152,7 +152,7 @@ class TreesKernel final : public Kernel {
 bool takes(const Node& node) {
   if (!is_float32<Trees>(node)) return false;
   const Trees& op = *node.op.as<Trees>();
-  return op.tally == Tally::kSum && !op.forest->branches.empty() &&
+  return op.aggregation == Aggregation::kSum && !op.forest->branches.empty() &&
          std::ranges::all_of(op.forest->branches, Test::exists_for);
 }
 

@@ -44,19 +44,17 @@ class RowsAhead {
   int64_t step_;
 };
 
-int64_t row_count(const Call& call) { return call.out[0].size(0, call.out[0].rank() - 1); }
-
 bool can_use_bf16x2(const WeightLayout& layout, size_t taps) {
   return layout.groups == 1 && layout.depth() / taps % 2 == 0;
 }
 
 }  // namespace
 
-GemmKernel::GemmKernel(const Node& node, const WeightLayout& layout, std::vector<Tap> taps, Halving halving,
+GemmKernel::GemmKernel(const Node& node, const WeightLayout& layout, std::vector<Tap> taps, Bf16Weights bf16_weights,
                        WeightStore& store)
     : LayerKernel(node),
       weights_(pack_weights(*node.inputs[kLayerWeights]->constant, layout,
-                            can_use_bf16x2(layout, taps.size()) ? halving : Halving::kNever, simd_, store)),
+                            can_use_bf16x2(layout, taps.size()) ? bf16_weights : Bf16Weights::kNever, simd_, store)),
       operands_(!weights_->is_bf16x2                           ? Operands::kFloats
                 : store.may_round() && simd_.multiplies_bf16x2 ? Operands::kBf16x2
                                                                : Operands::kFloatsByBf16x2),

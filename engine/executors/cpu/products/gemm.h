@@ -17,7 +17,8 @@ class GemmKernel : public LayerKernel {
 
  protected:
   // The taps divide the weights' depth evenly among them.
-  GemmKernel(const Node& node, const WeightLayout& layout, std::vector<Tap> taps, Halving halving, WeightStore& store);
+  GemmKernel(const Node& node, const WeightLayout& layout, std::vector<Tap> taps, Bf16Weights bf16_weights,
+             WeightStore& store);
 
   virtual Windows windows_of(const Call& call) const = 0;
 

@@ -17,7 +17,7 @@ void RowBlock::add(const Windows& windows, int64_t first, int64_t count) {
   fill_evenly(residual_ + size_, count, results.residual(first), results.residual_pitch);
   size_ += count;
 
-  const Sweep &down = windows.down, &across = windows.across;
+  const WindowAxis &down = windows.down, &across = windows.across;
   int64_t image = first / across.positions / down.positions, y = first / across.positions % down.positions;
   for (int64_t x = first % across.positions; count > 0; x = 0) {
     const int64_t length = std::min(count, across.positions - x), top = down.start(y), left = across.start(x);

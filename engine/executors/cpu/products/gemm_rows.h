@@ -1,5 +1,6 @@
 #pragma once
 
+#include "engine/executors/cpu/convolution/geometry.h"
 #include "engine/executors/cpu/products/layer.h"
 
 // The left side of a product is never packed. Its rows are windows of an image, and are found through pointers.
@@ -16,8 +17,8 @@ struct Tap {
 struct Windows {
   const float* image;
   int64_t pitch;  // This is the stride between pixels.
-  Sweep down;
-  Sweep across;
+  WindowAxis down;
+  WindowAxis across;
   LayerResults results;
 };
 

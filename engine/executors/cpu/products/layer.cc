@@ -23,11 +23,13 @@ const Conv& conv_of(const Node& node) {
   return node.op.as<Conv>() ? *node.op.as<Conv>() : node.op.as<ConvLayer>()->conv;
 }
 
-WeightLayout conv_layout(const Node& node) {
-  const std::vector<int64_t>& shape = node.inputs[kLayerWeights]->constant->shape();
-  const int64_t taps = element_count(conv_of(node).window.kernel);
-  return {taps, shape[1], shape[0], conv_of(node).groups, 1, taps, shape[1] * taps};
+WeightLayout conv_layout(const Conv& conv, const Tensor& weights) {
+  const std::vector<int64_t>& shape = weights.shape();
+  const int64_t taps = element_count(conv.window.kernel);
+  return {taps, shape[1], shape[0], conv.groups, 1, taps, shape[1] * taps};
 }
+
+WeightLayout conv_layout(const Node& node) { return conv_layout(conv_of(node), *node.inputs[kLayerWeights]->constant); }
 
 LayerKernel::LayerKernel(const Node& node)
     : scale_(per_channel(node, kLayerScale, 1)), bias_(per_channel(node, kLayerBias, 0)) {

@@ -15,7 +15,8 @@ WeightLayout layout_of(const Node& node) {
 class LinearKernel final : public GemmKernel {
  public:
   LinearKernel(const Node& node, WeightStore& store)
-      : GemmKernel(node, layout_of(node), {{0, 0}}, store.may_round() ? Halving::kAlways : Halving::kIfExact, store) {}
+      : GemmKernel(node, layout_of(node), {{0, 0}}, store.may_round() ? Bf16Weights::kAlways : Bf16Weights::kIfExact,
+                   store) {}
 
   std::string name() const override { return "linear" + epilogue_name() + weights_name(); }
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "engine/executors/cpu/convolution/geometry.h"
+#include "engine/executors/cpu/sizes.h"
 
 namespace cameo::cpu {
 namespace {
@@ -40,10 +40,11 @@ PackedWeights empty_panels(const WeightLayout& layout, bool is_bf16x2, const Til
   return packed;
 }
 
-PackedWeights pack(const Tensor& tensor, const WeightLayout& layout, Halving halving, const TileKernels& simd,
+PackedWeights pack(const Tensor& tensor, const WeightLayout& layout, Bf16Weights bf16_weights, const TileKernels& simd,
                    WeightStore& store) {
   const std::span<const float> weights = tensor.values<float>();
-  const bool is_bf16x2 = halving == Halving::kAlways || (halving == Halving::kIfExact && fits_bfloat16(weights));
+  const bool is_bf16x2 =
+      bf16_weights == Bf16Weights::kAlways || (bf16_weights == Bf16Weights::kIfExact && fits_bfloat16(weights));
   PackedWeights packed = empty_panels(layout, is_bf16x2, simd, store);
   std::vector<float> staging(is_bf16x2 ? simd.panel_width * layout.depth() : 0);
   for (const Panel& panel : packed.panels) {
@@ -108,11 +109,12 @@ void copy_matrix(const TileKernels& simd, const Matrix& from, float* to) {
   }
 }
 
-std::shared_ptr<const PackedWeights> pack_weights(Constant& weights, const WeightLayout& layout, Halving halving,
-                                                  const TileKernels& simd, WeightStore& store) {
+std::shared_ptr<const PackedWeights> pack_weights(Constant& weights, const WeightLayout& layout,
+                                                  Bf16Weights bf16_weights, const TileKernels& simd,
+                                                  WeightStore& store) {
   return weights.packed<PackedWeights>(
-      "panels " + describe(std::tie(simd.panel_width, layout, halving)),
-      [&](const Tensor& tensor) { return pack(tensor, layout, halving, simd, store); },
+      "panels " + describe(std::tie(simd.panel_width, layout, bf16_weights)),
+      [&](const Tensor& tensor) { return pack(tensor, layout, bf16_weights, simd, store); },
       [shape = weights.shape()](const PackedWeights& packed) { return unpack(packed, shape); });
 }
 

@@ -43,7 +43,7 @@ struct WeightLayout {
 };
 
 // Says when weights are stored as bfloat16. That loses nothing for a model that was trained in bfloat16.
-enum class Halving { kNever, kIfExact, kAlways };
+enum class Bf16Weights { kNever, kIfExact, kAlways };
 
 // Holds constant weights as panels of a tile's width that lie one after another. A row of a panel has a 32-bit word for
 // each column, which is one float or one bf16x2.
@@ -67,7 +67,8 @@ struct PackedWeights {
 };
 
 // Packs a constant, or returns the packed form that an earlier plan made.
-std::shared_ptr<const PackedWeights> pack_weights(Constant& weights, const WeightLayout& layout, Halving halving,
-                                                  const TileKernels& simd, WeightStore& store);
+std::shared_ptr<const PackedWeights> pack_weights(Constant& weights, const WeightLayout& layout,
+                                                  Bf16Weights bf16_weights, const TileKernels& simd,
+                                                  WeightStore& store);
 
 }  // namespace cameo::cpu

@@ -41,7 +41,7 @@ class BlockMatMulKernel final : public Kernel {
     int64_t rows = 0;
     for (const Call& call : calls) {
       if (rounds_) round_rows(call, team);
-      rows += rows_of(call);
+      rows += row_count(call);
     }
     parallel_ranges(team, weights_->panel_count(), rows * depth_ * simd_.panel_width / kProductsPerElement,
                     [&](int64_t first, int64_t last) {
@@ -52,14 +52,13 @@ class BlockMatMulKernel final : public Kernel {
  private:
   void run_one(const Call& call, Team& team) const override { run({&call, 1}, {}, team); }
 
-  static int64_t rows_of(const Call& call) { return call.out[0].size(0, call.out[0].rank() - 1); }
   RoundedRun* rounded(const Call& call, int64_t row) const {
     return reinterpret_cast<RoundedRun*>(call.scratch) + row * runs_;
   }
 
   void round_rows(const Call& call, Team& team) const {
     const View& a = call.in[kRows];
-    parallel_ranges(team, rows_of(call), depth_, [&](int64_t first, int64_t last) {
+    parallel_ranges(team, row_count(call), depth_, [&](int64_t first, int64_t last) {
       for (int64_t row = first; row < last; ++row) {
         simd_.round(a.as<float>() + row * row_pitch(a), depth_, bits_, rounded(call, row));
       }
@@ -79,7 +78,7 @@ class BlockMatMulKernel final : public Kernel {
     const auto multiply_tile = rounds_ ? simd_.multiply_rounded : simd_.multiply_floats;
     for (const Call& call : calls) {
       const int64_t a_pitch = row_pitch(call.in[kRows]), out_pitch = row_pitch(call.out[0]);
-      for (int64_t row = 0, rows = rows_of(call); row < rows; ++row) {
+      for (int64_t row = 0, rows = row_count(call); row < rows; ++row) {
         tile.a[tile.rows] =
             rounds_ ? static_cast<void*>(rounded(call, row)) : call.in[kRows].as<float>() + row * a_pitch;
         tile.out[tile.rows] = call.out[0].as<float>() + row * out_pitch;

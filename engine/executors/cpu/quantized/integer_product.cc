@@ -3,7 +3,8 @@
 
 #include <cstring>
 
-#include "engine/executors/cpu/kernels.h"
+#include "engine/executors/cpu/convolution/geometry.h"
+#include "engine/executors/cpu/products/layer.h"
 #include "engine/executors/cpu/quantized/quantize.h"
 #include "engine/executors/cpu/quantized/word_panels.h"
 #include "ops/composites/quantized.h"
@@ -21,11 +22,10 @@ constexpr int64_t kRowMultiple = 12;  // This is a multiple of the tile height o
 constexpr int64_t kLeastWork = 1 << 19;
 
 WeightLayout layout_of(const Node& node) {
-  const std::vector<int64_t>& shape = node.inputs[kB]->constant->shape();
-  const std::optional<Conv>& conv = node.op.as<IntegerProduct>()->conv;
-  if (!conv) return {.channels = shape[0], .columns = shape[1], .channel_stride = shape[1], .column_stride = 1};
-  const int64_t taps = element_count(conv->window.kernel);
-  return {taps, shape[1], shape[0], conv->groups, 1, taps, shape[1] * taps};
+  const Tensor& weights = *node.inputs[kB]->constant;
+  if (const std::optional<Conv>& conv = node.op.as<IntegerProduct>()->conv) return conv_layout(*conv, weights);
+  const std::vector<int64_t>& shape = weights.shape();
+  return {.channels = shape[0], .columns = shape[1], .channel_stride = shape[1], .column_stride = 1};
 }
 
 // Returns whether the convolution is a plain product of each pixel with the weights.
@@ -59,11 +59,11 @@ class IntegerProductKernel final : public Kernel {
   Strides input_strides(int input) const override {
     return input == kB || input == kBZero ? Strides::kPacked : Strides::kDense;
   }
-  Dim scratch_bytes(int threads) const override { return threads * room_for_a_block(); }
+  Dim scratch_bytes(int threads) const override { return threads * block_bytes(); }
 
  private:
   // Returns the bytes that a block needs for its rows and, after them, their outliers.
-  int64_t room_for_a_block() const { return block_rows_ * row_bytes_ / 8 * (8 + sizeof(ByteRows::Outlier)); }
+  int64_t block_bytes() const { return block_rows_ * row_bytes_ / 8 * (8 + sizeof(ByteRows::Outlier)); }
 
   void add_column_sums(int64_t panel) {
     const uint8_t* term = weights_->panel<uint8_t>(panel);
@@ -92,7 +92,7 @@ class IntegerProductKernel final : public Kernel {
       const int64_t first = tiles * index / blocks * kRowMultiple;
       ByteRows block =
           copy_rows(call, group, first, std::min(rows, tiles * (index + 1) / blocks * kRowMultiple) - first,
-                    call.scratch + worker * room_for_a_block());
+                    call.scratch + worker * block_bytes());
       simd_.center(block);
       for (int64_t panel = panels * share / shares; panel < panels * (share + 1) / shares; ++panel) {
         multiply(block, first, group * panels + panel, call);
@@ -100,14 +100,14 @@ class IntegerProductKernel final : public Kernel {
     });
   }
 
-  ByteRows copy_rows(const Call& call, int64_t group, int64_t first, int64_t count, std::byte* room) const {
+  ByteRows copy_rows(const Call& call, int64_t group, int64_t first, int64_t count, std::byte* scratch) const {
     const bool is_signed = call.in[kA].dtype == DType::kInt8;
-    const ByteRows block{.data = reinterpret_cast<uint8_t*>(room),
+    const ByteRows block{.data = reinterpret_cast<uint8_t*>(scratch),
                          .pitch = row_bytes_,
                          .count = count,
                          .is_signed = is_signed,
                          .zero = is_signed ? *call.in[kAZero].as<int8_t>() : *call.in[kAZero].as<uint8_t>(),
-                         .outliers = reinterpret_cast<ByteRows::Outlier*>(room + block_rows_ * row_bytes_)};
+                         .outliers = reinterpret_cast<ByteRows::Outlier*>(scratch + block_rows_ * row_bytes_)};
     const int64_t depth = weights_->layout.depth();
     if (depth < row_bytes_) std::memset(block.data, block.zero, count * row_bytes_);
     if (has_windows_) {
@@ -122,7 +122,7 @@ class IntegerProductKernel final : public Kernel {
   // Taps in the padding read the zero point.
   void copy_windows(const ByteRows& block, int64_t first, const Call& call, int64_t group) const {
     const Images images(conv_->window, call);
-    const Sweep down = images.y, across = images.x;
+    const WindowAxis down = images.y, across = images.x;
     const int64_t channels = weights_->layout.channels, pitch = call.in[kA].shape.back();
     const uint8_t* pixels = call.in[kA].as<uint8_t>() + group * channels;
     const bool taps_adjoin = across.dilation == 1 && channels == pitch;

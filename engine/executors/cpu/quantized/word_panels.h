@@ -1,7 +1,7 @@
 #pragma once
 
-#include "engine/executors/cpu/convolution/geometry.h"
 #include "engine/executors/cpu/products/panels.h"
+#include "engine/executors/cpu/sizes.h"
 
 namespace cameo::cpu {
 

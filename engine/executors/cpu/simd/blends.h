@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <span>
 
-#include "ops/special/detection.h"
+#include "ops/media/detection.h"
 
 namespace cameo::cpu {
 

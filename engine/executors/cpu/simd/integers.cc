@@ -4,6 +4,8 @@
 #include <array>
 #include <span>
 
+#include "engine/executors/cpu/sizes.h"
+
 #define HWY_WANT_AVX3_DL  // This enables VNNI, which only these kernels gain from.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "engine/executors/cpu/simd/integers.cc"
@@ -19,8 +21,7 @@ using IntVec = hn::Vec<decltype(kInts)>;
 
 constexpr hn::RebindToUnsigned<Floats> kWords;
 constexpr hn::Rebind<uint8_t, Floats> kBytes;
-constexpr int kVectors = HWY_TARGET <= HWY_AVX3 || HWY_ARCH_ARM_A64 ? 4 : 2;
-constexpr int kPanelWidth = kVectors * kLanes;
+constexpr int kPanelWidth = kTileVectors * kLanes;
 
 // This is true where the int8 dot product (vpmaddubsw) first sums in 16 bits. Those sums are called narrow below.
 #undef CAMEO_NARROW_SUMS
@@ -175,27 +176,27 @@ void center(ByteRows& rows) {
 template <int kRows>
 HWY_NOINLINE void multiply_rows(const uint8_t* a, int64_t pitch, const IntegerTile& tile, const char* ahead,
                                 int64_t ahead_step, int32_t* results) {
-  IntVec sums[kRows * kVectors];
-  unrolled<kRows * kVectors>([&](int i) CAMEO_INLINED { sums[i] = hn::Zero(kInts); });
+  IntVec sums[kRows * kTileVectors];
+  unrolled<kRows * kTileVectors>([&](int i) CAMEO_INLINED { sums[i] = hn::Zero(kInts); });
 
   const uint32_t* b = tile.b;
   for (const uint8_t* end = a + 4 * tile.words; a < end; a += 4 * kWordsAtOnce, b += kPanelWidth * kWordsAtOnce) {
     __builtin_prefetch(ahead, 0, 2);
     ahead += ahead_step * kWordsAtOnce;
-    IntVec weights[kVectors * kWordsAtOnce];
-    unrolled<kVectors * kWordsAtOnce>([&](int i) CAMEO_INLINED {
+    IntVec weights[kTileVectors * kWordsAtOnce];
+    unrolled<kTileVectors * kWordsAtOnce>([&](int i) CAMEO_INLINED {
       weights[i] = load_words(b + i % kWordsAtOnce * kPanelWidth + i / kWordsAtOnce * kLanes);
     });
     unrolled<kRows>([&](int row) CAMEO_INLINED {
       IntVec terms[kWordsAtOnce];
       unrolled<kWordsAtOnce>([&](int i) CAMEO_INLINED { terms[i] = splat_word(a + row * pitch + 4 * i); });
-      unrolled<kVectors>([&](int v) CAMEO_INLINED {
-        IntVec& sum = sums[row * kVectors + v];
+      unrolled<kTileVectors>([&](int v) CAMEO_INLINED {
+        IntVec& sum = sums[row * kTileVectors + v];
         sum = add_dot_products<kWordsAtOnce>(sum, weights + v * kWordsAtOnce, terms);
       });
     });
   }
-  unrolled<kRows * kVectors>([&](int i) CAMEO_INLINED { hn::Store(sums[i], kInts, results + i * kLanes); });
+  unrolled<kRows * kTileVectors>([&](int i) CAMEO_INLINED { hn::Store(sums[i], kInts, results + i * kLanes); });
 }
 
 void add_outliers(std::span<const ByteRows::Outlier> outliers, const uint32_t* panel, int32_t* sums) {
@@ -203,7 +204,7 @@ void add_outliers(std::span<const ByteRows::Outlier> outliers, const uint32_t* p
     const IntVec terms[] = {splat_word(outlier.eighths), splat_word(outlier.eighths + 1)};
     const uint32_t* b = panel + int64_t{outlier.word} * kPanelWidth;
     int32_t* row = sums + outlier.row * kPanelWidth;
-    unrolled<kVectors>([&](int v) CAMEO_INLINED {
+    unrolled<kTileVectors>([&](int v) CAMEO_INLINED {
       const IntVec weights[] = {load_words(b + v * kLanes), load_words(b + kPanelWidth + v * kLanes)};
       const IntVec eighth = add_dot_products<2>(hn::Zero(kInts), weights, terms);
       hn::Store(load_words(row + v * kLanes) + hn::ShiftLeft<3>(eighth), kInts, row + v * kLanes);
@@ -269,7 +270,7 @@ void multiply(const ByteRows& rows, const IntegerTile& tile) {
   static constexpr auto kByRows = []<int... kLess>(std::integer_sequence<int, kLess...>) {
     return std::array{multiply_rows<kLess + 1>...};
   }(std::make_integer_sequence<int, kIntegerTileRows>());
-  constexpr int64_t kCacheLine = 64, kWordRowBytes = kPanelWidth * sizeof(uint32_t);
+  constexpr int64_t kWordRowBytes = kPanelWidth * sizeof(uint32_t);
 
   // The tiles have nearly equal heights, since a very short one would wait for its weights.
   const auto count = static_cast<int>(rows.count), tiles = (count + kIntegerTileRows - 1) / kIntegerTileRows;
@@ -292,43 +293,43 @@ constexpr int kWordsAhead = 1024;
 // scale is exact. `kMiddle` says that it is, because the zero point is the usual one in the middle of the levels.
 template <int kRows, bool kMiddle>
 void multiply_float_rows(const BlockTile& tile) {
-  Vec sums[kRows * kVectors];
-  unrolled<kRows * kVectors>([&](int i) CAMEO_INLINED { sums[i] = splat(0); });
+  Vec sums[kRows * kTileVectors];
+  unrolled<kRows * kTileVectors>([&](int i) CAMEO_INLINED { sums[i] = splat(0); });
 
   const IntVec mask = hn::Set(kInts, (1 << tile.bits) - 1), bits = hn::Set(kInts, tile.bits);
   const int64_t per_word = 32 / tile.bits;
   const uint32_t* weights = tile.weights;
   for (int64_t k = 0, parameters = 0; k < tile.depth; parameters += kPanelWidth) {
-    Vec scales[kVectors], offsets[kVectors];
-    unrolled<kVectors>([&](int v) CAMEO_INLINED {
+    Vec scales[kTileVectors], offsets[kTileVectors];
+    unrolled<kTileVectors>([&](int v) CAMEO_INLINED {
       __builtin_prefetch(tile.scales + parameters + v * kLanes + kWordsAhead);
       scales[v] = load(tile.scales + parameters + v * kLanes);
       offsets[v] = tile.zeros ? load(tile.zeros + parameters + v * kLanes) : splat(tile.zero);
       if constexpr (kMiddle) offsets[v] = offsets[v] * scales[v];
     });
     for (const int64_t block_end = std::min(tile.depth, k + tile.block_size); k < block_end; weights += kPanelWidth) {
-      IntVec words[kVectors];
-      unrolled<kVectors>([&](int v) CAMEO_INLINED {
+      IntVec words[kTileVectors];
+      unrolled<kTileVectors>([&](int v) CAMEO_INLINED {
         __builtin_prefetch(weights + v * kLanes + kWordsAhead);
         words[v] = load_words(weights + v * kLanes);
       });
       for (const int64_t word_end = std::min(block_end, k + per_word); k < word_end; ++k) {
-        unrolled<kVectors>([&](int v) CAMEO_INLINED {
+        unrolled<kTileVectors>([&](int v) CAMEO_INLINED {
           const Vec level = hn::ConvertTo(kFloats, words[v] & mask);
           const Vec weight = kMiddle ? hn::MulSub(level, scales[v], offsets[v]) : (level - offsets[v]) * scales[v];
           words[v] = words[v] >> bits;
           unrolled<kRows>([&](int row) CAMEO_INLINED {
-            sums[row * kVectors + v] =
-                hn::MulAdd(splat(static_cast<const float*>(tile.a[row])[k]), weight, sums[row * kVectors + v]);
+            sums[row * kTileVectors + v] =
+                hn::MulAdd(splat(static_cast<const float*>(tile.a[row])[k]), weight, sums[row * kTileVectors + v]);
           });
         });
       }
     }
   }
 
-  unrolled<kRows * kVectors>([&](int i) CAMEO_INLINED {
-    const int64_t at = i % kVectors * kLanes;
-    if (at < tile.columns) store(sums[i], tile.out[i / kVectors] + tile.column + at, tile.columns - at);
+  unrolled<kRows * kTileVectors>([&](int i) CAMEO_INLINED {
+    const int64_t at = i % kTileVectors * kLanes;
+    if (at < tile.columns) store(sums[i], tile.out[i / kTileVectors] + tile.column + at, tile.columns - at);
   });
 }
 
@@ -373,13 +374,13 @@ void multiply_rounded_rows(const BlockTile& tile) {
   // A narrow sum has room for a run's products with four bits of each weight, so whole bytes go in two halves.
   constexpr bool kSplits = kBits == 4 || CAMEO_NARROW_SUMS;
   const int rows = tile.rows;
-  Vec sums[kRoundedTileRows * kVectors];
-  for (int i = 0; i < rows * kVectors; ++i) sums[i] = splat(0);
+  Vec sums[kRoundedTileRows * kTileVectors];
+  for (int i = 0; i < rows * kTileVectors; ++i) sums[i] = splat(0);
 
   const uint32_t* stored = tile.weights;
   for (int64_t run = 0, k = 0, block_end = tile.block_size, parameters = 0; k < tile.depth; ++run) {
     __builtin_prefetch(tile.scales + parameters + kWordsAhead);
-    for (int v = 0; v < kVectors; ++v) {
+    for (int v = 0; v < kTileVectors; ++v) {
       IntVec weights[2 * kStoredWords];
       unrolled<kStoredWords>([&](int i) CAMEO_INLINED {
         __builtin_prefetch(stored + (v * kStoredWords + i) * kLanes + kWordsAhead);
@@ -402,7 +403,7 @@ void multiply_rounded_rows(const BlockTile& tile) {
         dot = add_dot_products<kQuads>(dot, weights, terms);
         // The zero point comes out before any scale, while the difference is still exact.
         const Vec centered = hn::NegMulAdd(zeros, splat(a.sum), hn::ConvertTo(kFloats, dot));
-        sums[row * kVectors + v] = hn::MulAdd(centered * splat(a.scale), scales, sums[row * kVectors + v]);
+        sums[row * kTileVectors + v] = hn::MulAdd(centered * splat(a.scale), scales, sums[row * kTileVectors + v]);
       }
     }
     stored += kStoredWords * kPanelWidth;
@@ -412,9 +413,9 @@ void multiply_rounded_rows(const BlockTile& tile) {
     parameters += kPanelWidth;
   }
 
-  for (int i = 0; i < rows * kVectors; ++i) {
-    const int64_t at = i % kVectors * kLanes;
-    if (at < tile.columns) store(sums[i], tile.out[i / kVectors] + tile.column + at, tile.columns - at);
+  for (int i = 0; i < rows * kTileVectors; ++i) {
+    const int64_t at = i % kTileVectors * kLanes;
+    if (at < tile.columns) store(sums[i], tile.out[i / kTileVectors] + tile.column + at, tile.columns - at);
   }
 }
 

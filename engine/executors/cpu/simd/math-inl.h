@@ -200,10 +200,10 @@ HWY_INLINE void with_activation(ActivationFn fn, F f) {
 
 // A layer's epilogue has two parts. The first (scale, bias, residual and clamp) is cheap, and is applied to sums that
 // are still in registers.
-class FirstPart {
+class RegisterEpilogue {
  public:
   // Prepares for `count` channels from `column` on.
-  HWY_INLINE FirstPart(const EpilogueArgs& epilogue, int64_t column, int64_t count)
+  HWY_INLINE RegisterEpilogue(const EpilogueArgs& epilogue, int64_t column, int64_t count)
       : scale_(load(epilogue.scale + column)),
         bias_(load(epilogue.bias + column)),
         low_(splat(epilogue.low)),

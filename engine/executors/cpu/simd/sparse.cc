@@ -68,7 +68,7 @@ void store_strip(const float* sums, const EpilogueArgs& shared_epilogue, float* 
                  int64_t column) {
   const EpilogueArgs epilogue = shared_epilogue;
   for (int64_t i = 0; i < kStripWidth; i += kLanes) {
-    FirstPart(epilogue, column + i, kLanes).apply(load(sums + i), residual, out);
+    RegisterEpilogue(epilogue, column + i, kLanes).apply(load(sums + i), residual, out);
   }
   if (epilogue.has_second_part()) epilogue_of_rows(&out, &residual, 1, epilogue, column, kStripWidth);
 }

@@ -146,7 +146,7 @@ void multiply_tile(const Tile& tile) {
     }
   }
 
-  // This does what FirstPart does, but tests each option once for the whole tile.
+  // This does what RegisterEpilogue does, but tests each option once for the whole tile.
   if (const EpilogueArgs* epilogue = tile.epilogue) {
     unrolled<kVectors>([&](int v) CAMEO_INLINED {
       const Vec scale = load(epilogue->scale + column + v * kLanes), bias = load(epilogue->bias + column + v * kLanes);

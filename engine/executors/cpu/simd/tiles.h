@@ -6,6 +6,7 @@
 #include <cstdint>
 
 #include "engine/executors/cpu/simd/epilogue.h"
+#include "engine/executors/cpu/sizes.h"
 
 namespace cameo::cpu {
 
@@ -21,8 +22,6 @@ inline int tile_height(int64_t rows, int64_t tiles) {
 
 // Says what A and B hold. A bf16x2 is two neighbouring terms as bfloat16 in one 32-bit word, the first in its low half.
 enum class Operands { kFloats, kFloatsByBf16x2, kBf16x2 };
-
-inline constexpr int64_t kCacheLine = 64;
 
 // A stream is memory that will be needed soon. A tile prefetches one line of it into L2 at each turn of its loop,
 // because a burst of prefetches would stall.

@@ -16,7 +16,7 @@ namespace {
 // time: sum = add(sum, pixel, tap, channel), and then epilogue(sum, position, its pixel of results, channel, count).
 template <int kPixels, typename Add, typename StoreSum>
 HWY_INLINE void fold_windows(const WindowRow& row, int64_t position, Vec identity, Add add, StoreSum epilogue) {
-  const Sweep y = row.images.y, x = row.images.x;
+  const WindowAxis y = row.images.y, x = row.images.x;
   const std::pair<int64_t, int64_t> down = y.taps(row.row), across = x.taps(position);
   const int64_t pitch = row.image_pitch, next_window = x.stride * pitch, out_pitch = row.out_pitch;
   const float* corner = row.image + (y.start(row.row) * x.size + x.start(position)) * pitch;
@@ -40,7 +40,7 @@ template <typename Add, typename StoreSum>
 HWY_INLINE void sweep_row(const WindowRow& row, Vec identity, Add add, StoreSum epilogue) {
   // Windows that lie wholly on the image go a few at a time, to share the loads of their weights.
   constexpr int kTogether = 4;
-  const Sweep& x = row.images.x;
+  const WindowAxis& x = row.images.x;
   for (int64_t position = 0; position < x.positions;) {
     const int64_t last = position + kTogether - 1;
     if (last < x.positions && x.start(position) >= 0 && x.taps(last).second == x.kernel) {
@@ -59,7 +59,7 @@ void depthwise_square(const WindowRow& row, const float* weights, const float* z
                       const EpilogueArgs& shared_epilogue) {
   constexpr int kWindows = 7, kWidth = (kWindows - 1) * kStride + kSide;
   const EpilogueArgs epilogue = shared_epilogue;
-  const Sweep y = row.images.y, x = row.images.x;
+  const WindowAxis y = row.images.y, x = row.images.x;
   const int64_t channels = row.channels, pitch = row.image_pitch, out_pitch = row.out_pitch;
   const int64_t residual_pitch = row.residual_pitch, to_next_windows = kWindows * kStride * pitch;
   const std::pair<int64_t, int64_t> down = y.taps(row.row);
@@ -90,7 +90,7 @@ void depthwise_square(const WindowRow& row, const float* weights, const float* z
           });
         });
       }
-      const FirstPart first_part(epilogue, channel, n);
+      const RegisterEpilogue first_part(epilogue, channel, n);
       unrolled<kWindows>([&](int window) CAMEO_INLINED {
         if (window < windows)
           first_part.apply(sums[window], residual + window * residual_pitch, out + window * out_pitch);
@@ -107,7 +107,7 @@ void depthwise_any(const WindowRow& shared_row, const float* weights, const Epil
       [&](Vec sum, Vec pixel, int64_t tap, int64_t channel)
           CAMEO_INLINED { return hn::MulAdd(pixel, load(weights + tap * row.channels + channel), sum); },
       [&](Vec sum, int64_t position, float* out, int64_t channel, int64_t n) CAMEO_INLINED {
-        FirstPart(epilogue, channel, n).apply(sum, row.residual + position * row.residual_pitch, out);
+        RegisterEpilogue(epilogue, channel, n).apply(sum, row.residual + position * row.residual_pitch, out);
       });
 }
 
@@ -115,7 +115,7 @@ void depthwise(const WindowRow& row, const float* weights, const float* zeros, c
   static constexpr decltype(&depthwise_square<3, 1>) kSquares[][2] = {{depthwise_square<3, 1>, depthwise_square<3, 2>},
                                                                       {depthwise_square<5, 1>, depthwise_square<5, 2>},
                                                                       {depthwise_square<7, 1>, depthwise_square<7, 2>}};
-  const Sweep &y = row.images.y, &x = row.images.x;
+  const WindowAxis &y = row.images.y, &x = row.images.x;
   if ((x.kernel == 3 || x.kernel == 5 || x.kernel == 7) && y.kernel <= x.kernel && x.stride <= 2 && x.dilation == 1 &&
       y.dilation == 1) {
     kSquares[x.kernel / 2 - 1][x.stride - 1](row, weights, zeros, epilogue);
@@ -129,7 +129,7 @@ void depthwise(const WindowRow& row, const float* weights, const float* zeros, c
   }
 }
 
-int64_t taps_counted(Sweep sweep, int64_t position, PoolFn fn) {
+int64_t taps_counted(WindowAxis sweep, int64_t position, PoolFn fn) {
   if (fn == PoolFn::kPaddedMean) {
     sweep.size += sweep.pad_before + sweep.pad_after;
     sweep.pad_before = 0;

@@ -82,7 +82,7 @@ bool survey_weights(const float* taps, int64_t channels, int64_t pitch, float* g
   return looks_trained;
 }
 
-bool is_even(const PatchPixels& pixels, int64_t channels, const float* gains) {
+bool is_uniform(const PatchPixels& pixels, int64_t channels, const float* gains) {
   // If all pixels are alike, each has 1/36 of the energy. This limit lets a patch's rounding errors be about 8 times as
   // large as in that case.
   constexpr float kLeastShare = 1.0f / 2048;
@@ -112,10 +112,10 @@ bool is_even(const PatchPixels& pixels, int64_t channels, const float* gains) {
     });
   });
   const float least = sum_of(whole) * kLeastShare;
-  bool even = true;
+  bool uniform = true;
   unrolled<kMiddle>([&](int i)
-                        CAMEO_INLINED { even &= sum_of(middle[i]) > least && long_values[i] >= kLeastLongValues; });
-  return even;
+                        CAMEO_INLINED { uniform &= sum_of(middle[i]) > least && long_values[i] >= kLeastLongValues; });
+  return uniform;
 }
 
 void transform_weights(const float* taps, int64_t count, int row, float* points, int64_t pitch) {
@@ -156,7 +156,7 @@ void store_patch(const float* points, int64_t pitch, const PatchResults& results
     on_both_axes<kPatchSide, kPatchStep>([](auto in, auto out) CAMEO_INLINED { points_to_results(in, out); },
                                          [&](int point) CAMEO_INLINED { return load(points + point * pitch + i); },
                                          [&](int pixel, Vec value) CAMEO_INLINED { sums[pixel] = value; });
-    const FirstPart first_part(epilogue, column + i, columns - i);
+    const RegisterEpilogue first_part(epilogue, column + i, columns - i);
     for (int pixel = 0; pixel < kResults; ++pixel) {
       if (results.out[pixel]) first_part.apply(sums[pixel], results.residual[pixel], results.out[pixel]);
     }
@@ -167,7 +167,8 @@ void store_patch(const float* points, int64_t pitch, const PatchResults& results
 }  // namespace
 
 const WinogradKernels* kernels_for_winograd() {
-  static constexpr WinogradKernels kKernels{survey_weights, is_even, transform_weights, transform_patch, store_patch};
+  static constexpr WinogradKernels kKernels{survey_weights, is_uniform, transform_weights, transform_patch,
+                                            store_patch};
   return &kKernels;
 }
 

@@ -31,7 +31,7 @@ struct WinogradKernels {
   // Returns whether each of the middle pixels has a fair share of the patch's energy, in which each channel counts by
   // its gain, and has values that use all their bits. That is never so if a value is not finite, or a sum could
   // overflow.
-  bool (*is_even)(const PatchPixels& pixels, int64_t channels, const float* gains);
+  bool (*is_uniform)(const PatchPixels& pixels, int64_t channels, const float* gains);
 
   // Transforms the taps, [9][count], into the six points of one row of the patch, which lie `pitch` apart.
   void (*transform_weights)(const float* taps, int64_t count, int row, float* points, int64_t pitch);

@@ -4,8 +4,8 @@
 #include <numbers>
 
 #include "engine/compiler/onnx/operators/toolkit.h"
+#include "ops/media/fourier.h"
 #include "ops/primitives/movement.h"
-#include "ops/special/fourier.h"
 
 namespace cameo::onnx {
 namespace {

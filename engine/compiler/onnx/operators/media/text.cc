@@ -1,4 +1,4 @@
-#include "ops/special/text.h"
+#include "ops/text/text.h"
 
 #include <algorithm>
 

@@ -3,7 +3,7 @@
 #include "engine/compiler/onnx/extensions.h"
 #include "engine/compiler/onnx/operators/media/sampling.h"
 #include "engine/compiler/onnx/operators/toolkit.h"
-#include "ops/special/detection.h"
+#include "ops/media/detection.h"
 
 namespace cameo::onnx {
 namespace {
@@ -87,7 +87,7 @@ Expr non_max_suppression(const Operation& node) {
   };
   Exprs operands{boxes, cast(node[1], DType::kFloat32), setting(2, DType::kInt64), setting(3, DType::kFloat32)};
   if (given(4)) operands.push_back(setting(4, DType::kFloat32));
-  return emit(SuppressOverlaps{}, operands);
+  return emit(NonMaxSuppression{}, operands);
 }
 
 Expr decode_image(const Operation& node) {

@@ -11,7 +11,7 @@
 #include "engine/compiler/onnx/operators/slicing.h"
 #include "engine/compiler/onnx/operators/toolkit.h"
 #include "ops/composites/attention.h"
-#include "ops/special/cache.h"
+#include "ops/primitives/cache.h"
 
 namespace cameo::onnx {
 namespace {

@@ -1,6 +1,6 @@
 // Text pipelines that are exported from scikit-learn start with this operator.
 
-#include "ops/special/text.h"
+#include "ops/text/text.h"
 
 #include "engine/compiler/onnx/operators/toolkit.h"
 

@@ -2,9 +2,9 @@
 #include <numeric>
 
 #include "engine/compiler/onnx/operators/ml/common.h"
+#include "ops/ml/lookup.h"
 #include "ops/primitives/indexing.h"
 #include "ops/primitives/order.h"
-#include "ops/special/lookup.h"
 
 namespace cameo::onnx {
 namespace {

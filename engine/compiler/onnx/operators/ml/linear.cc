@@ -1,6 +1,6 @@
 #include "engine/compiler/onnx/operators/ml/common.h"
-#include "ops/special/coupling.h"
-#include "ops/special/distances.h"
+#include "ops/ml/coupling.h"
+#include "ops/ml/distances.h"
 
 namespace cameo::onnx {
 namespace {

@@ -1,4 +1,4 @@
-#include "ops/special/trees.h"
+#include "ops/ml/trees.h"
 
 #include <algorithm>
 #include <cmath>
@@ -171,8 +171,10 @@ DType feature_type(const Operation& node) {
 Expr consult(const Operation& node, Forest forest, std::string_view aggregate = "SUM") {
   const Expr x = feature_rows(node, feature_type(node));
   const double trees = std::max<size_t>(forest.roots.size(), 1);
-  const Tally tally = aggregate == "MIN" ? Tally::kMin : aggregate == "MAX" ? Tally::kMax : Tally::kSum;
-  const Expr scores = emit(Trees{std::make_shared<Forest>(std::move(forest)), tally}, {x});
+  const Aggregation aggregation = aggregate == "MIN"   ? Aggregation::kMin
+                                  : aggregate == "MAX" ? Aggregation::kMax
+                                                       : Aggregation::kSum;
+  const Expr scores = emit(Trees{std::make_shared<Forest>(std::move(forest)), aggregation}, {x});
   return aggregate == "AVERAGE" ? scores / trees : scores;
 }
 

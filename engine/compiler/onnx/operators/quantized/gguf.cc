@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "engine/compiler/onnx/operators/toolkit.h"
-#include "ops/special/bit_cast.h"
+#include "ops/primitives/bit_cast.h"
 
 namespace cameo::onnx {
 namespace {

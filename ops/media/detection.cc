@@ -1,4 +1,4 @@
-#include "ops/special/detection.h"
+#include "ops/media/detection.h"
 
 #include <algorithm>
 #include <cmath>
@@ -94,7 +94,7 @@ void pool_regions(const PoolRegions& op, const Call& call) {
 
 }  // namespace
 
-Types SuppressOverlaps::infer(const Types& in, Symbols& symbols) const {
+Types NonMaxSuppression::infer(const Types& in, Symbols& symbols) const {
   const Shape &boxes = in[0].shape, &scores = in[1].shape;
   expect(boxes.size() == 3 && scores.size() == 3, "boxes and scores must have rank 3");
   symbols.require(is_equal(boxes[0], scores[0]) * is_equal(boxes[1], scores[2]) * is_equal(boxes[2], 4),
@@ -102,7 +102,7 @@ Types SuppressOverlaps::infer(const Types& in, Symbols& symbols) const {
   return {{DType::kInt64, {symbols.late(), 3}}};
 }
 
-Tensors SuppressOverlaps::produce(const Tensors& in) const {
+Tensors NonMaxSuppression::produce(const Tensors& in) const {
   const int64_t classes = in[1].shape()[1], count = in[1].shape()[2], limit = in[2].values<int64_t>()[0];
   const float overlap = in[3].values<float>()[0], least = in.size() > 4 ? in[4].values<float>()[0] : NAN;
   std::vector<int64_t> result;

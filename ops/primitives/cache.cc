@@ -1,4 +1,4 @@
-#include "ops/special/cache.h"
+#include "ops/primitives/cache.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "ops/special/bit_cast.h"
+#include "ops/primitives/bit_cast.h"
 
 #include <cstring>
 

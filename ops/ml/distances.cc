@@ -1,4 +1,4 @@
-#include "ops/special/distances.h"
+#include "ops/ml/distances.h"
 
 #include <algorithm>
 

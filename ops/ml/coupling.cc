@@ -1,4 +1,4 @@
-#include "ops/special/coupling.h"
+#include "ops/ml/coupling.h"
 
 #include <algorithm>
 #include <numeric>

@@ -1,4 +1,4 @@
-#include "ops/special/bounds.h"
+#include "ops/primitives/bounds.h"
 
 #include "ops/fail.h"
 

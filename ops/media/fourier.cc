@@ -1,4 +1,4 @@
-#include "ops/special/fourier.h"
+#include "ops/media/fourier.h"
 
 #include <algorithm>
 #include <bit>

@@ -8,8 +8,8 @@ namespace cameo {
 // float32 overlap and an optional float32 least score. The result is int64 [count, 3], with the batch, class and index
 // of each box that is kept. A box is given by any two opposite corners. For each class, boxes are taken best first, up
 // to the limit, unless their intersection over union with a kept one exceeds the overlap.
-struct SuppressOverlaps {
-  static constexpr OpInfo kInfo{"SuppressOverlaps", OpClass::kOpaque};
+struct NonMaxSuppression {
+  static constexpr OpInfo kInfo{"NonMaxSuppression", OpClass::kOpaque};
 
   Types infer(const Types& in, Symbols& symbols) const;
   Tensors produce(const Tensors& in) const;

@@ -30,16 +30,16 @@ struct Forest {
   int64_t targets = 0;
 };
 
-enum class Tally { kSum, kMin, kMax };
+enum class Aggregation { kSum, kMin, kMax };
 
 // Sends each row of x, [N, features], down every tree, and tallies the votes of the leaves that it reaches. The result
 // is [N, targets], of x's float type, with 0 for a target that got no vote.
 struct Trees {
   static constexpr OpInfo kInfo{"Trees", OpClass::kOpaque};
   std::shared_ptr<const Forest> forest;
-  Tally tally = Tally::kSum;
+  Aggregation aggregation = Aggregation::kSum;
 
-  auto attributes() const { return std::tie(forest, tally); }
+  auto attributes() const { return std::tie(forest, aggregation); }
   Types infer(const Types& in, Symbols& symbols) const;
   void evaluate(const Call& call) const;
 };

@@ -1,4 +1,4 @@
-#include "ops/special/image.h"
+#include "ops/media/image.h"
 
 #include "ops/fail.h"
 

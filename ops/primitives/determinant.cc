@@ -1,4 +1,4 @@
-#include "ops/special/determinant.h"
+#include "ops/primitives/determinant.h"
 
 #include <algorithm>
 #include <cmath>

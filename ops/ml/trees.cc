@@ -1,4 +1,4 @@
-#include "ops/special/trees.h"
+#include "ops/ml/trees.h"
 
 #include <algorithm>
 
@@ -76,9 +76,9 @@ void Trees::evaluate(const Call& call) const {
       for (const auto& [target, weight] : descend(*forest, root, x, row)) {
         checkpoint(5);
         std::optional<double>& total = totals[target];
-        if (tally == Tally::kSum) total = total.value_or(0) + weight;
-        if (tally == Tally::kMin) total = std::min(total.value_or(weight), weight);
-        if (tally == Tally::kMax) total = std::max(total.value_or(weight), weight);
+        if (aggregation == Aggregation::kSum) total = total.value_or(0) + weight;
+        if (aggregation == Aggregation::kMin) total = std::min(total.value_or(weight), weight);
+        if (aggregation == Aggregation::kMax) total = std::max(total.value_or(weight), weight);
       }
     }
     for (int64_t target = 0; target < forest->targets; ++target) {

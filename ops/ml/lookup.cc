@@ -1,4 +1,4 @@
-#include "ops/special/lookup.h"
+#include "ops/ml/lookup.h"
 
 #include <algorithm>
 
