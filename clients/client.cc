@@ -179,14 +179,14 @@ class Client::Connection {
     call->reader = grpc::TemplatedGenericStub<Message, Message>(channel).PrepareUnaryCall(&call->context, method,
                                                                                           request, &queue_);
     call->reader->StartCall();
-    call->reader->Finish(reply.get(), &call->status, new Finish(std::move(result)));
+    call->reader->Finish(reply.get(), &call->status, new Completion(std::move(result)));
     return future;
   }
 
   const std::shared_ptr<grpc::Channel> channel;
 
  private:
-  using Finish = std::packaged_task<void()>;
+  using Completion = std::packaged_task<void()>;
 
   struct UnaryCall {
     grpc::ClientContext context;
@@ -196,7 +196,7 @@ class Client::Connection {
 
   void finish_calls() {
     void* tag = nullptr;
-    for (bool ok = false; queue_.Next(&tag, &ok);) (*std::unique_ptr<Finish>(static_cast<Finish*>(tag)))();
+    for (bool ok = false; queue_.Next(&tag, &ok);) (*std::unique_ptr<Completion>(static_cast<Completion*>(tag)))();
   }
 
   const ClientOptions options_;

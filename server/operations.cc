@@ -61,7 +61,7 @@ void model_config(Service& service, const ModelConfigRequest& request, ModelConf
   *reply.mutable_config() = *service.repository().find(request.name(), request.version())->spec().config;
 }
 
-void fill(StatisticDuration* message, const Tally& tally) {
+void fill(StatisticDuration* message, const DurationTotal& tally) {
   message->set_count(tally.count);
   message->set_ns(tally.time.count());
 }
@@ -87,8 +87,8 @@ void fill(ModelStatistics& message, const Servable& model) {
   fill(requests.mutable_queue(), totals.queue);
   fill(requests, totals.stages);
   // cameo has no response cache, but perf_analyzer reads these fields without checking that they exist.
-  fill(requests.mutable_cache_hit(), Tally());
-  fill(requests.mutable_cache_miss(), Tally());
+  fill(requests.mutable_cache_hit(), DurationTotal());
+  fill(requests.mutable_cache_miss(), DurationTotal());
 
   for (const auto& [rows, stages] : totals.batches) {
     InferBatchStatistics& batch = *message.add_batch_stats();
@@ -176,12 +176,12 @@ void remove_cuda_region(Service&, const CudaSharedMemoryUnregisterRequest&, Cuda
 // Makes an Operation of a function. That function takes a stop token only if it can run long.
 template <typename Request, typename Reply, typename... StopToken>
 Operation operation(void (*answer)(Service&, const Request&, Reply&, const StopToken&...), Permission permission,
-                    Operation::Pace pace = Operation::Pace::kAtOnce) {
+                    Operation::Kind kind = Operation::Kind::kAtOnce) {
   const std::string& type = Request::descriptor()->name();
   return {
       type.substr(0, type.rfind("Request")),
       permission,
-      pace,
+      kind,
       Request::default_instance(),
       Reply::default_instance(),
       [answer](Service& service, const Message& request, Message& reply, [[maybe_unused]] const std::stop_token& stop) {
@@ -193,7 +193,7 @@ Operation operation(void (*answer)(Service&, const Request&, Reply&, const StopT
 
 const std::vector<Operation>& operations() {
   using enum Permission;
-  using enum Operation::Pace;
+  using enum Operation::Kind;
   static const std::vector<Operation> kAll = {
       operation(server_live, kHealth),
       operation(server_ready, kHealth),
@@ -223,11 +223,11 @@ void Operation::perform(Service& service, MessagePtr request, std::stop_token st
     respond(*reply, error);
   };
   Repository& repository = service.repository();
-  if (pace == Pace::kLoads || (pace == Pace::kFindsModel && repository.options().load_on_demand)) {
+  if (kind == Kind::kLoads || (kind == Kind::kFindsModel && repository.options().load_on_demand)) {
     repository.loaders().post(task);
-  } else if (pace == Pace::kUnloads) {
+  } else if (kind == Kind::kUnloads) {
     repository.controller().post(task);
-  } else if (pace == Pace::kReadsDisk) {
+  } else if (kind == Kind::kReadsDisk) {
     service.helpers().post(task);
   } else {
     task();

@@ -25,12 +25,13 @@ using MessagePtr = std::shared_ptr<Message>;
 // An Operation is any call of the protocol other than inference. Over gRPC its request arrives as a message, and over
 // HTTP that message is built from the route and the body.
 struct Operation {
-  enum class Pace { kAtOnce, kReadsDisk, kFindsModel, kLoads, kUnloads };
+  // The kind decides which thread runs the call, so that a slow call holds up no network thread.
+  enum class Kind { kAtOnce, kReadsDisk, kFindsModel, kLoads, kUnloads };
   using Respond = std::function<void(const Message& reply, const std::optional<Error>& error)>;
 
   std::string name;  // This is the name of the RPC.
   Permission permission;
-  Pace pace;
+  Kind kind;
   const Message& request_type;
   const Message& reply_type;
   std::function<void(Service&, const Message& request, Message& reply, const std::stop_token&)> answer;

@@ -28,7 +28,6 @@ class Service {
   WorkerPool& helpers() { return helpers_; }
 
   void mark_started() { started_ = true; }
-  bool has_started() const { return started_; }
 
   // A server that is stopping is not ready, but still serves whatever reaches it.
   void mark_stopping() { stopping_ = true; }

@@ -5,7 +5,7 @@
 
 #include "clients/formats/bad_input.h"
 #include "clients/formats/numbers.h"
-#include "server/text/json_writer.h"
+#include "server/json/writer.h"
 #include "server/text/text.h"
 
 namespace cameo {

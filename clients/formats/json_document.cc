@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "clients/formats/bad_input.h"
-#include "server/text/json_number.h"
+#include "server/json/number.h"
 #include "server/text/text.h"
 
 namespace cameo {

@@ -85,7 +85,10 @@ Node& Graph::add_node(Position before, Op op, Values inputs, Types types) {
 }
 
 void Graph::set_outputs(Values outputs) {
-  for (Value* output : outputs_) output->returned_as.clear();
+  for (Value* output : outputs_) {
+    output->is_output = false;
+    output->returned_as.clear();
+  }
   outputs_ = std::move(outputs);
   for (int i = 0; i < outputs_.size(); ++i) {
     outputs_[i]->is_output = true;

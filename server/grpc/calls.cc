@@ -108,7 +108,7 @@ class OperationCall : public UnaryCall {
   bool may_go_uncounted() const override { return true; }
 
   void on_message() override {
-    digest([this, self = shared_from_this()] {
+    process([this, self = shared_from_this()] {
       const MessagePtr request(operation_.request_type.New());
       if (const auto error = attempt([&] { parse(*request, max_bytes()); })) return refuse(*error);
       operation_.perform(service_, request, stop_.get_token(),
@@ -124,7 +124,7 @@ class OperationCall : public UnaryCall {
   size_t max_bytes() const {
     const ServerOptions& options = service_.options();
     const bool may_load =
-        operation_.pace == Operation::Pace::kLoads && options.repository.mode == ControlMode::kExplicit;
+        operation_.kind == Operation::Kind::kLoads && options.repository.mode == ControlMode::kExplicit;
     return std::min(may_load ? SIZE_MAX : kSmallMessageBytes, options.limits.grpc_message_bytes);
   }
 
@@ -150,7 +150,7 @@ class InferenceCall : public UnaryCall {
     if (!count_for_work()) return refuse({ErrorCode::kResourceExhausted, kNoRoomForClient});
     inference_ = new_inference();
     inference_->cancelled = cancelled_;
-    digest([this, self = shared_from_this()] {
+    process([this, self = shared_from_this()] {
       infer(inference_, [this, self] {
         Rope rope;
         if (!inference_->error) inference_->error = attempt([&] { rope = grpc_codec::encode(*inference_); });
@@ -228,7 +228,7 @@ class StreamCall : public GrpcCall {
       exchange = &exchanges_.emplace_back(Exchange{new_inference()});
       exchange->inference->cancelled = cancelled_ || finished_;
     });
-    digest([this, self = shared_from_this(), exchange] {
+    process([this, self = shared_from_this(), exchange] {
       infer(InferencePtr(exchange->inference), [this, self, exchange] { on_answer(*exchange); });
       update([this] { reading_ = false; });
     });
@@ -366,7 +366,7 @@ InferencePtr GrpcCall::new_inference() const {
   return inference;
 }
 
-void GrpcCall::digest(std::function<void()> task) {
+void GrpcCall::process(std::function<void()> task) {
   const size_t bytes = message_.Length();
   if (bytes > kLargeMessageBytes) port_.memory.measure();
   // A small compressed message may inflate to a huge one, so it always goes to a helper thread.

@@ -88,7 +88,7 @@ class GrpcCall : public std::enable_shared_from_this<GrpcCall> {
   InferencePtr new_inference() const;
 
   // Runs `task`, which decodes the message that has just arrived. A helper thread runs it if it will take long.
-  void digest(std::function<void()> task);
+  void process(std::function<void()> task);
 
   // Runs the inference request in `message_`, and empties `message_`.
   void infer(const InferencePtr& inference, Done done);

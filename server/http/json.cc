@@ -3,7 +3,7 @@
 #include <rapidjson/memorystream.h>
 
 #include "server/diagnostics/errors.h"
-#include "server/text/json_number.h"
+#include "server/json/number.h"
 #include "server/text/text.h"
 
 namespace cameo::server {

@@ -5,8 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "server/json/writer.h"
 #include "server/memory/tally.h"
-#include "server/text/json_writer.h"
 
 namespace cameo::server {
 

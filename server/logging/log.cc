@@ -11,8 +11,8 @@
 #include <filesystem>
 
 #include "server/diagnostics/errors.h"
+#include "server/json/writer.h"
 #include "server/logging/log_writer.h"
-#include "server/text/json_writer.h"
 #include "server/text/text.h"
 
 namespace cameo::server {

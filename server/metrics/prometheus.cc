@@ -58,7 +58,7 @@ class Scrape {
   std::vector<prometheus::MetricFamily> families_;
 };
 
-double microseconds(const Tally& tally) {
+double microseconds(const DurationTotal& tally) {
   return std::chrono::duration_cast<std::chrono::microseconds>(tally.time).count();
 }
 

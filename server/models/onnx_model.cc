@@ -94,7 +94,7 @@ void OnnxModel::run_batch(std::span<Request* const> requests, const std::functio
   bool was_unloaded = false;
   const std::function<void()> pause_or_end = [&] {
     pause();
-    if (standing != Standing::kUnloaded || Clock::now() - unloaded_at.load() < kGrace) return;
+    if (status != Status::kUnloaded || Clock::now() - unloaded_at.load() < kGrace) return;
     was_unloaded = true;
     for (Request* request : requests) request->cancelled = true;
   };

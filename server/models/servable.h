@@ -42,8 +42,8 @@ class Servable : public std::enable_shared_from_this<Servable> {
   virtual Scheduler::Load load() { return {}; }
 
   // A version that was replaced takes only the steps of its live sequences, and one that was unloaded takes nothing.
-  enum class Standing { kServed, kReplaced, kUnloaded };
-  std::atomic<Standing> standing = Standing::kServed;
+  enum class Status { kServed, kReplaced, kUnloaded };
+  std::atomic<Status> status = Status::kServed;
   std::atomic<Time> unloaded_at = kNever;
 
  protected:

@@ -10,7 +10,7 @@
 
 namespace cameo::server {
 
-struct Tally {
+struct DurationTotal {
   uint64_t count = 0;
   std::chrono::nanoseconds time{0};
 
@@ -22,9 +22,9 @@ struct Tally {
 
 // These are the times spent decoding and checking requests, running the model, and preparing the answers.
 struct Stages {
-  Tally input;
-  Tally infer;
-  Tally output;
+  DurationTotal input;
+  DurationTotal infer;
+  DurationTotal output;
 };
 
 struct LatencyHistogram {
@@ -41,9 +41,9 @@ class Statistics {
   enum Failure { kRejected, kCancelled, kBackend, kOther, kFailureKinds };
 
   struct Totals {
-    Tally success;
-    Tally fail;
-    Tally queue;
+    DurationTotal success;
+    DurationTotal fail;
+    DurationTotal queue;
     Stages stages;
     std::array<uint64_t, kFailureKinds> failures{};
     uint64_t rows = 0;

@@ -133,7 +133,7 @@ void Catalog::publish(const std::string& name, Versions versions) {
   std::erase_if(entry.replaced, [](const auto& weak) { return weak.expired(); });
   for (const auto& [number, old] : entry.versions) {
     if (versions.contains(number) && versions[number].servable == old.servable) continue;
-    old.servable->standing = Servable::Standing::kReplaced;
+    old.servable->status = Servable::Status::kReplaced;
     entry.replaced.push_back(old.servable);
   }
   std::swap(entry.versions, versions);
@@ -159,7 +159,7 @@ void Catalog::withdraw(const std::string& name, const std::string& reason) {
     const ServablePtr model = weak.lock();
     if (!model) continue;
     model->unloaded_at = Clock::now();
-    model->standing = Servable::Standing::kUnloaded;
+    model->status = Servable::Status::kUnloaded;
   }
 }
 

@@ -192,7 +192,7 @@ std::vector<std::string> Repository::load_source(const ModelSource& source, cons
   const Versions pinned = catalog_.versions_of(name);
   while (options_.load_on_demand && memory_in_use() > kFullShare * memory_limit() && (reclaim_one() || evict_one(name)))
     continue;
-  stop_missing(name);
+  stop_loads_if_removed(name);
   for (const std::string& field : record.ignored) warnings.push_back(field + " has no effect");
   return warnings;
 }
@@ -261,10 +261,10 @@ void Repository::withdraw(const std::string& name, const std::string& reason) {
   catalog_.withdraw(name, reason);
   if (on_unloaded_) on_unloaded_(name);
   log(Level::kInfo, reason, {{"model", name}});
-  stop_missing(name);
+  stop_loads_if_removed(name);
 }
 
-void Repository::stop_missing(const std::string& name) {
+void Repository::stop_loads_if_removed(const std::string& name) {
   const std::lock_guard lock(mutex_);
   missing_.erase(name);
 }

@@ -98,7 +98,7 @@ class Repository {
   Versions load_versions(const Config& config, uint64_t salt, FileStamps& files, std::string& current,
                          const std::stop_token& stop);
   void withdraw(const std::string& name, const std::string& reason);
-  void stop_missing(const std::string& name);
+  void stop_loads_if_removed(const std::string& name);
 
   const RepositoryOptions options_;
   const Loader loader_;

@@ -102,7 +102,7 @@ Time ModelQueue::sweep(Time now, QueuedRequests& dropped) {
 // Returns an optimistic cost. If the cost depends on the data, a request that may be short is worth one short trial.
 Seconds ModelQueue::hoped_cost(const QueuedRequest& request) const {
   const Seconds usual = cost_.of_batch(request.work);
-  if (request.outstayed > 0s) return std::max(usual, 2 * request.outstayed);
+  if (request.preempted_after > 0s) return std::max(usual, 2 * request.preempted_after);
   return std::min(usual, std::max(cost_.at_best(request.work), kTrial));
 }
 
@@ -157,7 +157,7 @@ void ModelQueue::put_back(Batch& batch, Seconds duration) {
       continue;
     }
     // Nobody knows yet which request of a batch was the long one.
-    if (was_alone) request->outstayed = duration;
+    if (was_alone) request->preempted_after = duration;
     request->runs_alone = true;
     inference.started = {};
     inference.error.reset();

@@ -67,19 +67,20 @@ SequenceTable::Slots::iterator SequenceTable::occupy(const Key& key) {
   return slot;
 }
 
-SequenceTable::Lives SequenceTable::replace(Slots::iterator slot, Lives lives) {
+SequenceTable::LiveSequences SequenceTable::replace(Slots::iterator slot, LiveSequences sequences) {
   const std::string& name = slot->first.first;
-  for (const Live& live : lives) ++live_counts_[{name, live.sequence->model->version()}];
-  for (const Live& live : slot->second.lives) count_down(live_counts_, {name, live.sequence->model->version()});
-  return std::exchange(slot->second.lives, std::move(lives));
+  for (const LiveSequence& live : sequences) ++live_counts_[{name, live.sequence->model->version()}];
+  for (const LiveSequence& live : slot->second.sequences)
+    count_down(live_counts_, {name, live.sequence->model->version()});
+  return std::exchange(slot->second.sequences, std::move(sequences));
 }
 
-void SequenceTable::pass_turn(Slots::iterator slot, Transaction& from, Lives& dropped) {
+void SequenceTable::pass_turn(Slots::iterator slot, Transaction& from, LiveSequences& dropped) {
   std::list<Transaction*>& queue = slot->second.queue;
   queue.erase(std::ranges::find(queue, &from));
   if (queue.empty()) {
     slot->second.idle_since = Clock::now();
-    return rest(slot, slot->second.idle_since, dropped);
+    return expire_or_keep(slot, slot->second.idle_since, dropped);
   }
   Transaction& next = *queue.front();
   const auto is_first = [&](const Transaction::Turn& turn) { return turn.slot->second.queue.front() == &next; };
@@ -90,30 +91,30 @@ void SequenceTable::pass_turn(Slots::iterator slot, Transaction& from, Lives& dr
 }
 
 // Drops the sequences of an idle slot that have expired or been unloaded, and notes when the next one will expire.
-void SequenceTable::rest(Slots::iterator slot, Time now, Lives& dropped) {
+void SequenceTable::expire_or_keep(Slots::iterator slot, Time now, LiveSequences& dropped) {
   occupy(slot->first);
-  Lives kept;
+  LiveSequences kept;
   Time first_expiry = kNever;
-  for (const Live& live : slot->second.lives) {
+  for (const LiveSequence& live : slot->second.sequences) {
     const Servable& model = *live.sequence->model;
     const Time expiry = after(slot->second.idle_since, model.spec().sequence_idle);
-    const bool is_over = expiry <= now || model.standing == Servable::Standing::kUnloaded;
+    const bool is_over = expiry <= now || model.status == Servable::Status::kUnloaded;
     if (expiry <= now) count_expired_sequence(model.name(), model.version());
     (is_over ? dropped : kept).push_back(live);
     if (!is_over) first_expiry = std::min(first_expiry, expiry);
   }
-  if (kept.size() < slot->second.lives.size()) replace(slot, std::move(kept));
-  if (slot->second.lives.empty()) return void(slots_.erase(slot));
+  if (kept.size() < slot->second.sequences.size()) replace(slot, std::move(kept));
+  if (slot->second.sequences.empty()) return void(slots_.erase(slot));
   slot->second.expiry = expiries_.emplace(first_expiry, &slot->first);
   if (first_expiry < alarm_) changed_.notify_one();
 }
 
 void SequenceTable::end_unloaded(const std::string& name) {
-  Lives dropped;
+  LiveSequences dropped;
   const std::lock_guard lock(mutex_);
   for (auto next = slots_.lower_bound({name, SequenceId()}); next != slots_.end() && next->first.first == name;) {
     const auto slot = next++;
-    if (slot->second.queue.empty()) rest(slot, Clock::now(), dropped);
+    if (slot->second.queue.empty()) expire_or_keep(slot, Clock::now(), dropped);
   }
 }
 
@@ -129,13 +130,13 @@ void SequenceTable::add_to(ModelLoads& loads) const {
 
 void SequenceTable::work() {
   while (true) {
-    Lives dropped;
+    LiveSequences dropped;
     std::deque<std::function<void()>> ready;
     {
       std::unique_lock lock(mutex_);
       const Time now = Clock::now();
       while (!expiries_.empty() && expiries_.begin()->first <= now) {
-        rest(slots_.find(*expiries_.begin()->second), now, dropped);
+        expire_or_keep(slots_.find(*expiries_.begin()->second), now, dropped);
       }
       ready.swap(ready_);
       if (ready.empty() && dropped.empty()) {

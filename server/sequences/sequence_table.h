@@ -57,11 +57,11 @@ class SequenceTable {
  private:
   friend class Transaction;
 
-  struct Live {
+  struct LiveSequence {
     std::shared_ptr<Sequence> sequence;
     bool is_default = false;  // Steps that name no version go here. At most one sequence of a slot has this.
   };
-  using Lives = std::vector<Live>;
+  using LiveSequences = std::vector<LiveSequence>;
 
   struct Slot;
   using Key = std::pair<std::string, SequenceId>;
@@ -70,7 +70,7 @@ class SequenceTable {
 
   // Holds what belongs to one sequence id on one model.
   struct Slot {
-    Lives lives;                    // Each version has at most one live sequence here.
+    LiveSequences sequences;        // Each version has at most one live sequence here.
     std::list<Transaction*> queue;  // The first transaction has the turn.
     Time idle_since;
     std::optional<Expiries::iterator> expiry;  // Only a slot with an empty queue has one.
@@ -79,9 +79,9 @@ class SequenceTable {
   // The caller of these must hold the lock. Freeing a sequence may free a model, so the caller frees `dropped` only
   // after it has released the lock.
   Slots::iterator occupy(const Key& key);
-  Lives replace(Slots::iterator slot, Lives lives);
-  void pass_turn(Slots::iterator slot, Transaction& from, Lives& dropped);
-  void rest(Slots::iterator slot, Time now, Lives& dropped);
+  LiveSequences replace(Slots::iterator slot, LiveSequences sequences);
+  void pass_turn(Slots::iterator slot, Transaction& from, LiveSequences& dropped);
+  void expire_or_keep(Slots::iterator slot, Time now, LiveSequences& dropped);
 
   void work();
 

@@ -9,10 +9,10 @@ namespace cameo::server {
 namespace {
 
 // Returns whether a step that names this version, or none, belongs to the sequence.
-template <typename Live>
-bool is_named(const Live& live, const std::string& version) {
+template <typename LiveSequence>
+bool is_named(const LiveSequence& live, const std::string& version) {
   const Servable& model = *live.sequence->model;
-  return model.standing != Servable::Standing::kUnloaded &&
+  return model.status != Servable::Status::kUnloaded &&
          (version.empty() ? live.is_default : parse_count(version) == model.version());
 }
 
@@ -25,21 +25,21 @@ void Transaction::start(Inference& part, const ServablePtr& model, bool is_defau
   join(part, sequence);
 
   // The id may go on living on another version that is still served, for clients that name that version.
-  Lives lives = {{sequence, is_default}};
-  for (const SequenceTable::Live& old : turn.slot->second.lives) {
+  LiveSequences sequences = {{sequence, is_default}};
+  for (const SequenceTable::LiveSequence& old : turn.slot->second.sequences) {
     const Servable& other = *old.sequence->model;
-    if (other.version() == model->version() || other.standing != Servable::Standing::kServed) continue;
-    lives.push_back({old.sequence, old.is_default && !is_default});
+    if (other.version() == model->version() || other.status != Servable::Status::kServed) continue;
+    sequences.push_back({old.sequence, old.is_default && !is_default});
   }
-  change(turn, std::move(lives));
+  change(turn, std::move(sequences));
 }
 
 ServablePtr Transaction::resume(Inference& part) {
   const std::lock_guard lock(table_.mutex_);
   if (!find_turn(part.model) && !table_.slots_.contains({part.model, step_.id})) return nullptr;
-  const Lives& lives = take_turn(part.model).slot->second.lives;
-  const auto live = std::ranges::find_if(lives, [&](const auto& other) { return is_named(other, part.version); });
-  if (live == lives.end()) return nullptr;
+  const LiveSequences& sequences = take_turn(part.model).slot->second.sequences;
+  const auto live = std::ranges::find_if(sequences, [&](const auto& other) { return is_named(other, part.version); });
+  if (live == sequences.end()) return nullptr;
   join(part, live->sequence);
   live->sequence->state.begin();
   return live->sequence->model;
@@ -79,8 +79,8 @@ Transaction::Turn& Transaction::take_turn(const std::string& name) {
 }
 
 // Whatever this drops is still in `before` or in `joined_`, so nothing is freed under the lock.
-void Transaction::change(Turn& turn, Lives lives) {
-  Lives old = table_.replace(turn.slot, std::move(lives));
+void Transaction::change(Turn& turn, LiveSequences sequences) {
+  LiveSequences old = table_.replace(turn.slot, std::move(sequences));
   if (!turn.before) turn.before = std::move(old);
 }
 
@@ -89,14 +89,14 @@ void Transaction::prepare() {
   if (!step_.start && !step_.end) return;
   const std::lock_guard lock(table_.mutex_);
   for (Turn& turn : turns_) {
-    Lives lives = turn.slot->second.lives;
-    std::erase_if(lives, [&](const SequenceTable::Live& live) {
+    LiveSequences sequences = turn.slot->second.sequences;
+    std::erase_if(sequences, [&](const SequenceTable::LiveSequence& live) {
       if (std::ranges::count(joined_, live.sequence) > 0) return step_.end;
       return std::ranges::any_of(members_, [&](const SequenceTable::Member& member) {
         return member.name == turn.slot->first.first && is_named(live, member.version);
       });
     });
-    change(turn, std::move(lives));
+    change(turn, std::move(sequences));
   }
 }
 
@@ -106,7 +106,7 @@ void Transaction::settle(bool keep) {
   const std::vector<std::shared_ptr<Sequence>> joined = std::move(joined_);
   for (const auto& sequence : joined) keep ? sequence->state.commit() : sequence->state.rollback();
 
-  Lives dropped;
+  LiveSequences dropped;
   std::vector<Turn> turns;
   const std::lock_guard lock(table_.mutex_);
   turns.swap(turns_);

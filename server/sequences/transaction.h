@@ -31,16 +31,16 @@ class Transaction {
 
  private:
   friend class SequenceTable;
-  using Lives = SequenceTable::Lives;
+  using LiveSequences = SequenceTable::LiveSequences;
 
   struct Turn {
     SequenceTable::Slots::iterator slot;
-    std::optional<Lives> before;  // The slot held these before this step first changed it.
+    std::optional<LiveSequences> before;  // The slot held these before this step first changed it.
   };
 
   Turn* find_turn(const std::string& name);
   Turn& take_turn(const std::string& name);
-  void change(Turn& turn, Lives lives);
+  void change(Turn& turn, LiveSequences sequences);
   void join(Inference& part, const std::shared_ptr<Sequence>& sequence);
   void settle(bool keep);
 

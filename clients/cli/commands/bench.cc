@@ -39,7 +39,7 @@ MachineLimits limits_of(int threads) {
 }  // namespace
 
 void bench(const BenchOptions& options) {
-  require_spared(options.trace, options.load.path, options.inputs);
+  refuse_overwriting_input(options.trace, options.load.path, options.inputs);
   Engine engine(options.load.threads);
   const Clock::time_point start = Clock::now();
   const Model model = load_model(engine, options.load);

@@ -92,7 +92,7 @@ void write_info(JsonBuilder& json, const ModelInfo& info) {
 }  // namespace
 
 void inspect(const InspectOptions& options) {
-  require_spared(options.page, options.load.path, options.inputs);
+  refuse_overwriting_input(options.page, options.load.path, options.inputs);
   const ModelInfo info = read_model_info(options.load.path);
   std::optional<PlanReport> plan;
   if (options.plan) {

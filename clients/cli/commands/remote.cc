@@ -126,7 +126,7 @@ void print_differences(const std::vector<Difference>& differences, bool ok, bool
 }  // namespace
 
 void infer(const InferOptions& options) {
-  require_spared(options.outputs.path, "", options.inputs);
+  refuse_overwriting_input(options.outputs.path, "", options.inputs);
   const RemoteModel model(options.remote);
   std::vector<Port> ports;
   std::vector<Tensor> values;

@@ -8,7 +8,7 @@
 namespace cameo::cli {
 
 void run(const RunOptions& options) {
-  require_spared(options.outputs.path, options.load.path, options.inputs);
+  refuse_overwriting_input(options.outputs.path, options.load.path, options.inputs);
   Engine engine(options.load.threads);
   const Model model = load_model(engine, options.load);
   const std::vector<NamedTensor> inputs = gather_inputs(model.info(), options.load.path, options.inputs);

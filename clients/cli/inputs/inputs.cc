@@ -202,7 +202,7 @@ std::vector<std::vector<int64_t>> gather_shapes(const ModelInfo& info, const std
   return shapes;
 }
 
-void require_spared(const std::string& output, const std::string& model_path, const InputOptions& options) {
+void refuse_overwriting_input(const std::string& output, const std::string& model_path, const InputOptions& options) {
   std::vector<fs::path> read = {model_path};
   for (const std::string& source : options.sources) read.emplace_back(parse_source(source).path);
   for (const fs::path& file : read) {

@@ -18,7 +18,7 @@ std::vector<std::vector<int64_t>> gather_shapes(const ModelInfo& info, const std
                                                 const InputOptions& options);
 
 // Throws if saving to `output`, a file or a folder, would overwrite the model or an input file.
-void require_spared(const std::string& output, const std::string& model_path, const InputOptions& options);
+void refuse_overwriting_input(const std::string& output, const std::string& model_path, const InputOptions& options);
 
 // Returns text such as "model.onnx with a.npy, b.npy", to start an error that the model or the inputs could have
 // caused.

@@ -133,7 +133,7 @@ int64_t Operation::integer(std::string_view name, std::optional<int64_t> otherwi
 
 int64_t Operation::positive(std::string_view name, std::optional<int64_t> otherwise) const {
   const int64_t value = integer(name, otherwise);
-  expect(value > 0 && value <= INT32_MAX, "the attribute '{}' is {}, but must lie between 1 and 2^31", name, value);
+  expect(value > 0 && value <= INT32_MAX, "the attribute '{}' is {}, but must lie between 1 and 2^31 - 1", name, value);
   return value;
 }
 

@@ -22,7 +22,7 @@ bool is_view(const Node& node) { return node.op.form() == Op::Form::kView; }
 // costs the time that the device would have saved. Separating a value from any of its readers costs one copy.
 class ShareChooser {
  public:
-  ShareChooser(const Graph& graph, const DeviceExecutor& executor, DeviceShares& shares)
+  ShareChooser(const Graph& graph, const DeviceExecutor& executor, DeviceAssignment& shares)
       : graph_(graph), executor_(executor), shares_(shares), typical_(typical_values(graph.symbols())) {}
 
   void choose(bool counts_own_borders) {
@@ -82,7 +82,7 @@ class ShareChooser {
 
   const Graph& graph_;
   const DeviceExecutor& executor_;
-  DeviceShares& shares_;
+  DeviceAssignment& shares_;
   const std::vector<int64_t> typical_;
   MinCut cut_;
   std::unordered_map<const Node*, int> vertices_;
@@ -91,7 +91,7 @@ class ShareChooser {
 // Uploads are made as early as they can be and downloads as late, so that they seldom interrupt a device's steps.
 class TransferMaker {
  public:
-  TransferMaker(Graph& graph, DeviceShares& shares) : graph_(graph), shares_(shares) {}
+  TransferMaker(Graph& graph, DeviceAssignment& shares) : graph_(graph), shares_(shares) {}
 
   void make(const std::vector<std::pair<int, int>>& state) {
     std::vector<Node*> nodes;
@@ -119,7 +119,6 @@ class TransferMaker {
       if (is_view(*node)) shares_.nodes.erase(node);
     }
     for (size_t i = 0; i < outputs.size(); ++i) {
-      outputs[i]->is_output = false;
       if (!stays[i]) outputs[i] = moved(outputs[i], nullptr, graph_.nodes().end());
     }
     graph_.set_outputs(outputs);
@@ -142,14 +141,14 @@ class TransferMaker {
   }
 
   Graph& graph_;
-  DeviceShares& shares_;
+  DeviceAssignment& shares_;
   std::map<std::pair<const Value*, const DeviceExecutor*>, Value*> copies_;
 };
 
 }  // namespace
 
-DeviceShares share_among_devices(Graph& graph, const Target& target) {
-  DeviceShares shares;
+DeviceAssignment share_among_devices(Graph& graph, const Target& target) {
+  DeviceAssignment shares;
   if (target.devices.empty()) return shares;
   for (const auto& executor : target.devices) ShareChooser(graph, *executor, shares).choose(target.is_in_loop);
   TransferMaker(graph, shares).make(target.state);

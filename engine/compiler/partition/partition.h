@@ -6,8 +6,8 @@
 
 namespace cameo {
 
-// DeviceShares records which nodes and values of a graph are on which device.
-struct DeviceShares {
+// DeviceAssignment records which nodes and values of a graph are on which device.
+struct DeviceAssignment {
   // This includes uploads and downloads, but not views.
   std::unordered_map<const Node*, const DeviceExecutor*> nodes;
   std::unordered_map<const Value*, const DeviceExecutor*> values;
@@ -22,6 +22,6 @@ struct DeviceShares {
 // device, and adds those copies to the graph. Copies of the graph's own inputs and outputs count only inside a loop.
 // Elsewhere they happen once for each request, and a user who asks for a device accepts that cost. State that a device
 // produces stays on the device, and the next request expects to find it there.
-DeviceShares share_among_devices(Graph& graph, const Target& target);
+DeviceAssignment share_among_devices(Graph& graph, const Target& target);
 
 }  // namespace cameo

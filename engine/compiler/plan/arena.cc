@@ -13,8 +13,8 @@
 namespace cameo {
 namespace {
 
-using Tenants = std::vector<ArenaPlan::Tenant>;
-using Rivals = std::vector<std::vector<int>>;
+using LiveRanges = std::vector<ArenaPlan::LiveRange>;
+using Conflicts = std::vector<std::vector<int>>;
 
 // This is more than any machine has, so such an arena is refused, but it is small enough that sums cannot overflow.
 constexpr int64_t kHuge = int64_t{1} << 56;
@@ -35,27 +35,27 @@ std::vector<int> sorted_indices(size_t count, Less less) {
   return indices;
 }
 
-std::vector<int> in_order_of_birth(const Tenants& tenants) {
-  return sorted_indices(tenants.size(), [&](int a, int b) { return tenants[a].first_step < tenants[b].first_step; });
+std::vector<int> in_order_of_birth(const LiveRanges& ranges) {
+  return sorted_indices(ranges.size(), [&](int a, int b) { return ranges[a].first_step < ranges[b].first_step; });
 }
 
-// Lists for each tenant those that are live at the same time. The lists grow with the square of the number of live
-// tenants, so this gives up if they become far longer than those of real models.
-std::optional<Rivals> find_rivals(const Tenants& tenants) {
+// Lists for each buffer those that are live at the same time. The lists grow with the square of the number of live
+// buffers, so this gives up if they become far longer than those of real models.
+std::optional<Conflicts> find_conflicts(const LiveRanges& ranges) {
   constexpr int64_t kPairsForEachTenant = 64, kPairsAlwaysAllowed = 1 << 15;
-  int64_t allowance = kPairsAlwaysAllowed + kPairsForEachTenant * std::ssize(tenants);
-  Rivals rivals(tenants.size());
+  int64_t allowance = kPairsAlwaysAllowed + kPairsForEachTenant * std::ssize(ranges);
+  Conflicts conflicts(ranges.size());
   std::vector<int> live;
-  for (const int i : in_order_of_birth(tenants)) {
+  for (const int i : in_order_of_birth(ranges)) {
     checkpoint(100 + 10 * std::ssize(live));
-    std::erase_if(live, [&](int other) { return tenants[other].last_step < tenants[i].first_step; });
+    std::erase_if(live, [&](int other) { return ranges[other].last_step < ranges[i].first_step; });
     allowance -= std::ssize(live);
     if (allowance < 0) return std::nullopt;
-    for (const int other : live) rivals[other].push_back(i);
-    rivals[i] = live;
+    for (const int other : live) conflicts[other].push_back(i);
+    conflicts[i] = live;
     live.push_back(i);
   }
-  return rivals;
+  return conflicts;
 }
 
 struct Placement {
@@ -63,17 +63,17 @@ struct Placement {
   int64_t size = 0;
 };
 
-// Each tenant in turn takes the lowest gap that it fits in.
-Placement place(const std::vector<int>& order, const std::vector<int64_t>& sizes, Rivals& rivals) {
+// Each buffer in turn takes the lowest gap that it fits in.
+Placement place(const std::vector<int>& order, const std::vector<int64_t>& sizes, Conflicts& conflicts) {
   Placement placement{std::vector<int64_t>(sizes.size(), -1)};
   std::vector<int64_t>& offsets = placement.offsets;
   for (const int i : order) {
-    checkpoint(100 + 50 * std::ssize(rivals[i]));
-    std::sort(rivals[i].begin(), rivals[i].end(), [&](int a, int b) { return offsets[a] < offsets[b]; });
+    checkpoint(100 + 50 * std::ssize(conflicts[i]));
+    std::sort(conflicts[i].begin(), conflicts[i].end(), [&](int a, int b) { return offsets[a] < offsets[b]; });
     int64_t offset = 0;
-    for (const int rival : rivals[i]) {
-      if (offsets[rival] >= offset + sizes[i]) break;
-      if (offsets[rival] >= 0) offset = std::min(kHuge, std::max(offset, offsets[rival] + sizes[rival]));
+    for (const int other : conflicts[i]) {
+      if (offsets[other] >= offset + sizes[i]) break;
+      if (offsets[other] >= 0) offset = std::min(kHuge, std::max(offset, offsets[other] + sizes[other]));
     }
     offsets[i] = offset;
     placement.size = std::max(placement.size, offset + sizes[i]);
@@ -81,14 +81,14 @@ Placement place(const std::vector<int>& order, const std::vector<int64_t>& sizes
   return placement;
 }
 
-// Placing the largest tenants first is usually best. Placing the longest-lived first is better where small values
+// Placing the largest buffers first is usually best. Placing the longest-lived first is better where small values
 // outlast many large ones.
-std::vector<int64_t> place_greedily(const Tenants& tenants, const std::vector<int64_t>& sizes, Rivals& rivals) {
-  const auto life = [&](int i) { return tenants[i].last_step - tenants[i].first_step; };
+std::vector<int64_t> place_greedily(const LiveRanges& ranges, const std::vector<int64_t>& sizes, Conflicts& conflicts) {
+  const auto life = [&](int i) { return ranges[i].last_step - ranges[i].first_step; };
   const Placement by_size =
-      place(sorted_indices(sizes.size(), [&](int a, int b) { return sizes[a] > sizes[b]; }), sizes, rivals);
+      place(sorted_indices(sizes.size(), [&](int a, int b) { return sizes[a] > sizes[b]; }), sizes, conflicts);
   const Placement by_life =
-      place(sorted_indices(sizes.size(), [&](int a, int b) { return life(a) > life(b); }), sizes, rivals);
+      place(sorted_indices(sizes.size(), [&](int a, int b) { return life(a) > life(b); }), sizes, conflicts);
   return (by_life.size < by_size.size ? by_life : by_size).offsets;
 }
 
@@ -133,17 +133,17 @@ class FreeList {
   std::set<std::pair<int64_t, int64_t>> by_size_;
 };
 
-// Allocates and frees the tenants in the order of the steps. This leaves more gaps than place_greedily, but its time
-// does not depend on how many tenants are live at once.
-std::vector<int64_t> place_step_by_step(const Tenants& tenants, std::vector<int64_t> sizes) {
-  // Only the order of the offsets is kept, so a size may be cut down to make sure that all tenants fit.
+// Allocates and frees the buffers in the order of the steps. This leaves more gaps than place_greedily, but its time
+// does not depend on how many buffers are live at once.
+std::vector<int64_t> place_step_by_step(const LiveRanges& ranges, std::vector<int64_t> sizes) {
+  // Only the order of the offsets is kept, so a size may be cut down to make sure that all buffers fit.
   for (int64_t& size : sizes) size = std::min(size, kHuge / std::ssize(sizes));
-  const auto dies_later = [&](int a, int b) { return tenants[a].last_step > tenants[b].last_step; };
+  const auto dies_later = [&](int a, int b) { return ranges[a].last_step > ranges[b].last_step; };
   std::priority_queue<int, std::vector<int>, decltype(dies_later)> live(dies_later);
   std::vector<int64_t> offsets(sizes.size());
   FreeList free;
-  for (const int i : in_order_of_birth(tenants)) {
-    for (; !live.empty() && tenants[live.top()].last_step < tenants[i].first_step; live.pop()) {
+  for (const int i : in_order_of_birth(ranges)) {
+    for (; !live.empty() && ranges[live.top()].last_step < ranges[i].first_step; live.pop()) {
       checkpoint(500);
       free.give_back(offsets[live.top()], sizes[live.top()]);
     }
@@ -154,19 +154,19 @@ std::vector<int64_t> place_step_by_step(const Tenants& tenants, std::vector<int6
   return offsets;
 }
 
-// A Skyline tracks the topmost buffer at each step, while tenants are stacked from the bottom up.
+// A Skyline tracks the topmost buffer at each step, while buffers are stacked from the bottom up.
 class Skyline {
  public:
-  // Puts the tenant on top, and returns the buffers that it lies on directly. A tenant that starts above those also
+  // Puts the buffer on top, and returns the buffers that it lies on directly. A buffer that starts above those also
   // starts above all the buffers below them.
-  std::vector<int> stack(const ArenaPlan::Tenant& tenant) {
-    const auto first = split_at(tenant.first_step), end = split_at(tenant.last_step + 1);
+  std::vector<int> stack(const ArenaPlan::LiveRange& range) {
+    const auto first = split_at(range.first_step), end = split_at(range.last_step + 1);
     std::vector<int> below;
     for (auto top = first; top != end; ++top) {
       if (top->second != kGround) below.push_back(top->second);
     }
     checkpoint(500 + 50 * std::ssize(below));
-    first->second = tenant.buffer;
+    first->second = range.buffer;
     tops_.erase(std::next(first), end);
     return below;
   }
@@ -184,30 +184,30 @@ class Skyline {
 
 }  // namespace
 
-ArenaPlan::ArenaPlan(std::vector<Tenant> tenants, Ints typical_symbols) {
+ArenaPlan::ArenaPlan(std::vector<LiveRange> ranges, Ints typical_symbols) {
   std::vector<int64_t> sizes;
-  sizes.reserve(tenants.size());
-  for (const Tenant& tenant : tenants)
-    sizes.push_back(std::max<int64_t>(1, aligned_size(tenant.bytes, typical_symbols)));
-  std::optional<Rivals> rivals = find_rivals(tenants);
+  sizes.reserve(ranges.size());
+  for (const LiveRange& range : ranges)
+    sizes.push_back(std::max<int64_t>(1, aligned_size(range.bytes, typical_symbols)));
+  std::optional<Conflicts> conflicts = find_conflicts(ranges);
   const std::vector<int64_t> offsets =
-      rivals ? place_greedily(tenants, sizes, *rivals) : place_step_by_step(tenants, sizes);
+      conflicts ? place_greedily(ranges, sizes, *conflicts) : place_step_by_step(ranges, sizes);
 
   Skyline skyline;
-  for (const int i : sorted_indices(tenants.size(), [&](int a, int b) { return offsets[a] < offsets[b]; })) {
-    below_.push_back(skyline.stack(tenants[i]));
-    tenants_.push_back(std::move(tenants[i]));
+  for (const int i : sorted_indices(ranges.size(), [&](int a, int b) { return offsets[a] < offsets[b]; })) {
+    below_.push_back(skyline.stack(ranges[i]));
+    ranges_.push_back(std::move(ranges[i]));
   }
 }
 
 int64_t ArenaPlan::bind(Ints symbols, std::span<int64_t> offsets, std::span<int64_t> ends) const {
   int64_t size = 0;
-  for (size_t i = 0; i < tenants_.size(); ++i) {
+  for (size_t i = 0; i < ranges_.size(); ++i) {
     int64_t offset = 0;
     for (const int buffer : below_[i]) offset = std::max(offset, ends[buffer]);
-    const int buffer = tenants_[i].buffer;
+    const int buffer = ranges_[i].buffer;
     offsets[buffer] = offset;
-    ends[buffer] = std::min(kHuge, offset + aligned_size(tenants_[i].bytes, symbols));
+    ends[buffer] = std::min(kHuge, offset + aligned_size(ranges_[i].bytes, symbols));
     size = std::max(size, ends[buffer]);
   }
   return size;
@@ -215,10 +215,10 @@ int64_t ArenaPlan::bind(Ints symbols, std::span<int64_t> offsets, std::span<int6
 
 int64_t ArenaPlan::lower_bound(Ints symbols) const {
   std::map<int, int64_t> changes;
-  for (const Tenant& tenant : tenants_) {
-    const int64_t bytes = aligned_size(tenant.bytes, symbols);
-    changes[tenant.first_step] += bytes;
-    changes[tenant.last_step + 1] -= bytes;
+  for (const LiveRange& range : ranges_) {
+    const int64_t bytes = aligned_size(range.bytes, symbols);
+    changes[range.first_step] += bytes;
+    changes[range.last_step + 1] -= bytes;
   }
   int64_t live = 0, most = 0;
   for (const auto& [step, change] : changes) most = std::max(most, live += change);

@@ -10,19 +10,19 @@ namespace cameo {
 // is fixed at load, for typical sizes. A request then turns its own sizes into offsets in one linear pass.
 class ArenaPlan {
  public:
-  // A tenant is a buffer in the arena, with its size and the steps during which it is live.
-  struct Tenant {
+  // Describes a buffer in the arena by its size and the steps during which it is live.
+  struct LiveRange {
     int buffer;
     Dim bytes;
     int first_step;
     int last_step;
   };
 
-  ArenaPlan(std::vector<Tenant> tenants, Ints typical_symbols);
+  ArenaPlan(std::vector<LiveRange> ranges, Ints typical_symbols);
 
-  const std::vector<Tenant>& tenants() const { return tenants_; }
+  const std::vector<LiveRange>& ranges() const { return ranges_; }
 
-  // Sets offsets[buffer] for each tenant, and returns the size of the arena. `ends` is working space as long as
+  // Sets offsets[buffer] for each buffer, and returns the size of the arena. `ends` is working space as long as
   // `offsets`.
   int64_t bind(Ints symbols, std::span<int64_t> offsets, std::span<int64_t> ends) const;
 
@@ -30,8 +30,8 @@ class ArenaPlan {
   int64_t lower_bound(Ints symbols) const;
 
  private:
-  std::vector<Tenant> tenants_;          // These are sorted from the lowest offset to the highest.
-  std::vector<std::vector<int>> below_;  // Lists, for each tenant, the buffers that must end before it starts.
+  std::vector<LiveRange> ranges_;        // These are sorted from the lowest offset to the highest.
+  std::vector<std::vector<int>> below_;  // Lists, for each buffer, the buffers that must end before it starts.
 };
 
 }  // namespace cameo

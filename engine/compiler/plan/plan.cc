@@ -85,18 +85,18 @@ void work_in_place(Plan& plan) {
 }
 
 std::vector<ArenaPlan> plan_arenas(const Plan& plan, const Device* device) {
-  std::vector<std::vector<ArenaPlan::Tenant>> tenants(plan.symbols.stage() + 1);
+  std::vector<std::vector<ArenaPlan::LiveRange>> ranges(plan.symbols.stage() + 1);
   for (int i = 0; i < plan.buffers.size(); ++i) {
     checkpoint(200);
     const Buffer& buffer = plan.buffers[i];
     if (buffer.home != Buffer::Home::kArena || buffer.first_step < 0 || buffer.device != device) continue;
     const Dim bytes = product(buffer.shape) * static_cast<int64_t>(size_of(buffer.dtype));
-    tenants[plan.steps[buffer.first_step].segment].push_back({i, bytes, buffer.first_step, buffer.last_step});
+    ranges[plan.steps[buffer.first_step].segment].push_back({i, bytes, buffer.first_step, buffer.last_step});
   }
   const std::vector<int64_t> typical = typical_values(plan.symbols);
   std::vector<ArenaPlan> arenas;
-  arenas.reserve(tenants.size());
-  for (auto& segment : tenants) arenas.emplace_back(std::move(segment), typical);
+  arenas.reserve(ranges.size());
+  for (auto& segment : ranges) arenas.emplace_back(std::move(segment), typical);
   return arenas;
 }
 

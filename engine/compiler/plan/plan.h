@@ -51,9 +51,9 @@ struct Step {
   std::string declined;  // Says why the step is not on a device that was asked for.
 };
 
-// A Cache is an input that the graph extends along one axis into an output, such as a KV cache. Both may have spare
+// A KvCache is an input that the graph extends along one axis into an output, such as a KV cache. Both may have spare
 // capacity on that axis, so that they can share their memory from one request to the next.
-struct Cache {
+struct KvCache {
   int input = 0;
   int output = 0;
   int axis = 0;
@@ -67,7 +67,7 @@ struct Plan {
   std::vector<Place> outputs;
   std::vector<Step> steps;
   std::vector<Buffer> buffers;  // The buffers of the inputs come first.
-  std::vector<Cache> caches;
+  std::vector<KvCache> caches;
   Symbols symbols;
 
   // Each segment has an arena plan. Segment N starts once the symbols of stage N are bound, and reuses the arena.

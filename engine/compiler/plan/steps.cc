@@ -45,7 +45,7 @@ class StepMaker {
       segment_ += node.binds_symbols;
     }
     std::vector<bool> is_cache(graph_.outputs().size());
-    for (const Cache& cache : plan_.caches) is_cache[cache.output] = true;
+    for (const KvCache& cache : plan_.caches) is_cache[cache.output] = true;
     for (int i = 0; i < graph_.outputs().size(); ++i) {
       checkpoint(300);
       plan_.outputs.push_back(is_cache[i] ? place_of(graph_.outputs()[i]) : as_tensor(graph_.outputs()[i]));
@@ -110,8 +110,8 @@ class StepMaker {
         !is_plain(past->type.dtype) || product(present->type.shape).stage() > 0 || present->returned_as.size() > 1) {
       return;
     }
-    const Cache& cache =
-        plan_.caches.emplace_back(Cache{input, output, concat->axis, plan_.symbols.input(), plan_.symbols.input()});
+    const KvCache& cache =
+        plan_.caches.emplace_back(KvCache{input, output, concat->axis, plan_.symbols.input(), plan_.symbols.input()});
     place_of(present) = new_place(present->type, {.home = Buffer::Home::kTensor});
     for (const auto& [value, capacity] :
          {std::pair(past, cache.input_capacity), std::pair(present, cache.output_capacity)}) {
@@ -227,7 +227,7 @@ class StepMaker {
 
   Graph& graph_;
   const Target& target_;
-  const DeviceShares shares_;
+  const DeviceAssignment shares_;
   Plan plan_;
   std::vector<Place> places_;  // This is indexed by a value's id.
   std::unordered_map<const Node*, Compiled> compiled_;

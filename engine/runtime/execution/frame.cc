@@ -167,7 +167,7 @@ void Frame::bind_arena(Arena& arena, const Device* device, const ArenaPlan& plan
     arena.memory = device ? device->allocate(bytes) : allocate_pages(bytes);
     arena.capacity = bytes;
   }
-  for (const ArenaPlan::Tenant& tenant : plan.tenants())
+  for (const ArenaPlan::LiveRange& tenant : plan.ranges())
     data_[tenant.buffer] = arena.memory.get() + offsets_[tenant.buffer];
 }
 
@@ -176,7 +176,7 @@ void Frame::expose_only([[maybe_unused]] const Step& step) {
 #ifdef __SANITIZE_ADDRESS__
   if (!device_arenas_.empty()) return;  // A device gets many steps at once.
   ASAN_POISON_MEMORY_REGION(arena_.memory.get(), arena_.capacity);
-  for (const ArenaPlan::Tenant& tenant : plan_.arenas[step.segment].tenants()) {
+  for (const ArenaPlan::LiveRange& tenant : plan_.arenas[step.segment].ranges()) {
     const auto lies_there = [&](const Place& place) { return place.buffer == tenant.buffer; };
     if (tenant.buffer == step.scratch || std::ranges::any_of(step.inputs, lies_there) ||
         std::ranges::any_of(step.outputs, lies_there)) {

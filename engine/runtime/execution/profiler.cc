@@ -45,7 +45,7 @@ PlanReport report_plan(const Plan& plan, Ints symbols) {
   for (const ArenaPlan& arena : plan.arenas) {
     report.arena_bytes = std::max(report.arena_bytes, arena.bind(symbols, offsets, ends));
     report.lower_bound_bytes = std::max(report.lower_bound_bytes, arena.lower_bound(symbols));
-    for (const ArenaPlan::Tenant& tenant : arena.tenants()) {
+    for (const ArenaPlan::LiveRange& tenant : arena.ranges()) {
       report.buffers.push_back(
           {tenant.first_step, tenant.last_step, offsets[tenant.buffer], tenant.bytes.evaluate(symbols)});
     }

@@ -37,7 +37,7 @@ void bind_caches(const Plan& plan, Invocation& invocation, Frame& frame) {
   const std::span<int64_t> symbols = frame.symbols();
   const bool is_kept = !invocation.input_capacities.empty();
   std::vector<Capacity> unused(invocation.input_capacities.begin(), invocation.input_capacities.end());
-  for (const Cache& cache : plan.caches) {
+  for (const KvCache& cache : plan.caches) {
     const Tensor& past = *invocation.inputs[cache.input];
     const Place& present = plan.outputs[cache.output];
     const int64_t length = present.shape[cache.axis].evaluate(symbols);
@@ -61,7 +61,7 @@ void bind_caches(const Plan& plan, Invocation& invocation, Frame& frame) {
 
 void collect_outputs(const Plan& plan, const Frame& frame, Invocation& invocation) {
   invocation.outputs.resize(plan.outputs.size());
-  for (const Cache& cache : plan.caches) {
+  for (const KvCache& cache : plan.caches) {
     const Place& present = plan.outputs[cache.output];
     const Tensor& whole = frame.tensor_of(present.buffer);
     invocation.outputs[cache.output] =

@@ -10,21 +10,21 @@ TEST(Arena, BuffersThatAreLiveTogetherNeverOverlapAtAnySize) {
   Symbols symbols;
   const Dim n = symbols.input();
   for (int round = 0; round < 100; ++round) {
-    std::vector<ArenaPlan::Tenant> tenants(30);
+    std::vector<ArenaPlan::LiveRange> ranges(30);
     for (int i = 0; i < 30; ++i) {
       const int first = static_cast<int>(random.between(0, 20));
       const Dim bytes = n * random.between(0, 50) + random.between(1, 3000);
-      tenants[i] = {i, bytes, first, first + static_cast<int>(random.between(0, 6))};
+      ranges[i] = {i, bytes, first, first + static_cast<int>(random.between(0, 6))};
     }
-    const ArenaPlan arena(tenants, Sizes{64});
+    const ArenaPlan arena(ranges, Sizes{64});
     const Sizes bound{random.between(0, 500)};
     Sizes offsets(30), ends(30);
     const int64_t size = arena.bind(bound, offsets, ends);
     ASSERT_GE(size, arena.lower_bound(bound));
-    const auto end_of = [&](const ArenaPlan::Tenant& t) { return offsets[t.buffer] + t.bytes.evaluate(bound); };
-    for (const ArenaPlan::Tenant& a : tenants) {
+    const auto end_of = [&](const ArenaPlan::LiveRange& t) { return offsets[t.buffer] + t.bytes.evaluate(bound); };
+    for (const ArenaPlan::LiveRange& a : ranges) {
       ASSERT_LE(end_of(a), size);
-      for (const ArenaPlan::Tenant& b : std::span(tenants).first(a.buffer)) {
+      for (const ArenaPlan::LiveRange& b : std::span(ranges).first(a.buffer)) {
         if (a.last_step < b.first_step || b.last_step < a.first_step) continue;
         ASSERT_TRUE(end_of(a) <= offsets[b.buffer] || end_of(b) <= offsets[a.buffer]);
       }

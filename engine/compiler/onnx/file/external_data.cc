@@ -5,8 +5,8 @@
 #include <map>
 
 #include "cameo/error.h"
-#include "engine/compiler/onnx/file/mishaps.h"
 #include "engine/compiler/onnx/file/syntax.h"
+#include "engine/compiler/onnx/file/wrong_format.h"
 #include "ops/resources/real_path.h"
 
 namespace cameo::onnx {

@@ -7,9 +7,9 @@
 
 #include "cameo/error.h"
 #include "engine/compiler/onnx/file/link.h"
-#include "engine/compiler/onnx/file/mishaps.h"
 #include "engine/compiler/onnx/file/syntax.h"
 #include "engine/compiler/onnx/file/wire.h"
+#include "engine/compiler/onnx/file/wrong_format.h"
 
 namespace cameo::onnx {
 namespace {

@@ -79,7 +79,7 @@ Expr cast_to(const Operation& node, DType dtype) {
   return rules == CastRules{} ? cast(node[0], dtype) : emit(Cast{dtype, rules}, {node[0]});
 }
 
-Expr cast_as_told(const Operation& node) {
+Expr lower_cast(const Operation& node) {
   if (node.attribute("to").strings.empty()) return cast_to(node, node.dtype("to"));
   // Before opset 6 the type was given by name. The names are listed in the order of their numbers.
   constexpr std::string_view kNames[] = {"FLOAT",  "UINT8", "INT8",    "UINT16", "INT16",  "INT32", "INT64",
@@ -117,7 +117,7 @@ constexpr Operator kOperators[] = {
     {"BitwiseNot", apply<UnaryFn::kNot>},
     {"BitwiseOr", combine<BinaryFn::kOr>},
     {"BitwiseXor", combine<BinaryFn::kXor>},
-    {"Cast", cast_as_told, "round_mode saturate to"},
+    {"Cast", lower_cast, "round_mode saturate to"},
     {"CastLike", [](const Operation& node) { return cast_to(node, node[1].dtype()); }, "round_mode saturate"},
     {"Ceil", apply<UnaryFn::kCeil>},
     {"Clip", clip, "max min"},

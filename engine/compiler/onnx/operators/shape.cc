@@ -13,7 +13,7 @@ Expr shape_of(const Operation& node) {
 }
 
 // In the shape that is asked for, 0 copies the input's size, and -1 takes whatever is left.
-Expr reshape_as_told(const Operation& node) {
+Expr lower_reshape(const Operation& node) {
   const Expr x = node[0];
   Symbols& symbols = node.symbols();
   const Shape asked = node.sizes("shape", 1);
@@ -133,7 +133,7 @@ constexpr Operator kOperators[] = {
     {"Expand", expand},
     {"Flatten", flatten, "axis"},
     {"Identity", [](const Operation& node) { return node[0]; }, "", Takes::kAnything},
-    {"Reshape", reshape_as_told, "allowzero shape"},
+    {"Reshape", lower_reshape, "allowzero shape"},
     {"Shape", shape_of, "end start"},
     {"Size", [](const Operation& node) { return node.builder().size_values({product(node[0].shape())}, {}); }},
     {"SpaceToDepth", space_to_depth, "blocksize mode"},

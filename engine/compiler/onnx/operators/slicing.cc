@@ -61,7 +61,7 @@ Expr slice_axes(const Operation& node) {
   return x;
 }
 
-Exprs split_as_told(const Operation& node) {
+Exprs lower_split(const Operation& node) {
   const Expr x = node[0];
   const int axis = node.axis(x.rank(), 0), count = node.output_count();
   expect(count > 0 && node.integer("num_outputs", count) == count, "'num_outputs' must be the number of outputs");
@@ -133,9 +133,9 @@ Expr center_crop_pad(const Operation& node) {
 }
 
 constexpr Operator kOperators[] = {
-    {"CenterCropPad", center_crop_pad, "axes"},         {"Concat", concatenate, "axis"},
-    {"Pad", pad_axes, "mode paddings pads value"},      {"Slice", slice_axes, "axes ends starts"},
-    {"Split", split_as_told, "axis num_outputs split"},
+    {"CenterCropPad", center_crop_pad, "axes"},       {"Concat", concatenate, "axis"},
+    {"Pad", pad_axes, "mode paddings pads value"},    {"Slice", slice_axes, "axes ends starts"},
+    {"Split", lower_split, "axis num_outputs split"},
 };
 
 }  // namespace

@@ -23,7 +23,7 @@ const Conv& conv_of(const Node& node) {
   return node.op.as<Conv>() ? *node.op.as<Conv>() : node.op.as<ConvLayer>()->conv;
 }
 
-WeightLayout conv_layout(const Conv& conv, const Tensor& weights) {
+WeightLayout conv_layout(const Conv& conv, const Constant& weights) {
   const std::vector<int64_t>& shape = weights.shape();
   const int64_t taps = element_count(conv.window.kernel);
   return {taps, shape[1], shape[0], conv.groups, 1, taps, shape[1] * taps};

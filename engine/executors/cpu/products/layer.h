@@ -9,7 +9,7 @@ namespace cameo::cpu {
 // Returns whether the node is a Conv or a ConvLayer on float32, with constant weights and at most two spatial axes.
 bool is_convolution(const Node& node);
 const Conv& conv_of(const Node& node);
-WeightLayout conv_layout(const Conv& conv, const Tensor& weights);
+WeightLayout conv_layout(const Conv& conv, const Constant& weights);
 WeightLayout conv_layout(const Node& node);
 
 // Finds, for each row of a call, where its results go and where its residual comes from.

@@ -1,5 +1,6 @@
 #include "engine/executors/cpu/kernels.h"
 #include "engine/executors/cpu/products/panels.h"
+#include "ops/primitives/contraction.h"
 
 namespace cameo::cpu {
 namespace {

@@ -22,7 +22,7 @@ constexpr int64_t kRowMultiple = 12;  // This is a multiple of the tile height o
 constexpr int64_t kLeastWork = 1 << 19;
 
 WeightLayout layout_of(const Node& node) {
-  const Tensor& weights = *node.inputs[kB]->constant;
+  const Constant& weights = *node.inputs[kB]->constant;
   if (const std::optional<Conv>& conv = node.op.as<IntegerProduct>()->conv) return conv_layout(*conv, weights);
   const std::vector<int64_t>& shape = weights.shape();
   return {.channels = shape[0], .columns = shape[1], .channel_stride = shape[1], .column_stride = 1};

@@ -11,7 +11,7 @@ std::vector<int64_t> per_axis(std::vector<int64_t> values, const char* name, siz
   if (values.empty()) values.assign(count, lowest);
   expect(values.size() == count, "'{}' must have {} entries", name, count);
   for (const int64_t value : values) {
-    expect(value >= lowest && value <= INT32_MAX, "'{}' holds {}, but must lie between {} and 2^31", name, value,
+    expect(value >= lowest && value <= INT32_MAX, "'{}' holds {}, but must lie between {} and 2^31 - 1", name, value,
            lowest);
   }
   return values;

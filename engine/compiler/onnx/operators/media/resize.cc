@@ -32,8 +32,8 @@ Scale fraction_of(float scale) {
   return {top, bottom};
 }
 
-// A Stretch describes how one axis is resized.
-struct Stretch {
+// An AxisResize describes how one axis is resized.
+struct AxisResize {
   int axis;
   Dim from;
   Dim to;
@@ -59,22 +59,22 @@ class Resizer {
   }
 
   Expr resize() const {
-    std::vector<Stretch> stretches = this->stretches();
-    std::erase_if(stretches,
-                  [](const Stretch& s) { return !s.roi_start && s.from == s.to && s.scale.top == s.scale.bottom; });
-    std::sort(stretches.begin(), stretches.end(), [](const Stretch& a, const Stretch& b) { return a.axis > b.axis; });
-    if (stretches.empty()) return node_[0];
+    std::vector<AxisResize> resizes = this->resizes();
+    std::erase_if(resizes,
+                  [](const AxisResize& s) { return !s.roi_start && s.from == s.to && s.scale.top == s.scale.bottom; });
+    std::sort(resizes.begin(), resizes.end(), [](const AxisResize& a, const AxisResize& b) { return a.axis > b.axis; });
+    if (resizes.empty()) return node_[0];
 
     // With the channels last, whole pixels are copied at once. The convolutions on either side use that layout too.
-    const bool by_pixel = node_[0].rank() >= 4 && stretches.back().axis >= 2;
+    const bool by_pixel = node_[0].rank() >= 4 && resizes.back().axis >= 2;
     Expr x = mode_ == Interpolation::kNearest ? node_[0] : as_real(node_[0]), beyond;
     if (by_pixel) x = channels_last(x);
-    for (const Stretch& stretch : stretches) {
-      const int axis = stretch.axis - by_pixel;
-      const Expr at = coordinates(stretch);
-      x = mode_ == Interpolation::kNearest ? take_nearest(x, axis, at, stretch) : blend(x, axis, at, stretch);
-      if (!stretch.roi_start) continue;
-      const Expr outside = along(less(at, 0) | less(scalar_size(at, stretch.from - 1), at), x, axis);
+    for (const AxisResize& resized : resizes) {
+      const int axis = resized.axis - by_pixel;
+      const Expr at = coordinates(resized);
+      x = mode_ == Interpolation::kNearest ? take_nearest(x, axis, at, resized) : blend(x, axis, at, resized);
+      if (!resized.roi_start) continue;
+      const Expr outside = along(less(at, 0) | less(scalar_size(at, resized.from - 1), at), x, axis);
       beyond = beyond ? beyond | outside : outside;
     }
     if (beyond) x = select(beyond, node_.real("extrapolation_value", 0), x);
@@ -101,7 +101,7 @@ class Resizer {
     return {scales.values<float>().begin(), scales.values<float>().end()};
   }
 
-  std::vector<Stretch> stretches() const {
+  std::vector<AxisResize> resizes() const {
     const Expr x = node_[0];
     const std::vector<int> axes =
         node_.has("axes") ? checked_axes(node_.integers("axes"), x.rank()) : axes_from(0, x.rank());
@@ -112,40 +112,40 @@ class Resizer {
                                               : to_shape(node_.constant_integers(3));
     expect(factors.size() + sizes.size() == axes.size(), "there must be {} scales or sizes", axes.size());
 
-    std::vector<Stretch> stretches;
+    std::vector<AxisResize> resizes;
     const int count = static_cast<int>(axes.size());
     for (int i = 0; i < count; ++i) {
       const Dim& from = x.dim(axes[i]);
       const Scale scale = factors.empty() ? Scale{sizes[i], from} : fraction_of(factors[i]);
-      Stretch& stretch = stretches.emplace_back(
-          Stretch{axes[i], from, factors.empty() ? sizes[i] : floor_div(from * scale.top, scale.bottom), scale});
+      AxisResize& resized = resizes.emplace_back(
+          AxisResize{axes[i], from, factors.empty() ? sizes[i] : floor_div(from * scale.top, scale.bottom), scale});
       if (transform_ != "tf_crop_and_resize") continue;
       const Expr roi = reshape(cast(node_[1], DType::kFloat64), {2 * count});
-      stretch.roi_start = pick(roi, 0, i);
-      stretch.roi_end = pick(roi, 0, count + i);
+      resized.roi_start = pick(roi, 0, i);
+      resized.roi_end = pick(roi, 0, count + i);
     }
-    if (!sizes.empty() && policy != "stretch") keep_aspect_ratio(stretches, policy == "not_larger");
-    return stretches;
+    if (!sizes.empty() && policy != "stretch") keep_aspect_ratio(resizes, policy == "not_larger");
+    return resizes;
   }
 
-  void keep_aspect_ratio(std::vector<Stretch>& stretches, bool smallest) const {
+  void keep_aspect_ratio(std::vector<AxisResize>& resizes, bool smallest) const {
     Symbols& symbols = node_.symbols();
-    Scale common = stretches[0].scale;
-    for (const Stretch& stretch : stretches) {
-      const Dim smaller = is_less(stretch.scale.top * common.bottom, common.top * stretch.scale.bottom);
+    Scale common = resizes[0].scale;
+    for (const AxisResize& resized : resizes) {
+      const Dim smaller = is_less(resized.scale.top * common.bottom, common.top * resized.scale.bottom);
       const Dim better = smallest ? smaller : 1 - smaller;
-      common = {symbols.bounded(choose(better, stretch.scale.top, common.top)),
-                symbols.bounded(choose(better, stretch.scale.bottom, common.bottom))};
+      common = {symbols.bounded(choose(better, resized.scale.top, common.top)),
+                symbols.bounded(choose(better, resized.scale.bottom, common.bottom))};
     }
-    for (Stretch& stretch : stretches) {
-      stretch.scale = common;
-      stretch.to = floor_div(2 * stretch.from * common.top + common.bottom, 2 * common.bottom);
+    for (AxisResize& resized : resizes) {
+      resized.scale = common;
+      resized.to = floor_div(2 * resized.from * common.top + common.bottom, 2 * common.bottom);
     }
   }
 
   // Returns where each entry of the result lies in the input. Each coordinate is one division of whole numbers, so it
   // is rounded only once.
-  Expr coordinates(const Stretch& s) const {
+  Expr coordinates(const AxisResize& s) const {
     const Expr i = cast(node_.builder().iota(s.to), DType::kFloat64);
     const auto size = [&](const Dim& value) { return scalar_size(i, value); };
     const auto line = [&](const Dim& slope, const Dim& offset, const Dim& divisor) {
@@ -162,7 +162,7 @@ class Resizer {
     return across * (s.roi_end - s.roi_start) + s.roi_start * size(s.from - 1);
   }
 
-  Expr take_nearest(Expr x, int axis, Expr at, const Stretch& s) const {
+  Expr take_nearest(Expr x, int axis, Expr at, const AxisResize& s) const {
     const std::string_view rounding = !legacy_                                    ? rounding_
                                       : is_less(s.scale.top, s.scale.bottom) == 1 ? "ceil"
                                                                                   : "floor";
@@ -173,7 +173,7 @@ class Resizer {
     return gather(x, fold_inside(cast(index, DType::kInt64), s.from, Outside::kEdge), axis);
   }
 
-  Expr blend(Expr x, int axis, Expr at, const Stretch& s) const {
+  Expr blend(Expr x, int axis, Expr at, const AxisResize& s) const {
     // For antialiasing, the filter is widened by as much as the axis shrinks.
     const Scale width =
         node_.flag("antialias") ? Scale{max(s.scale.top, s.scale.bottom), max(s.scale.top, 1)} : Scale{1, 1};

@@ -68,8 +68,8 @@ Expr svm_regressor(const Operation& node) {
 }
 
 // A one-vs-one classifier holds a contest for each pair of classes, in the order (0, 1), (0, 2), ..., (1, 2), ...
-struct Contests {
-  Contests(const Operation& node, const std::vector<int64_t>& vectors_per_class) {
+struct OneVsOne {
+  OneVsOne(const Operation& node, const std::vector<int64_t>& vectors_per_class) {
     const int64_t classes = std::ssize(vectors_per_class), pairs = classes * (classes - 1) / 2;
     const std::vector<float>& coefficients = node.reals("coefficients");
     std::vector<int64_t> starts{0};
@@ -108,7 +108,7 @@ Exprs svm_classifier(const Operation& node) {
   if (vectors_per_class.empty()) return classify(node, linear_scores(node, class_labels(node).size(), "rho"));
 
   Builder& builder = node.builder();
-  const Contests contests(node, vectors_per_class);
+  const OneVsOne contests(node, vectors_per_class);
   const Expr margins = weighted_kernels(node, builder.constant(contests.weights)) + float_list(node, "rho");
   const Expr won = cast(less(0, margins), DType::kFloat32);
   const Expr votes =

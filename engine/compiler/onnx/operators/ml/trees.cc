@@ -168,7 +168,7 @@ DType feature_type(const Operation& node) {
   return meets_doubles || node[0].dtype() == DType::kFloat64 ? DType::kFloat64 : DType::kFloat32;
 }
 
-Expr consult(const Operation& node, Forest forest, std::string_view aggregate = "SUM") {
+Expr evaluate_forest(const Operation& node, Forest forest, std::string_view aggregate = "SUM") {
   const Expr x = feature_rows(node, feature_type(node));
   const double trees = std::max<size_t>(forest.roots.size(), 1);
   const Aggregation aggregation = aggregate == "MIN"   ? Aggregation::kMin
@@ -184,8 +184,8 @@ Expr plus_base(Expr scores, const std::vector<double>& base) {
 }
 
 Expr regressor(const Operation& node) {
-  const Expr scores = consult(node, read_listed_forest(node, "target", node.positive("n_targets", 1)),
-                              node.choice("aggregate_function", {"SUM", "AVERAGE", "MIN", "MAX"}));
+  const Expr scores = evaluate_forest(node, read_listed_forest(node, "target", node.positive("n_targets", 1)),
+                                      node.choice("aggregate_function", {"SUM", "AVERAGE", "MIN", "MAX"}));
   const Expr y = transform_scores(plus_base(scores, numbers(node, "base_values")), node.text("post_transform", "NONE"));
   return cast(y, DType::kFloat32);
 }
@@ -195,7 +195,7 @@ Exprs classifier(const Operation& node) {
   const std::vector<double> base = numbers(node, "base_values");
   const std::vector<int64_t>& classes = node.integers("class_ids");
   if (forest.targets != 2 || std::ranges::adjacent_find(classes, std::not_equal_to()) != classes.end()) {
-    return classify(node, plus_base(consult(node, std::move(forest)), base));
+    return classify(node, plus_base(evaluate_forest(node, std::move(forest)), base));
   }
 
   // The two classes share one score, which is that of the second class, whichever class the votes name.
@@ -207,7 +207,7 @@ Exprs classifier(const Operation& node) {
       is_margin |= vote.weight < 0;
     }
   }
-  const Expr score = consult(node, std::move(forest)) + (base.empty() ? 0 : base.back());
+  const Expr score = evaluate_forest(node, std::move(forest)) + (base.empty() ? 0 : base.back());
   return classify(node, is_margin ? both_margins(score) : concat({1 - score, score}, 1));
 }
 
@@ -223,7 +223,8 @@ Expr ensemble(const Operation& node) {
   const auto aggregate = numbered_choice(node, "aggregate_function", 1, {"AVERAGE", "SUM", "MIN", "MAX"});
   const auto transform =
       numbered_choice(node, "post_transform", 0, {"NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT"});
-  return cast(transform_scores(consult(node, read_indexed_forest(node), aggregate), transform), node[0].dtype());
+  return cast(transform_scores(evaluate_forest(node, read_indexed_forest(node), aggregate), transform),
+              node[0].dtype());
 }
 
 constexpr Operator kOperators[] = {

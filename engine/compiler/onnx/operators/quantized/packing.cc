@@ -9,9 +9,9 @@
 namespace cameo::onnx {
 namespace {
 
-// Numerals converts between numbers and their `count` digits, which lie along the last axis of an int64 tensor with the
-// least significant first.
-struct Numerals {
+// DigitCodec converts between numbers and their `count` digits, which lie along the last axis of an int64 tensor with
+// the least significant first.
+struct DigitCodec {
   int64_t radix;
   int64_t count;
 
@@ -41,8 +41,8 @@ struct Packing {
     expect(storage == DType::kUint8 || storage == DType::kUint32, "words must be uint8 or uint32");
     expect(node.has("bits") != (node.has("radix") || node.has("group_size")),
            "give either 'bits', or 'radix' and 'group_size'");
-    codes = node.has("bits") ? Numerals{int64_t{1} << std::min<int64_t>(node.positive("bits"), 9), 1}
-                             : Numerals{node.positive("radix"), node.positive("group_size")};
+    codes = node.has("bits") ? DigitCodec{int64_t{1} << std::min<int64_t>(node.positive("bits"), 9), 1}
+                             : DigitCodec{node.positive("radix"), node.positive("group_size")};
     expect(codes.radix >= 2 && codes.radix <= 256, "a code must have from 2 to 256 values");
     int64_t values = 1;
     for (int64_t i = 0; i < codes.count; ++i) {
@@ -54,7 +54,7 @@ struct Packing {
   Dim groups_for(const Dim& count) const { return ceil_div(count, codes.count); }
   Dim words_for(const Dim& count) const { return ceil_div(groups_for(count) * group.count, word.count); }
 
-  Numerals codes{}, group{}, word;
+  DigitCodec codes{}, group{}, word;
 };
 
 Expr pack(const Operation& node) {

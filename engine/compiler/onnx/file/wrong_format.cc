@@ -1,4 +1,4 @@
-#include "engine/compiler/onnx/file/mishaps.h"
+#include "engine/compiler/onnx/file/wrong_format.h"
 
 #include <fmt/core.h>
 #include <glob.h>

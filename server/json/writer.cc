@@ -1,4 +1,4 @@
-#include "server/text/json_writer.h"
+#include "server/json/writer.h"
 
 #include <charconv>
 #include <cmath>
