@@ -78,7 +78,8 @@ MemoryWatch::MemoryWatch(size_t limit)
     return;
   }
   update();
-  rise_top_ = untracked_at_trim_ = untracked_;
+  untracked_at_trim_ = untracked_;
+  rise_top_ = untracked_ - of_files_;
   thread_ = std::thread([this] { run(); });
 }
 
@@ -151,15 +152,16 @@ void MemoryWatch::run() {
 
 // A gRPC message that is arriving will need as much memory again for its tensors, but it cannot reserve that itself. So
 // when the untracked memory rises, this function briefly reserves as much as the rise, which frees caches and idle
-// models if necessary.
+// models if necessary. Pages of the program's code are left out, since their first use predicts nothing.
 void MemoryWatch::make_room_for_growth() {
   if (measured_at_ - risen_at_ > 500ms) rise_start_ = rise_top_;
-  rise_top_ = std::min(rise_top_, untracked_);
-  rise_start_ = std::min(rise_start_, untracked_);
-  if (untracked_ < rise_top_ + kMiB) return;
-  rise_top_ = untracked_;
+  const int64_t allocated = untracked_ - of_files_;
+  rise_top_ = std::min(rise_top_, allocated);
+  rise_start_ = std::min(rise_start_, allocated);
+  if (allocated < rise_top_ + kMiB) return;
+  rise_top_ = allocated;
   risen_at_ = measured_at_;
-  attempt([&] { with_eviction([&] { return MemoryReservation(untracked_ - rise_start_); }); });
+  attempt([&] { with_eviction([&] { return MemoryReservation(allocated - rise_start_); }); });
   update();
 }
 
@@ -179,6 +181,7 @@ void MemoryWatch::update() {
   const int64_t earlier = std::max(measured, untracked_ - std::max<int64_t>(resident_ - resident.total, 0));
   untracked_ = earlier - (earlier - measured) * std::min(Seconds(now - measured_at_) / kFallTime, 1.0);
   resident_ = resident.total;
+  of_files_ = resident.of_files;
   measured_at_ = now;
 
   // Sequence state may have filled the ledger just before the untracked memory rose. A small request must then still

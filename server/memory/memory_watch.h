@@ -73,6 +73,7 @@ class MemoryWatch {
   // These are the results of the last measurement.
   Clock::time_point measured_at_ = Clock::now();
   int64_t resident_ = 0;
+  int64_t of_files_ = 0;  // This much of the resident memory is backed by files.
   int64_t untracked_ = 0;
   bool is_critical_ = false;  // More than a third of the margin is used up.
 
