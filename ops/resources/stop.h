@@ -52,7 +52,8 @@ void check_now();
 
 // Counts `work`, which is roughly the nanoseconds since the last call, and checks when enough has added up.
 inline void checkpoint(int64_t work) {
-  if ((this_thread_checkpoints.work_left -= work) < 0) check_now();
+  this_thread_checkpoints.work_left -= work;
+  if (this_thread_checkpoints.work_left < 0) check_now();
 }
 
 // Calls f(first, last) for pieces that cover [begin, end), with a checkpoint before each. This suits a loop whose body

@@ -76,20 +76,21 @@ void Router::load_for_waiting(const std::string& name) {
   }
 }
 
-void Router::route(const InferencePtr& inference, const Done& done, std::optional<Error> error) {
+void Router::route(const InferencePtr& inference, const Done& done, const std::optional<Error>& error) {
   // Even a refused request looks up its model, so that the model's statistics count it.
   ServablePtr model;
   const std::optional<Error> failure = attempt([&] {
     error ? void(model = catalog().find(inference->model, inference->version)) : find_model(*inference, model);
   });
-  inference->error = error ? std::move(error) : failure;
+  inference->error = error ? error : failure;
   model ? model->infer(inference, done) : done();
 }
 
 // A step of a live sequence stays with the version that it started on, even one that has been replaced since.
 void Router::find_model(Inference& inference, ServablePtr& model) const {
   Transaction* const transaction = inference.transaction.get();
-  if (transaction && !inference.sequence->start && (model = transaction->resume(inference))) return;
+  if (transaction && !inference.sequence->start) model = transaction->resume(inference);
+  if (model) return;
   model = catalog().find(inference.model, inference.version);
   if (!inference.sequence || !model->spec().keeps_sequences) return;
 

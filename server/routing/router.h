@@ -34,7 +34,7 @@ class Router {
   void add_members(const std::string& name, const std::string& version,
                    std::vector<SequenceTable::Member>& members) const;
   void load_for_waiting(const std::string& name);
-  void route(const InferencePtr& inference, const Done& done, std::optional<Error> error);
+  void route(const InferencePtr& inference, const Done& done, const std::optional<Error>& error);
   void find_model(Inference& inference, ServablePtr& model) const;
 
   Repository& repository_;

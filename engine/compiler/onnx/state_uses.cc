@@ -67,9 +67,9 @@ struct Known {
 
 using Names = std::unordered_map<std::string_view, Known>;
 
-Axes attribute_or(const NodeDef& node, std::string_view name, Axes otherwise) {
+Axes attribute_or(const NodeDef& node, std::string_view name, const Axes& otherwise) {
   const Attribute* attribute = node.find(name);
-  return attribute ? attribute->ints : std::move(otherwise);
+  return attribute ? attribute->ints : otherwise;
 }
 
 // Returns the axes counted from the front and sorted, or an empty list if any is out of range or repeated.

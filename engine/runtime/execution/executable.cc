@@ -39,7 +39,7 @@ bool is_stopped(const Call& call) {
 
 // Calls `action` for each runner that has not failed, and blames `origin` for what it throws.
 template <typename Action>
-void for_each_live(std::span<Runner> runners, const std::string& origin, Action action) {
+void for_each_live(std::span<Runner> runners, const std::string& origin, const Action& action) {
   for (Runner& runner : runners) {
     if (runner.invocation->error) continue;
     try {

@@ -157,8 +157,8 @@ class Phases {
 Expr scatter_products(Expr x, Expr weights, const Window& window, const Shape& lengths, int64_t groups) {
   const int rank = window.rank();
   const Expr places = Taps(builder_of(x), window, lengths).flat();
-  const Dim images = x.dim(0), channels = weights.dim(1), depth = floor_div(weights.dim(0), groups);
-  const Dim taps = places.dim(0), inputs = places.dim(1), planes = images * groups * channels, size = product(lengths);
+  const Dim &images = x.dim(0), &channels = weights.dim(1), &taps = places.dim(0), &inputs = places.dim(1);
+  const Dim depth = floor_div(weights.dim(0), groups), planes = images * groups * channels, size = product(lengths);
 
   const Expr filters = transpose(reshape(weights, {groups, depth, channels, taps}), {0, 3, 2, 1});
   const Expr products =

@@ -112,7 +112,8 @@ Exprs group_query_attention(const Operation& node) {
   refuse_extras(node);
   const int64_t heads = node.positive("num_heads"), groups = node.positive("kv_num_heads");
   const Expr query = node.of_rank(kQuery, 3);
-  const Dim tokens = query.dim(1), width = floor_div(query.dim(2), heads + 2 * groups);
+  const Dim& tokens = query.dim(1);
+  const Dim width = floor_div(query.dim(2), heads + 2 * groups);
   const Exprs parts = node.optional(kKey) ? Exprs{query, node.of_rank(kKey, 3), node.of_rank(kValue, 3)}
                                           : split(query, 2, {width * heads, width * groups, width * groups});
   // A layer that shares another's cache brings no keys of its own, and finds them all in its past.
