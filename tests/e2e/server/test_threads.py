@@ -2,11 +2,12 @@
 
 import contextlib
 import itertools
+import json
 import time
 
 import pytest
 
-from serving import json_input, under_load, wait_until
+from serving import json_input, post, under_load, wait_until
 from toy_models import COUNT, TOTAL, times
 
 ENSEMBLE = """platform: "ensemble"
@@ -29,7 +30,7 @@ ENSEMBLE = """platform: "ensemble"
 def test_requests_sequences_and_reloads_at_once(serve, repository, flags):
     repository.add("double", times(2)).add("total", TOTAL).add("count", COUNT)
     repository.write("twice/config.pbtxt", ENSEMBLE)
-    server, numbers = serve(repository, "--threads=3", *flags), itertools.count(1)
+    server, numbers = serve(repository, "--threads=3", "--memory-limit=2GiB", *flags), itertools.count(1)
 
     def infer(model, data, **more):
         reply = server.call("POST", f"/v2/models/{model}/infer", json_input(data, **more))
@@ -48,6 +49,12 @@ def test_requests_sequences_and_reloads_at_once(serve, repository, flags):
             place = {"sequence_id": number, "sequence_start": step == 0, "sequence_end": step == 2}
             assert infer("total", [1], datatype="INT64", parameters=place) == [10 * (step + 1)]
 
+    def abandon():
+        """An endless request is preempted or lends its thread, until its client leaves and it is stopped."""
+        with server.connect() as connection:
+            connection.sendall(post("/v2/models/count/infer", json.dumps(json_input([2**60], datatype="INT64"))))
+            time.sleep(0.1)
+
     def watch():
         assert server.call("POST", "/v2/repository/index").status == 200
         assert server.call("GET", "/v2/models/stats").status == 200
@@ -61,7 +68,10 @@ def test_requests_sequences_and_reloads_at_once(serve, repository, flags):
         time.sleep(0.2)
 
     with contextlib.ExitStack() as stack:
-        results = [stack.enter_context(under_load(*load)) for load in [(requests, 4), (sequence, 3), (watch, 1)]]
+        loads = [(requests, 4), (sequence, 3), (abandon, 2), (watch, 1)]
+        results = [stack.enter_context(under_load(*load)) for load in loads]
         wait_until(lambda: all(results))  # a first load is refused if its file changes meanwhile
         for _ in range(10):
             reload()
+    wait_until(lambda: server.metric("cameo_running_batches") == 0)
+    assert server.metric("nv_inference_request_failure", model="count", reason="CANCELED") > 0
