@@ -45,6 +45,9 @@ void limit_what_malloc_keeps(int64_t limit) {
   const int large_bytes = std::clamp(limit / 128, kMiB / 2, 4 * kMiB);
   mallopt(M_MMAP_THRESHOLD, large_bytes);
   mallopt(M_TRIM_THRESHOLD, 2 * large_bytes);
+  // If another allocator has replaced malloc, the first trim sets up glibc's heap, which two threads must not do at
+  // once.
+  malloc_trim(0);
 }
 
 }  // namespace
