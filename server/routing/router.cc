@@ -26,7 +26,7 @@ void Router::submit(const InferencePtr& inference, const Done& done) {
   add_members(inference->model, inference->version, members);
   const auto run = [this, inference, done] { dispatch(inference, done); };
   if (auto refusal = attempt([&] { sequences_.begin(*inference, std::move(members), run); })) {
-    route(inference, done, std::move(refusal));
+    route(inference, done, refusal);
   }
 }
 
