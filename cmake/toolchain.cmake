@@ -11,6 +11,11 @@ endif()
 # A run spends its time in the cpu kernels, which set their own optimization level. Elsewhere -O3 only slows the build.
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
 
+# The libraries also go into shared objects, such as a Python module. Nothing replaces their functions there, so the
+# compiler may still inline them.
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+add_compile_options(-fno-semantic-interposition)
+
 # A request gives the same bits wherever its values fall in a vector, so only the source may fuse a multiply and an add.
 add_compile_options(-ffp-contract=off)
 

@@ -3,7 +3,6 @@
 option(CAMEO_OPENCL "Build the opencl plug-in, if OpenCL is found" ON)
 option(CAMEO_CUDA "Build the cuda plug-in, if the CUDA toolkit is found" ON)
 
-set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cc kernels/*.cc)
