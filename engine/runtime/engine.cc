@@ -42,4 +42,6 @@ int Engine::threads() const { return pool_->threads(); }
 
 void Engine::submit(std::function<void()> task) { pool_->submit(std::move(task)); }
 
+void Engine::resume_after_fork() { pool_->resume_after_fork(); }
+
 }  // namespace cameo

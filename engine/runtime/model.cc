@@ -91,6 +91,26 @@ class Model::Impl {
     }
   }
 
+  static std::unique_ptr<Impl> load(ThreadPool& pool, const ModelOptions& options,
+                                    const std::function<onnx::ModelDef()>& read) {
+    const auto check_stop = [&] {
+      if (options.stop.stop_requested()) throw Stopped{{ErrorCode::kCancelled, "the load was stopped"}};
+    };
+    std::string path;
+    std::optional<onnx::ImportedModel> imported;
+    try {
+      const StopScope scope{StopToken(&check_stop)};
+      onnx::ModelDef model = read();
+      path = model.path;
+      imported = onnx::import_model(std::move(model), kExtensions, options.before_reading);
+      return std::make_unique<Impl>(pool, std::move(*imported), options);
+    } catch (...) {
+      // The importer's errors name the file already.
+      const Error error = to_error(std::current_exception());
+      throw imported ? error.within(path) : error;
+    }
+  }
+
   const ModelInfo& info() const { return ports_.info(); }
   const StateMap& state() const { return state_; }
 
@@ -199,21 +219,14 @@ class Model::Impl {
 
 ModelInfo read_model_info(const std::string& path) { return onnx::describe(onnx::read_model(path), kExtensions); }
 
-Model::Model(Engine& engine, const std::string& path, const ModelOptions& options) {
-  const auto check_stop = [&] {
-    if (options.stop.stop_requested()) throw Stopped{{ErrorCode::kCancelled, "the load was stopped"}};
-  };
-  std::optional<onnx::ImportedModel> imported;
-  try {
-    const StopScope scope{StopToken(&check_stop)};
-    imported = onnx::import_model(path, kExtensions, options.before_reading);
-    impl_ = std::make_unique<Impl>(*engine.pool_, std::move(*imported), options);
-  } catch (...) {
-    // The importer's errors name the file already.
-    const Error error = to_error(std::current_exception());
-    throw imported ? error.within(path) : error;
-  }
-}
+Model::Model(Engine& engine, const std::string& path, const ModelOptions& options)
+    : impl_(Impl::load(*engine.pool_, options, [&] {
+        if (options.before_reading) options.before_reading(path);
+        return onnx::read_model(path);
+      })) {}
+
+Model::Model(Engine& engine, std::span<const std::byte> bytes, const ModelOptions& options)
+    : impl_(Impl::load(*engine.pool_, options, [&] { return onnx::read_model(bytes); })) {}
 
 Model::~Model() = default;
 

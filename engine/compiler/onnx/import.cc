@@ -16,9 +16,8 @@ ConstantPtr constant_for(const std::shared_ptr<const StoredTensor>& tensor) {
 
 }  // namespace
 
-ImportedModel import_model(const std::string& path, const Extensions& extensions, const BeforeReading& before_reading) {
-  if (before_reading) before_reading(path);
-  const auto source = std::make_shared<Source>(Source{read_model(path), extensions});
+ImportedModel import_model(ModelDef model, const Extensions& extensions, const BeforeReading& before_reading) {
+  const auto source = std::make_shared<Source>(Source{std::move(model), extensions});
   require_support(source->model, extensions);
   locate_external_data(source->model, before_reading);
 

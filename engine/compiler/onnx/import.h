@@ -26,7 +26,7 @@ struct ImportedModel {
   int branch_input = -1;
 };
 
-// Reads an ONNX file. Every error names the file, and the error for unsupported operators lists them all.
-ImportedModel import_model(const std::string& path, const Extensions& extensions, const BeforeReading& before_reading);
+// Every error names the model's file, and the error for unsupported operators lists them all.
+ImportedModel import_model(ModelDef model, const Extensions& extensions, const BeforeReading& before_reading);
 
 }  // namespace cameo::onnx

@@ -77,6 +77,7 @@ void unzip(Port& port, const NodeDef& zip_map) {
 ModelInfo describe(const ModelDef& model, const Extensions& extensions) {
   ModelInfo info{model.graph.inputs, model.graph.outputs, model.producer,
                  model.ir_version,   model.metadata,      OperatorCounter(extensions).count(model.graph)};
+  info.notes = model.notes;
   // Before IR version 4 every weight had to be listed as an input, and none could be fed.
   if (model.ir_version < 4) std::erase_if(info.inputs, [](const Port& input) { return input.has_default; });
   const auto zip_maps = find_zip_maps(model.graph);

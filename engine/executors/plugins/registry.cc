@@ -46,7 +46,7 @@ const cameo_plugin& open_library(const fs::path& path) {
 }
 
 // The folder is found relative to the program, so that an installation can be moved.
-fs::path plugin_folder() {
+fs::path default_folder() {
   std::error_code ignored;
   return fs::read_symlink("/proc/self/exe", ignored).parent_path().parent_path() / "lib/cameo/plugins";
 }
@@ -67,6 +67,11 @@ class PluginRegistry {
     } catch (const Error& error) {
       throw error.within("plug-in " + path.string());
     }
+  }
+
+  void set_folder(const fs::path& folder) {
+    const std::scoped_lock lock(mutex_);
+    folder_ = fs::absolute(folder);
   }
 
   const Device& device(const std::string& name, int number) {
@@ -121,7 +126,7 @@ class PluginRegistry {
   void load_installed(const std::string& name = "") {
     std::set<fs::path> files;
     std::error_code ignored;
-    for (const fs::path& file : fs::directory_iterator(plugin_folder(), ignored)) {
+    for (const fs::path& file : fs::directory_iterator(folder_, ignored)) {
       if (file.extension() == ".so" && (name.empty() || file.stem() == name)) files.insert(file);
     }
     for (const fs::path& file : files) {
@@ -160,6 +165,7 @@ class PluginRegistry {
   }
 
   std::recursive_mutex mutex_;
+  fs::path folder_ = default_folder();
   std::set<const cameo_plugin*> plugins_;
   std::map<std::string, std::string> failures_;  // These are the errors of installed plug-ins, by the stem of the file.
   std::map<std::string, const cameo_executor*> executors_;
@@ -170,6 +176,8 @@ class PluginRegistry {
 }  // namespace
 
 void load_plugin(const std::string& path) { PluginRegistry::get().load(path); }
+
+void set_plugin_folder(const std::string& path) { PluginRegistry::get().set_folder(path); }
 
 std::vector<DeviceUsage> device_usage() { return PluginRegistry::get().usage(); }
 

@@ -12,6 +12,10 @@ namespace cameo {
 // installation's plug-in folder are loaded without this call.
 void load_plugin(const std::string& path);
 
+// Says where the installation's plug-ins are. The default is ../lib/cameo/plugins from the program's own folder, which
+// does not suit a library that another program loads.
+void set_plugin_folder(const std::string& path);
+
 // Sets the most memory that cameo may allocate on each device. By default it may use all that the device offers.
 void set_device_memory_limit(size_t bytes);
 

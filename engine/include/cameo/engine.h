@@ -30,6 +30,10 @@ class Engine {
   // each.
   void submit(std::function<void()> task);
 
+  // A child of fork() has none of its parent's threads. It must call this before it uses or destroys the engine or its
+  // models, and may use them only if no load or run was under way at the fork. It cannot make a new engine.
+  void resume_after_fork();
+
  private:
   friend class Model;
   std::unique_ptr<ThreadPool> pool_;

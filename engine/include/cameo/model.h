@@ -94,6 +94,9 @@ class Model {
   // Throws if the file is missing, is damaged, or uses something that cameo does not support. In the last case, the
   // error lists everything that is unsupported.
   Model(Engine& engine, const std::string& path, const ModelOptions& options = {});
+
+  // Loads the contents of a file, which must hold all its weights. The bytes are not needed once this has returned.
+  Model(Engine& engine, std::span<const std::byte> bytes, const ModelOptions& options = {});
   ~Model();
 
   const ModelInfo& info() const;

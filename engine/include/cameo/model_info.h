@@ -46,14 +46,25 @@ struct OperatorCount {
   bool supported = true;
 };
 
+// Holds what a file says about itself. None of it bears on a run.
+struct ModelNotes {
+  std::string producer_name;
+  std::string domain;
+  int64_t version = 0;
+  std::string description;
+  std::string graph_name;
+  std::string graph_description;
+};
+
 struct ModelInfo {
   std::vector<Port> inputs;
   std::vector<Port> outputs;
-  std::string producer;
+  std::string producer;  // This is the name of the program that wrote the file, and its version.
   int64_t ir_version = 0;
   std::vector<std::pair<std::string, std::string>> metadata;
   std::vector<OperatorCount> operators;
   int64_t weight_bytes = 0;
+  ModelNotes notes;
 };
 
 // Reads a model's description without its weights. This works even for a model that cameo cannot run.

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <atomic>
 #include <chrono>
+#include <optional>
+#include <system_error>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -115,15 +117,17 @@ void relax(int spins) {
 
 class ThreadPool::State {
  public:
-  explicit State(int count) : threads(count), boards_(2 * count), tbb_(count) {}
+  State(int count, bool has_forked) : threads(count), boards_(2 * count) {
+    if (!has_forked) tbb_.emplace(count);
+  }
 
   ~State() {
-    while (busy > 0) std::this_thread::sleep_for(50us);
+    while (busy > 0 || (!tbb_ && helpers_ > 0)) std::this_thread::sleep_for(50us);
   }
 
   void submit(std::function<void()> task) {
     ++busy;
-    tbb_.enqueue([this, task = std::move(task)]() mutable {
+    start([this, task = std::move(task)]() mutable {
       this_thread_is_busy = true;
       std::exchange(task, nullptr)();  // The task is destroyed here, while the thread still counts as busy.
       this_thread_is_busy = false;
@@ -139,7 +143,13 @@ class ThreadPool::State {
     board->tile_set = &tile_set;
     const ForeignCode tbb;
     for (int count = helpers_; count < wanted_helpers && count + busy < threads;) {
-      if (helpers_.compare_exchange_weak(count, count + 1)) tbb_.enqueue([this] { help(); });
+      if (!helpers_.compare_exchange_weak(count, count + 1)) continue;
+      try {
+        start([this] { help(); });
+      } catch (const std::system_error&) {
+        --helpers_;  // The system has no thread to give, and the owner can do all the tiles.
+        break;
+      }
     }
     return &*board;
   }
@@ -157,6 +167,11 @@ class ThreadPool::State {
   std::atomic<int> busy = 0;  // This counts the runs, and the tasks that wait for a thread.
 
  private:
+  // After a fork, oneTBB counts on threads that are gone and may hold their locks, so each task gets a new thread.
+  void start(std::function<void()> task) {
+    tbb_ ? tbb_->enqueue(std::move(task)) : std::thread(std::move(task)).detach();
+  }
+
   bool is_crowded() const { return helpers_ + busy > threads; }
 
   void help() {
@@ -183,16 +198,22 @@ class ThreadPool::State {
 
   std::atomic<int> helpers_ = 0;
   std::vector<Board> boards_;
-  TbbThreads tbb_;  // This is declared last, so that its tasks end before the other members are destroyed.
+  std::optional<TbbThreads>
+      tbb_;  // This is declared last, so that its tasks end before the other members are destroyed.
 };
 
-ThreadPool::ThreadPool(int threads) : state_(std::make_unique<State>(threads)) {}
+ThreadPool::ThreadPool(int threads) : state_(std::make_unique<State>(threads, /*has_forked=*/false)) {}
 
 ThreadPool::~ThreadPool() = default;
 
 int ThreadPool::threads() const { return state_->threads; }
 
 void ThreadPool::submit(std::function<void()> task) { state_->submit(std::move(task)); }
+
+void ThreadPool::resume_after_fork() {
+  const State* const inherited = state_.release();  // Its destructor would wait for the parent's threads.
+  state_ = std::make_unique<State>(inherited->threads, /*has_forked=*/true);
+}
 
 PoolTeam::PoolTeam(ThreadPool& pool, int size)
     : pool_(*pool.state_), size_(size), counted_here_(!std::exchange(this_thread_is_busy, true)) {

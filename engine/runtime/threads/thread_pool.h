@@ -17,6 +17,7 @@ class ThreadPool {
 
   int threads() const;
   void submit(std::function<void()> task);
+  void resume_after_fork();
 
  private:
   friend class PoolTeam;

@@ -53,13 +53,16 @@ std::shared_ptr<const File> find_data(const fs::path& model, const std::string& 
 
 using Files = std::map<std::string, std::shared_ptr<const File>>;
 
-void locate(StoredTensor& tensor, const std::string& model, Files& files, const BeforeReading& before_reading) {
+void locate(StoredTensor& tensor, const ModelDef& model, Files& files, const BeforeReading& before_reading) {
   if (tensor.sparse_values) locate(*tensor.sparse_values, model, files, before_reading);
   if (tensor.sparse_indices) locate(*tensor.sparse_indices, model, files, before_reading);
   if (tensor.location.empty()) return;
   try {
+    if (!model.has_file) {
+      throw Error(ErrorCode::kInvalidModel, "there is no folder to find it in; load the model by its path");
+    }
     auto& file = files[tensor.location];
-    if (!file) file = find_data(model, tensor.location, before_reading);
+    if (!file) file = find_data(model.path, tensor.location, before_reading);
     FileRange& range = tensor.range;
     if (range.offset > file->size() || range.size > file->size() - range.offset) {
       throw Error(ErrorCode::kInvalidModel,
@@ -69,7 +72,7 @@ void locate(StoredTensor& tensor, const std::string& model, Files& files, const 
     }
     range.file = file;
   } catch (const Error& error) {
-    throw error.within(fmt::format("{}: external data file '{}'", model, tensor.location));
+    throw error.within(fmt::format("{}: external data file '{}'", model.path, tensor.location));
   }
 }
 
@@ -77,7 +80,7 @@ void locate(StoredTensor& tensor, const std::string& model, Files& files, const 
 
 void locate_external_data(ModelDef& model, const BeforeReading& before_reading) {
   Files files;
-  for (const auto& tensor : model.tensors) locate(*tensor, model.path, files, before_reading);
+  for (const auto& tensor : model.tensors) locate(*tensor, model, files, before_reading);
 }
 
 }  // namespace cameo::onnx

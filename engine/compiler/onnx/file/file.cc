@@ -45,6 +45,11 @@ File::File(const std::string& path) : path_(path) {
 }
 
 void File::read(int64_t offset, int64_t size, void* target) const {
+  if (contents_) {
+    return for_each_piece(0, size, [&](int64_t first, int64_t last) {
+      std::copy_n(contents_->data() + offset + first, last - first, static_cast<std::byte*>(target) + first);
+    });
+  }
   const Descriptor descriptor{open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
   if (descriptor.number < 0) throw system_error().within(path_);
   int64_t done = 0;

@@ -2,6 +2,8 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
+#include <span>
 #include <string>
 
 namespace cameo::onnx {
@@ -14,6 +16,9 @@ class File {
   // Throws unless `path` is a regular file. The error does not name the file, so the caller must.
   explicit File(const std::string& path);
 
+  // Reads from the caller's memory instead, which must outlive every read.
+  explicit File(std::span<const std::byte> contents) : contents_(contents), size_(std::ssize(contents)) {}
+
   int64_t size() const { return size_; }
 
   // Throws if the file has changed since this object was made.
@@ -23,6 +28,7 @@ class File {
   std::string head() const;
 
  private:
+  std::optional<std::span<const std::byte>> contents_;
   std::string path_;
   uint64_t inode_ = 0;
   int64_t size_ = 0;

@@ -93,8 +93,11 @@ class Parser {
     while (const int field = message.next()) {
       switch (field) {
         case 1: model_.ir_version = message.integer(); break;
-        case 2: model_.producer = message.text(); break;
+        case 2: model_.producer = model_.notes.producer_name = message.text(); break;
         case 3: version = message.text(); break;
+        case 4: model_.notes.domain = message.text(); break;
+        case 5: model_.notes.version = message.integer(); break;
+        case 6: model_.notes.description = message.text(); break;
         case 7:
           model_.graph = parse_graph(message.message());
           has_graph = true;
@@ -117,8 +120,11 @@ class Parser {
       throw Error(ErrorCode::kResourceExhausted,
                   fmt::format("its subgraphs are nested deeper than the limit of {}", kMaxSubgraphDepth));
     }
+    const bool is_main = message.depth() == 1;
     GraphDef graph;
     while (const int field = message.next()) {
+      if (is_main && field == 2) model_.notes.graph_name = message.text();
+      if (is_main && field == 10) model_.notes.graph_description = message.text();
       switch (field) {
         case 1: graph.nodes.push_back(parse_node(message.message())); break;
         case 5: graph.initializers.push_back(keep(parse_tensor(message.message()))); break;
@@ -212,24 +218,39 @@ class Parser {
   ModelDef model_;
 };
 
+ModelDef parse_file(const std::string& path, std::shared_ptr<const File> file) {
+  WireSource source(std::move(file));
+  ModelDef model;
+  try {
+    model = Parser().parse_model(Message(source));
+  } catch (const Error&) {
+    refuse_other_format(path, *source.file());
+    throw;
+  }
+  model.path = path;
+  link(model);
+  return model;
+}
+
 }  // namespace
 
 ModelDef read_model(const std::string& path) {
   try {
     refuse_folder(path);
-    WireSource source(std::make_shared<File>(path));
-    ModelDef model;
-    try {
-      model = Parser().parse_model(Message(source));
-    } catch (const Error&) {
-      refuse_other_format(path, *source.file());
-      throw;
-    }
-    model.path = path;
-    link(model);
-    return model;
+    return parse_file(path, std::make_shared<File>(path));
   } catch (const Error& error) {
     throw error.within(path);
+  }
+}
+
+ModelDef read_model(std::span<const std::byte> bytes) {
+  const std::string name = "the model in memory";
+  try {
+    ModelDef model = parse_file(name, std::make_shared<File>(bytes));
+    model.has_file = false;
+    return model;
+  } catch (const Error& error) {
+    throw error.within(name);
   }
 }
 

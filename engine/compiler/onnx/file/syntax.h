@@ -79,9 +79,11 @@ struct FunctionDef {
 };
 
 struct ModelDef {
-  std::string path;
+  std::string path;  // Without a file, this is only what errors call the model.
+  bool has_file = true;
   int64_t ir_version = 0;
   std::string producer;
+  ModelNotes notes;
   std::vector<std::pair<std::string, std::string>> metadata;
   Opsets opsets;
   GraphDef graph;
@@ -92,6 +94,7 @@ struct ModelDef {
 
 // Reads the model, except for the elements of large tensors. Every error names the file.
 ModelDef read_model(const std::string& path);
+ModelDef read_model(std::span<const std::byte> bytes);
 
 // If it is set, this callback gets each path before the importer looks for a file there.
 using BeforeReading = std::function<void(const std::string& path)>;
