@@ -80,6 +80,16 @@ void Scheduler::submit(const std::shared_ptr<ModelQueue>& queue, QueuedRequest r
   call_worker(held.now);
 }
 
+void Scheduler::call_after(Seconds delay, Done action) {
+  const std::lock_guard lock(mutex_);
+  set_alarm(timers_.emplace(after(Clock::now(), delay), std::move(action))->first);
+}
+
+bool Scheduler::is_idle() {
+  const std::lock_guard lock(mutex_);
+  return queues_.empty();
+}
+
 Scheduler::Load Scheduler::load_of(ModelQueue& queue) {
   const std::lock_guard lock(mutex_);
   return {queue.size(), queue.running()};
@@ -222,7 +232,7 @@ void Scheduler::keep_time() {
     {
       std::unique_lock lock(mutex_);
       while (Clock::now() < alarm_) {
-        if (stopping_ && workers_ == 0 && !has_waiting_) return changed_.notify_all();
+        if (stopping_ && workers_ == 0 && !has_waiting_ && timers_.empty()) return changed_.notify_all();
         changed_.wait_until(lock, Time(alarm_));
       }
       alarm_ = kNever;
@@ -230,6 +240,10 @@ void Scheduler::keep_time() {
     Lock held(*this);
     for (const auto& queue : queues_) held.sweep(*queue);
     call_worker(held.now);
+    while (!timers_.empty() && timers_.begin()->first <= held.now) {
+      held.over.push_back({.done = std::move(timers_.extract(timers_.begin()).mapped())});
+    }
+    if (!timers_.empty()) set_alarm(timers_.begin()->first);
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <condition_variable>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <thread>
@@ -33,7 +34,11 @@ class Scheduler {
   // its `done` is called at once.
   void submit(const std::shared_ptr<ModelQueue>& queue, QueuedRequest request);
 
+  // Calls `action` on the scheduler's own thread, so it must be quick. The destructor waits for it too.
+  void call_after(Seconds delay, Done action);
+
   Load load_of(ModelQueue& queue);
+  bool is_idle();
 
  private:
   class Lock;
@@ -65,6 +70,7 @@ class Scheduler {
   Time core_clock_read_;
 
   std::condition_variable changed_;
+  std::multimap<Time, Done> timers_;
   Time alarm_ = kNever;
   bool stopping_ = false;
   std::thread timekeeper_;

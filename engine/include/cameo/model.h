@@ -86,6 +86,11 @@ struct Request {
   // If this is set, each output of rank 3 that is not state, such as a decoder's logits, holds only the last entry of
   // its second axis. A model with state then leaves out the work that only the other positions need.
   bool last_position_only = false;
+
+  // If this is set, all but the kBestLogits highest logits of each position may come back as minus infinity. A model
+  // with state and an output named "logits" then copies only those few from its device. NaN counts as highest.
+  static constexpr int64_t kBestLogits = 64;
+  bool best_logits_only = false;
 };
 
 // A Model is a loaded ONNX model. It owns its weights, never changes, and may run on many threads at once.
