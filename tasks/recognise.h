@@ -16,6 +16,7 @@ struct Candidate {
   JsonFile config;
   TaskSetup& setup;
   std::string graph_path;
+  const TaskSettings& settings;
 
   // Returns whether config.json names an architecture that ends so.
   bool is(std::string_view architecture) const;

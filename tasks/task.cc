@@ -53,14 +53,14 @@ std::unique_ptr<Job> Task::start(const std::vector<NamedTensor>& inputs, const P
 }
 
 TaskSetup read_task(const ModelLocation& location, const ModelInfo& info,
-                    const std::function<void(const std::string& path)>& before_reading) {
+                    const std::function<void(const std::string& path)>& before_reading, const TaskSettings& settings) {
   TaskSetup setup;
   const ModelFiles files(location.folder, before_reading);
   try {
     setup.tokenizer = files.tokenizer();
     if (setup.tokenizer) {
       recognise({info, files, ModelFiles(location.original, before_reading), files.json("config.json"), setup,
-                 location.graph});
+                 location.graph, settings});
     } else {
       setup.why_no_task = "it has no tokenizer.json or vocab.txt beside it";
     }

@@ -228,6 +228,16 @@ Model::Model(Engine& engine, const std::string& path, const ModelOptions& option
 Model::Model(Engine& engine, std::span<const std::byte> bytes, const ModelOptions& options)
     : impl_(Impl::load(*engine.pool_, options, [&] { return onnx::read_model(bytes); })) {}
 
+Model::Model(Engine& engine, const std::string& path, const std::vector<std::string>& outputs,
+             const ModelOptions& options)
+    : impl_(Impl::load(*engine.pool_, options, [&] {
+        if (options.before_reading) options.before_reading(path);
+        onnx::ModelDef model = onnx::read_model(path);
+        model.graph.outputs.clear();
+        for (const std::string& name : outputs) model.graph.outputs.push_back({.name = name});
+        return model;
+      })) {}
+
 Model::~Model() = default;
 
 const ModelInfo& Model::info() const { return impl_->info(); }

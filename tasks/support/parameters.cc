@@ -31,6 +31,13 @@ std::optional<uint64_t> Parameters::count(std::string_view key) const {
   return value_as<uint64_t>(value, key, "an integer of 0 or more");
 }
 
+std::optional<double> Parameters::number(std::string_view key) const {
+  const Value* value = find(key);
+  if (const auto* whole = std::get_if<int64_t>(value)) return *whole;
+  if (const auto* whole = std::get_if<uint64_t>(value)) return *whole;
+  return value_as<double>(value, key, "a number");
+}
+
 std::optional<std::string> Parameters::text(std::string_view key) const {
   return value_as<std::string>(find(key), key, "a string");
 }

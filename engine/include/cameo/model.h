@@ -102,6 +102,9 @@ class Model {
 
   // Loads the contents of a file, which must hold all its weights. The bytes are not needed once this has returned.
   Model(Engine& engine, std::span<const std::byte> bytes, const ModelOptions& options = {});
+
+  // Loads the file as if its outputs were the named values, which may be those of any node of its main graph.
+  Model(Engine& engine, const std::string& path, const std::vector<std::string>& outputs, const ModelOptions& options);
   ~Model();
 
   const ModelInfo& info() const;

@@ -28,6 +28,7 @@ class Parameters {
   // These throw for a value of another type.
   std::optional<bool> flag(std::string_view key) const;
   std::optional<uint64_t> count(std::string_view key) const;
+  std::optional<double> number(std::string_view key) const;
   std::optional<std::string> text(std::string_view key) const;
 
  private:

@@ -76,9 +76,17 @@ struct TaskSetup {
   std::vector<std::string> warnings;
 };
 
+// Holds what a user says about a model, which overrides what its files say.
+struct TaskSettings {
+  // These are the command's flags for pictures, without their dashes, such as {"resize", "crop"}.
+  std::map<std::string, std::string> pictures;
+  std::vector<std::string> labels;
+};
+
 // A model can run on tensors whatever its folder holds, so a fault in those files does not throw, but becomes a
 // warning. `before_reading` is called with each path before the file is looked for.
 TaskSetup read_task(const ModelLocation& location, const ModelInfo& info,
-                    const std::function<void(const std::string& path)>& before_reading = {});
+                    const std::function<void(const std::string& path)>& before_reading = {},
+                    const TaskSettings& settings = {});
 
 }  // namespace cameo
