@@ -22,9 +22,12 @@ void recognise(const Candidate& model) {
     model.setup.task = recogniser(model);
     if (model.setup.task) return;
   }
+  const bool lacks_tokenizer =
+      !model.setup.tokenizer && std::ranges::count(model.graph.inputs, "input_ids", &Port::name) > 0;
   model.setup.why_no_task =
-      fmt::format("cameo has no task for the architecture in its config.json, with the outputs {}",
-                  printable(names_of(model.graph.outputs)));
+      lacks_tokenizer ? "it has no tokenizer.json or vocab.txt beside it"
+                      : fmt::format("cameo has no task for the architecture in its config.json, with the outputs {}",
+                                    printable(names_of(model.graph.outputs)));
 }
 
 }  // namespace
@@ -58,12 +61,8 @@ TaskSetup read_task(const ModelLocation& location, const ModelInfo& info,
   const ModelFiles files(location.folder, before_reading);
   try {
     setup.tokenizer = files.tokenizer();
-    if (setup.tokenizer) {
-      recognise({info, files, ModelFiles(location.original, before_reading), files.json("config.json"), setup,
-                 location.graph, settings});
-    } else {
-      setup.why_no_task = "it has no tokenizer.json or vocab.txt beside it";
-    }
+    recognise({info, files, ModelFiles(location.original, before_reading), files.json("config.json"), setup,
+               location.graph, settings});
   } catch (const Error& error) {
     if (error.code() == ErrorCode::kResourceExhausted) throw;
     setup.why_no_task = error.what();

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <mutex>
 
+#include "tasks/file_input.h"
 #include "tasks/support/errors.h"
 
 namespace cameo::server {
@@ -134,7 +135,9 @@ void TaskModel::execute(const InferencePtr& inference, Done done) {
   if (!inference->is_for_task) return OnnxModel::execute(inference, std::move(done));
   const auto job = std::make_shared<RunningJob>(*this, inference, std::move(done));
   jobs_.add(spec().queue, *inference);
-  convert_(kTokenizingCost * bytes_in(inference->inputs), [job] { job->start(); });
+  // A small file may decode to a vast one, so its size says nothing of the work.
+  const bool has_files = tasks::takes_files(spec().task_setup.task->info());
+  convert_(has_files ? SIZE_MAX : kTokenizingCost * bytes_in(inference->inputs), [job] { job->start(); });
 }
 
 }  // namespace cameo::server

@@ -140,7 +140,9 @@ std::vector<std::span<const Token>> windows_of(std::span<const Token> tokens, in
   return windows;
 }
 
-bool takes_text(const Candidate& model) { return std::ranges::count(model.graph.inputs, kIds, &Port::name) > 0; }
+bool takes_text(const Candidate& model) {
+  return model.setup.tokenizer && std::ranges::count(model.graph.inputs, kIds, &Port::name) > 0;
+}
 
 void refuse_default_prompt(const Candidate& model) {
   model.files.read("config_sentence_transformers.json", [](JsonView json) {

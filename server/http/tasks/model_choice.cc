@@ -5,18 +5,30 @@
 #include <algorithm>
 
 #include "server/http/json.h"
+#include "tasks/file_input.h"
 #include "tasks/support/errors.h"
 #include "tasks/support/text.h"
 
 namespace cameo::server {
 namespace {
 
-struct ParsedBody {
-  ParsedBody(std::string_view text, int max_depth) : json(text, max_depth, memory) {}
+// Parses a request's body when it is first needed, since it may turn out to be a file.
+class LazyBody {
+ public:
+  JsonView json(const Exchange& exchange) {
+    if (!json_) json_.emplace(exchange.request->body.bytes(), exchange.service.options().limits.json_depth, memory_);
+    return JsonView(json_->root());
+  }
 
-  MemoryTally memory;
-  JsonBody json;
+ private:
+  MemoryTally memory_;
+  std::optional<JsonBody> json_;
 };
+
+bool takes_files(const Servable& model) {
+  const auto& task = model.spec().task_setup.task;
+  return task && tasks::takes_files(task->info());
+}
 
 bool fits(const Servable& model, const Needs& needs) {
   const TaskSetup& setup = model.spec().task_setup;
@@ -39,6 +51,7 @@ std::string only_model_that_fits(const Repository& repository, const Needs& need
   // Which models happen to be loaded must not decide the answer.
   std::vector<std::string> names = repository.options().load_on_demand ? all : std::vector<std::string>();
   for (const ServablePtr& model : repository.catalog().all()) {
+    if (needs.tasks.empty() && takes_files(*model)) continue;  // The routes that name no task are for text.
     if (fits(*model, needs) && std::ranges::count(names, model->name()) == 0) names.push_back(model->name());
   }
   if (names.empty()) fail(ErrorCode::kNotFound, "no model that is being served fits this route");
@@ -65,16 +78,17 @@ std::function<void(const Exchange&)> with_model(Needs needs, ServeModel serve) {
   // The route table, which owns this function, outlives every request.
   return [needs = std::move(needs), serve = std::move(serve)](const Exchange& exchange) {
     Repository& repository = exchange.service.repository();
-    const auto body =
-        std::make_shared<ParsedBody>(exchange.request->body.bytes(), exchange.service.options().limits.json_depth);
+    const auto body = std::make_shared<LazyBody>();
     std::string name = name_in_path(exchange);
-    if (name.empty()) name = JsonView(body->json.root())["model"].text("");
+    if (name.empty()) name = body->json(exchange)["model"].text("");
     if (name.empty()) name = only_model_that_fits(repository, needs);
 
     const auto find_and_serve = [&needs, &serve, &repository, name, body](const Exchange& same) {
       const ServablePtr model = find_model(repository, name);
       check_fit(*model, needs);
-      serve(same, *model, JsonView(body->json.root()));
+      // Clients send files with any Content-Type, or with none.
+      const bool is_file = takes_files(*model) && !trimmed(same.request->body.bytes()).starts_with('{');
+      serve(same, *model, is_file ? JsonView() : body->json(same));
     };
     // Holding the versions keeps them from being evicted, and then loaded again on this thread.
     const Versions pinned = repository.catalog().versions_of(name);

@@ -19,6 +19,7 @@ using ServeModel = std::function<void(const Exchange& exchange, const Servable& 
 
 // Returns a route's `serve`, which parses the body and finds the model: the one that the path or the body's "model"
 // names, or else the only one that fits. If that must first be loaded on demand, `serve` is called on another thread.
+// If the path names a model that takes files, a body that is no JSON object is such a file, and `body` is absent.
 std::function<void(const Exchange&)> with_model(Needs needs, ServeModel serve);
 
 // Returns the name in the route's path, which is the field "name", with the field "rest" if it has two parts.

@@ -1,10 +1,13 @@
 #include "server/http/tasks/task_call.h"
 
+#include <absl/strings/escaping.h>
+
 #include <algorithm>
 #include <cmath>
 #include <numeric>
 
 #include "server/http/infer_codec.h"
+#include "tasks/file_input.h"
 #include "tasks/support/errors.h"
 #include "tasks/support/text.h"
 
@@ -15,6 +18,7 @@ Parameters::Value parameter_value(JsonView value) {
   if (value.is_flag()) return value.flag();
   if (value.is_integer()) return value.integer();
   if (value.is_text()) return std::string(value.text());
+  if (!value.is_list() && !value.is_object()) return value.number();
   if (!value.is_list() || !std::ranges::all_of(value.list(), &JsonView::is_text)) return {};
   std::vector<std::string> texts;
   for (const JsonView text : value.list()) texts.emplace_back(text.text());
@@ -36,7 +40,9 @@ void call_task(const Exchange& exchange, const Servable& model, JsonView body, c
   inference->traceparent = exchange.request->header("traceparent").value_or("");
   const auto write = std::make_shared<decltype(TaskCall::write)>();
   const auto decode = [&] {
-    TaskCall call = read(body, model.spec().task_setup.task->info());
+    const TaskInfo& task = model.spec().task_setup.task->info();
+    TaskCall call = read(body, task);
+    if (!body) call.inputs = {tasks::one_file(tasks::file_input_of(task), std::string(exchange.request->body.bytes()))};
     inference->inputs = std::move(call.inputs);
     inference->parameters = std::make_shared<Parameters>(std::move(call.parameters));
     *write = std::move(call.write);
@@ -105,6 +111,19 @@ NamedTensor text_input(std::string name, const std::vector<JsonView>& texts) {
   Tensor tensor(DType::kString, {std::ssize(texts)});
   std::ranges::transform(texts, tensor.values<std::string>().begin(), [](JsonView text) { return text.text(); });
   return {std::move(name), std::move(tensor)};
+}
+
+std::vector<NamedTensor> file_inputs(JsonView body, const TaskInfo& task) {
+  if (!body) return {};
+  NamedTensor files = text_input(std::string(tasks::file_input_of(task)), one_or_many(body["inputs"]));
+  for (std::string& file : files.tensor.values<std::string>()) {
+    const std::string digits = std::move(file);
+    const size_t start = digits.starts_with("data:") ? digits.find(',') + 1 : 0;
+    if (!absl::Base64Unescape({digits.data() + start, digits.size() - start}, &file)) {
+      reject("'inputs' must be a file in base64; cameo opens no path and fetches no URL");
+    }
+  }
+  return {std::move(files)};
 }
 
 void add_parameters(JsonView object, Parameters& parameters, std::initializer_list<std::string_view> keys) {

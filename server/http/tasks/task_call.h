@@ -55,6 +55,10 @@ std::vector<JsonView> one_or_many(JsonView value);
 
 NamedTensor text_input(std::string name, const std::vector<JsonView>& texts);
 
+// Decodes the files in the body's "inputs", which are base64 or data URLs. If the whole body is a file, `body` is
+// absent and this returns nothing, because the route then adds that input itself.
+std::vector<NamedTensor> file_inputs(JsonView body, const TaskInfo& task);
+
 // Adds the members that have these keys, or without keys, all members. A list of strings is joined by commas.
 void add_parameters(JsonView object, Parameters& parameters, std::initializer_list<std::string_view> keys = {});
 
