@@ -52,7 +52,7 @@ std::optional<Generator::Encoder> read_encoder(const Candidate& model) {
   if (!path) reject("it needs an encoder, which cameo looks for only beside a decoder_model or decoder_model_merged");
   const ModelInfo graph = read_model_info(*path);
   if (!has_input(graph, "input_ids")) return std::nullopt;
-  const Candidate encoder{graph, model.files, model.original, model.config, model.setup, *path};
+  const Candidate encoder{graph, model.files, model.original, model.config, model.setup, *path, model.settings};
   const std::optional<GraphOutput> states = GraphOutput::find(encoder, {"last_hidden_state"}, 3);
   if (!states) reject("{} has no output 'last_hidden_state'", *path);
 
