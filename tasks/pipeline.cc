@@ -8,7 +8,7 @@
 namespace cameo {
 namespace {
 
-void generate(tasks::LanguageModel& model, tasks::Generation& generation, const Pipeline::OnText& on_text) {
+void generate(tasks::LanguageModel& model, tasks::DecodingJob& generation, const Pipeline::OnText& on_text) {
   std::optional<Error> error;
   tasks::Batcher batcher(model);
   batcher.add(generation, {.on_part =
@@ -31,7 +31,7 @@ Pipeline::Pipeline(Engine& engine, const ModelLocation& location, const ModelOpt
 std::vector<NamedTensor> Pipeline::run(const std::vector<NamedTensor>& inputs, const Parameters& parameters,
                                        const OnText& on_text) const {
   const std::unique_ptr<Job> job = task().start(inputs, parameters);
-  language_model_ ? generate(*language_model_, dynamic_cast<tasks::Generation&>(*job), on_text) : run_job(*job);
+  language_model_ ? generate(*language_model_, dynamic_cast<tasks::DecodingJob&>(*job), on_text) : run_job(*job);
   std::vector<NamedTensor> outputs;
   for (Tensor& tensor : job->finish()) {
     outputs.push_back({task().info().outputs[outputs.size()].name, std::move(tensor)});

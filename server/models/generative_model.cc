@@ -2,6 +2,7 @@
 
 #include "server/memory/eviction.h"
 #include "tasks/generation/batcher.h"
+#include "tasks/support/errors.h"
 
 namespace cameo::server {
 
@@ -23,7 +24,7 @@ class GenerativeModel::OpenGeneration : public std::enable_shared_from_this<Open
     inference.rows = job_->rows;
     inference.queued = Clock::now();
     last_part_.resize(job_->rows);
-    is_streamed_ = inference.on_part && generation().request.settings.is_streamed;
+    is_streamed_ = inference.on_part && generation().is_streamed;
     model_.arrive(shared_from_this());
   }
 
@@ -37,7 +38,7 @@ class GenerativeModel::OpenGeneration : public std::enable_shared_from_this<Open
   }
 
  private:
-  tasks::Generation& generation() const { return dynamic_cast<tasks::Generation&>(*job_); }
+  tasks::DecodingJob& generation() const { return dynamic_cast<tasks::DecodingJob&>(*job_); }
 
   std::optional<Error> reason_to_stop() const {
     if (inference_->deadline != kNever && Clock::now() >= inference_->deadline) {

@@ -55,6 +55,13 @@ std::optional<std::string> encoder_beside(const std::string& decoder) {
   return std::nullopt;
 }
 
+std::optional<std::string> with_past_beside(const std::string& decoder) {
+  const auto [merged, unmerged] = kDecoders;
+  const std::string file = fs::path(decoder).filename();
+  if (!file.starts_with(unmerged) || file.starts_with(merged)) return std::nullopt;
+  return fs::path(decoder).replace_filename("decoder_with_past_model" + file.substr(unmerged.size()));
+}
+
 std::optional<std::string> find_graph(const std::string& folder, std::string_view variant) {
   std::vector<std::string> paths = graph_paths(variant);
   // The graphs of a model for speech or pictures take only tensors, so each of them is a model of its own.

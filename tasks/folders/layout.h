@@ -24,6 +24,9 @@ std::vector<std::string> decoder_paths(std::string_view variant);
 // Returns the path of the encoder that would go with this decoder, if the file has a decoder's name.
 std::optional<std::string> encoder_beside(const std::string& decoder);
 
+// Likewise for the second graph of an unmerged decoder.
+std::optional<std::string> with_past_beside(const std::string& decoder);
+
 std::optional<std::string> find_graph(const std::string& folder, std::string_view variant = "");
 
 // Returns whether the folder is one model as the hub has them: a graph, with a config.json or a tokenizer.

@@ -1,6 +1,9 @@
 #include "tasks/generation/batcher.h"
 
 #include <algorithm>
+#include <map>
+
+#include "tasks/generation/sequence.h"
 
 namespace cameo::tasks {
 namespace {
@@ -8,23 +11,21 @@ namespace {
 // A step takes this many tokens of prompts, which repay its pass over the weights many times.
 constexpr int64_t kPromptTokensPerStep = 2 * Sequence::kChunk;
 
-bool is_finished(const Sequence& sequence) { return sequence.reply().is_finished(); }
-
 }  // namespace
 
 void Batcher::Member::ask_client() {
   if (client.reason_to_stop && !error) error = client.reason_to_stop();
 }
 
-void Batcher::add(Generation& generation, Client client) { members_.push_back({generation, std::move(client)}); }
+void Batcher::add(DecodingJob& generation, Client client) { members_.push_back({generation, std::move(client)}); }
 
 // Returns the sequences that may run, oldest first.
 std::vector<Batcher::Turn> Batcher::unfinished() {
   std::vector<Turn> turns;
   for (Member& member : members_) {
-    for (Sequence& sequence : member.generation.sequences) {
+    for (Decoding* sequence : member.generation.decodings) {
       if (turns.size() == width_) return turns;
-      if (!member.error && !is_finished(sequence)) turns.push_back({&member, &sequence});
+      if (!member.error && !sequence->is_finished()) turns.push_back({&member, sequence});
     }
   }
   return turns;
@@ -37,7 +38,7 @@ int64_t Batcher::plan() {
   for (const auto [member, sequence] : unfinished()) {
     // Further replies to a prompt wait until the prefix cache has it.
     if (sequence->is_first_for_its_prompt()) {
-      reading = model_.takes_chunks && sequence->reply().tokens_made() == 0 ? member : nullptr;
+      reading = model_.takes_chunks && !sequence->has_made_tokens() ? member : nullptr;
     } else if (member == reading) {
       continue;
     }
@@ -76,12 +77,12 @@ size_t Batcher::step(const std::function<void()>& pause) {
 }
 
 void Batcher::run(std::deque<Request>& runs, const std::function<void()>& pause) {
-  std::vector<Request*> for_encoder, for_decoder;
+  std::map<const Model*, std::vector<Request*>> batches;
   for (size_t i = 0; i < runs.size(); ++i) {
-    Sequence& sequence = *turns_[i].sequence;
+    Decoding& sequence = *turns_[i].sequence;
     // In a batch, the other replies put the pass over the weights to better use than guesses would.
     runs[i].error = attempt([&] { sequence.prepare(runs[i], /*may_guess=*/runs.size() == 1); });
-    if (!runs[i].error) (sequence.needs_encoder() ? for_encoder : for_decoder).push_back(&runs[i]);
+    if (!runs[i].error) batches[&sequence.next_graph()].push_back(&runs[i]);
   }
   const std::function<void()> pause_and_look = [&] {
     if (pause) pause();
@@ -90,8 +91,7 @@ void Batcher::run(std::deque<Request>& runs, const std::function<void()>& pause)
       if (turns_[i].member->error) runs[i].cancelled = true;
     }
   };
-  if (!for_encoder.empty()) model_.encoder->run(for_encoder, pause_and_look);
-  if (!for_decoder.empty()) model_.decoder.run(for_decoder, pause_and_look);
+  for (const auto& [graph, batch] : batches) graph->run(batch, pause_and_look);
 }
 
 void Batcher::read(const Turn& turn, const Request& run) {
@@ -102,7 +102,7 @@ void Batcher::read(const Turn& turn, const Request& run) {
   member.client.on_part(part);
   member.generation.completions[part.index] +=
       member.client.keeps_text ? part : Completion{part.index, part.usage, part.finish_reason};
-  if (is_finished(*turn.sequence)) width_ = std::min(width_ + 1, kMaxWidth);
+  if (turn.sequence->is_finished()) width_ = std::min(width_ + 1, kMaxWidth);
 }
 
 void Batcher::relieve(const Error& shortage) {
@@ -118,12 +118,12 @@ void Batcher::relieve(const Error& shortage) {
 
 void Batcher::end_what_is_over() {
   for (auto member = members_.begin(); member != members_.end();) {
-    if (!member->error && !std::ranges::all_of(member->generation.sequences, is_finished)) {
+    if (!member->error && !std::ranges::all_of(member->generation.decodings, &Decoding::is_finished)) {
       ++member;
       continue;
     }
     // A client that gave up often sends the same prompt again.
-    for (Sequence& sequence : member->generation.sequences) sequence.set_aside();
+    for (Decoding* sequence : member->generation.decodings) sequence->set_aside();
     const Member ended = std::move(*member);
     member = members_.erase(member);
     ended.client.on_end(ended.error);

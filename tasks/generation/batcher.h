@@ -5,7 +5,8 @@
 #include <list>
 #include <optional>
 
-#include "tasks/generation/generation.h"
+#include "tasks/generation/decoding.h"
+#include "tasks/generation/language_model.h"
 
 namespace cameo::tasks {
 
@@ -31,7 +32,7 @@ class Batcher {
   explicit Batcher(LanguageModel& model, std::function<bool()> make_room = {})
       : model_(model), make_room_(std::move(make_room)) {}
 
-  void add(Generation& generation, Client client);
+  void add(DecodingJob& generation, Client client);
   bool is_idle() const { return members_.empty(); }
 
   // Chooses the runs of the next step, and returns their number of tokens. Calling it is optional.
@@ -44,14 +45,14 @@ class Batcher {
   struct Member {
     void ask_client();
 
-    Generation& generation;
+    DecodingJob& generation;
     Client client;
     std::optional<Error> error;
   };
 
   struct Turn {
     Member* member;
-    Sequence* sequence;
+    Decoding* sequence;
   };
 
   std::vector<Turn> unfinished();

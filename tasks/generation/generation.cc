@@ -24,10 +24,11 @@ Generation::Generation(const Generator& generator, GenerationRequest its_request
   const uint64_t seed = settings.seed ? *settings.seed : settings.is_greedy() ? 0 : std::random_device()();
   if (request.grammar) automaton.emplace(*request.grammar);
 
+  is_streamed = settings.is_streamed;
   rows = std::ssize(request.prompts) * settings.replies;
   size_t most_tokens = 0;
   for (size_t index = 0; index < static_cast<size_t>(rows); ++index) {
-    sequences.emplace_back(generator, request, index, seed, automaton ? &*automaton : nullptr);
+    decodings.push_back(&sequences.emplace_back(generator, request, index, seed, automaton ? &*automaton : nullptr));
     completions.push_back({.index = index});
     most_tokens += sequences.back().reply().tokens_left();
   }

@@ -65,11 +65,10 @@ std::optional<Generator::Encoder> read_encoder(const Candidate& model) {
 
 }  // namespace
 
-Generator::Generator(const Candidate& model, GraphOutput logits_output, std::optional<Encoder> its_encoder)
+Generator::Generator(const Candidate& model, const GraphOutput& logits, std::optional<Encoder> its_encoder)
     : tokenizer(*model.setup.tokenizer),
       spellings(tokenizer),
-      inputs(model.graph),
-      logits(std::move(logits_output)),
+      decoder(model, logits),
       encoder(std::move(its_encoder)),
       defaults(read_defaults(model)),
       chat(model.files) {

@@ -5,7 +5,8 @@
 #include <string>
 
 #include "tasks/chat/chat_template.h"
-#include "tasks/generation/graph_inputs.h"
+#include "tasks/generation/decoder_graphs.h"
+#include "tasks/generation/decoding.h"
 #include "tasks/generation/settings.h"
 #include "tasks/generation/spellings.h"
 #include "tasks/text/text_model.h"
@@ -13,7 +14,7 @@
 namespace cameo::tasks {
 
 // This is the task of a decoder, with or without an encoder. Its jobs are Generations.
-class Generator : public Task {
+class Generator : public DecodingTask {
  public:
   struct Encoder {
     std::string path;
@@ -22,12 +23,15 @@ class Generator : public Task {
     int32_t decoder_start;  // The decoder's text begins with this token.
   };
 
-  Generator(const Candidate& model, GraphOutput logits_output, std::optional<Encoder> its_encoder);
+  Generator(const Candidate& model, const GraphOutput& logits, std::optional<Encoder> its_encoder);
+
+  Graphs graphs() const override {
+    return {encoder ? encoder->path : "", decoder.path_with_past(), decoder.takes_chunks() && !encoder};
+  }
 
   const Tokenizer tokenizer;
   const Spellings spellings;
-  const GraphInputs inputs;
-  const GraphOutput logits;
+  const DecoderGraphs decoder;
   const std::optional<Encoder> encoder;
   const Settings defaults;
   const ChatTemplate chat;

@@ -38,14 +38,15 @@ bool mixes_tokens(const OperatorCount& used) { return used.name.starts_with("Dyn
 
 }  // namespace
 
-GraphInputs::GraphInputs(const ModelInfo& graph) {
+GraphInputs::GraphInputs(const ModelInfo& graph, bool takes_one_token) {
   for (const Port& input : graph.inputs) {
     if (input.name.starts_with("past")) has_cache_ = true;
     if (input.has_default || input.name.starts_with("past")) continue;
     if (!kMakers.contains(input.name)) {
       fail(ErrorCode::kUnsupported, "cameo cannot make its input '{}' from text", printable(input.name));
     }
-    if (input.name == "input_ids" && input.shape && !input.shape->empty() && input.shape->back().size >= 0) {
+    const int64_t length = input.shape && !input.shape->empty() ? input.shape->back().size : -1;
+    if (input.name == "input_ids" && length >= 0 && !(takes_one_token && length == 1)) {
       fail(ErrorCode::kUnsupported, "its input 'input_ids' has a fixed length; export it with dynamic axes");
     }
     inputs_.emplace_back(input, kMakers.at(input.name));

@@ -21,7 +21,7 @@ struct Feed {
 class GraphInputs {
  public:
   // Throws if the graph has an input that generation cannot fill.
-  explicit GraphInputs(const ModelInfo& graph);
+  explicit GraphInputs(const ModelInfo& graph, bool takes_one_token = false);
 
   // The engine supplies the KV caches.
   std::vector<NamedTensor> make(const Feed& feed) const;

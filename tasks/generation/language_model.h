@@ -14,7 +14,7 @@ namespace cameo::tasks {
 // Holds what all generations of one model share: its loaded graphs, and the prefixes that it has computed.
 class LanguageModel {
  public:
-  // Loads the encoder too, if there is one. Returns null if the task is not generation.
+  // Loads the other graphs that the task needs. Returns null unless it is a DecodingTask.
   static std::unique_ptr<LanguageModel> load(Engine& engine, const Model& decoder, const Task& task,
                                              const ModelOptions& options);
 
@@ -22,6 +22,7 @@ class LanguageModel {
 
   const Model& decoder;
   std::optional<Model> encoder;
+  std::optional<Model> decoder_with_past;  // If this is set, `decoder` makes only the first run of a text.
   PrefixCache prefixes;
 
   // If this is true, a text gets the same logits however it is divided into runs. Only then are prompts cut into

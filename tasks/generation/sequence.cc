@@ -11,14 +11,18 @@ void Sequence::resume(LanguageModel& model, size_t tenant) {
   tenant_ = tenant;
   if (cached_ > 0 || !is_reusable() || avoids_prefixes_) return;
   // The last token must run in any case, for its logits.
-  state_ = model.prefixes.find(tenant, std::span(reply_.tokens()).first(pending() - 1));
-  reused_ = cached_ = *state_.length();
+  cache_.state = model.prefixes.find(tenant, std::span(reply_.tokens()).first(pending() - 1));
+  reused_ = cached_ = *cache_.state.length();
+}
+
+const Model& Sequence::next_graph() const {
+  return needs_encoder() ? *model_->encoder : generator_.decoder.next_graph(*model_, cache_);
 }
 
 int64_t Sequence::next_run_size() const {
   if (needs_encoder()) return std::ssize(prompt());
   if (is_reusable()) return std::min(pending(), kChunk);
-  if (!generator_.inputs.has_cache()) return pending();
+  if (!generator_.decoder.has_cache()) return pending();
   // A reply that was set aside repeats the very runs that it had, so that it gets the same logits.
   return cached_ == 0 ? pending() - reply_.tokens_made() : 1;
 }
@@ -30,17 +34,14 @@ void Sequence::prepare(Request& run, bool may_guess) {
     return;
   }
   // Only a state that can be truncated can take a wrong guess back.
-  may_guess = may_guess && is_reusable() && reply_.tokens_made() > 0 && pending() == 1 && state_.length();
+  may_guess = may_guess && is_reusable() && reply_.tokens_made() > 0 && pending() == 1 && cache_.state.length();
   const std::span<const int32_t> guesses = guesser_.guess(
       reply_.tokens(), may_guess ? std::min(request_.settings.most_guessed, reply_.tokens_left() - 1) : 0);
   guesses_.assign(guesses.begin(), guesses.end());
 
   TokenIds tokens(reply_.tokens().begin() + cached_, reply_.tokens().begin() + cached_ + next_run_size());
   tokens.insert(tokens.end(), guesses.begin(), guesses.end());
-  run.inputs = generator_.inputs.make({tokens, cached_, std::ssize(guesses) + 1, encoded_});
-  run.wanted = generator_.info().wanted;
-  run.last_position_only = guesses.empty();
-  if (generator_.inputs.has_cache()) run.state = &state_;
+  generator_.decoder.prepare({tokens, cached_, std::ssize(guesses) + 1, encoded_}, cache_, run);
 }
 
 Completion Sequence::read(const Request& run) {
@@ -49,8 +50,10 @@ Completion Sequence::read(const Request& run) {
     encoded_ = generator_.encoder->states.in(run.outputs, {1, std::ssize(prompt()), -1});
     return part;
   }
+  const int64_t guessed = std::ssize(guesses_);
+  const Tensor logits = generator_.decoder.read(run, guessed + 1, cache_);
   const bool has_read_all = next_run_size() == pending();
-  if (generator_.inputs.has_cache()) cached_ += next_run_size();
+  if (generator_.decoder.has_cache()) cached_ += next_run_size();
   if (!has_read_all) return part;
 
   if (reply_.tokens_made() == 0 && is_first_for_its_prompt()) {
@@ -58,8 +61,6 @@ Completion Sequence::read(const Request& run) {
     share_prefix();
   }
   // Each token is chosen as it would be without any guess. A guess only provides the logits that follow it.
-  const int64_t guessed = std::ssize(guesses_);
-  const Tensor logits = generator_.logits.in(run.outputs, {1, guessed + 1, -1});
   const int64_t width = logits.shape().back();
   int64_t right = 0;
   for (;; ++right) {
@@ -68,19 +69,19 @@ Completion Sequence::read(const Request& run) {
   }
   if (guessed > 0) {
     guesser_.learn(guessed, right);
-    state_.truncate(cached_ += right);
+    cache_.state.truncate(cached_ += right);
   }
   if (reply_.is_finished()) set_aside();
   return part;
 }
 
 void Sequence::share_prefix() const {
-  if (is_reusable()) model_->prefixes.add(tenant_, std::span(reply_.tokens()).first(cached_), state_);
+  if (is_reusable()) model_->prefixes.add(tenant_, std::span(reply_.tokens()).first(cached_), cache_.state);
 }
 
 void Sequence::set_aside() {
   share_prefix();
-  state_ = {};
+  cache_ = {};
   encoded_ = {};
   cached_ = 0;
 }

@@ -9,7 +9,7 @@
 namespace cameo::tasks {
 
 // Computes the logits that one reply needs. It chooses the tokens of each run, and holds the KV cache between runs.
-class Sequence {
+class Sequence : public Decoding {
  public:
   // A long prompt goes in chunks of this many tokens, so that other replies get a step in between.
   static constexpr int64_t kChunk = 128;
@@ -18,25 +18,27 @@ class Sequence {
            Automaton* automaton);
 
   const Reply& reply() const { return reply_; }
-  bool needs_encoder() const { return generator_.encoder && !encoded_; }
-  bool is_first_for_its_prompt() const { return index_ % request_.settings.replies == 0; }
+  bool is_finished() const override { return reply_.is_finished(); }
+  bool has_made_tokens() const override { return reply_.tokens_made() > 0; }
+  bool is_first_for_its_prompt() const override { return index_ % request_.settings.replies == 0; }
 
-  // Takes what the prefix cache has for it, unless it has begun. Call this before each of the next two.
-  void resume(LanguageModel& model, size_t tenant);
-  int64_t next_run_size() const;
-  void prepare(Request& run, bool may_guess);
+  void resume(LanguageModel& model, size_t tenant) override;
+  const Model& next_graph() const override;
+  int64_t next_run_size() const override;
+  void prepare(Request& run, bool may_guess) override;
 
-  // Takes the outputs of a run that succeeded. The part has no tokens until the prompt has been read.
-  Completion read(const Request& run);
+  // The part has no tokens until the prompt has been read.
+  Completion read(const Request& run) override;
 
-  // Gives its KV cache to the prefix cache. If it is resumed, it computes whatever has been dropped since.
-  void set_aside();
+  // Gives its KV cache to the prefix cache.
+  void set_aside() override;
 
   // Forgets its KV cache, and will take no prefix, whose memory may be far larger than it needs. Returns false if it
   // has done so before.
-  bool start_afresh();
+  bool start_afresh() override;
 
  private:
+  bool needs_encoder() const { return generator_.encoder && !encoded_; }
   const TokenIds& prompt() const { return request_.prompts[index_ / request_.settings.replies]; }
   int64_t pending() const { return std::ssize(reply_.tokens()) - cached_; }
   bool is_reusable() const { return model_ && model_->takes_chunks; }
@@ -51,7 +53,7 @@ class Sequence {
   LanguageModel* model_ = nullptr;
   size_t tenant_ = 0;
   Tensor encoded_;
-  SequenceState state_;
+  DecoderCache cache_;
   int64_t cached_ = 0;  // The state holds this many tokens.
   int64_t reused_ = 0;  // This many of them came from the prefix cache.
   bool avoids_prefixes_ = false;

@@ -181,7 +181,9 @@ ModelLocation fetch_model(const std::string& source, const FetchObserver& observ
   if (has_tokenizer && !checkout.has("modules.json")) location.original = fetch_modules_of_original(checkout, observer);
 
   location.graph = fetch_graph(checkout, graph);
-  if (const auto encoder = encoder_beside(graph); encoder && checkout.has(*encoder)) fetch_graph(checkout, *encoder);
+  for (const std::optional<std::string>& other : {encoder_beside(graph), with_past_beside(graph)}) {
+    if (other && checkout.has(*other)) fetch_graph(checkout, *other);
+  }
   checkout.finish();
   return location;
 }

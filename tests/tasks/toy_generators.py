@@ -1,5 +1,7 @@
 """Tiny language models in folders as the hub has them, and what they should say."""
 
+import re
+
 import numpy as np
 import onnx
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
@@ -88,6 +90,15 @@ def decoder(folder, values=WIDTH, weights=WEIGHTS, is_merged=False, **descriptio
     file = "decoder_model_merged.onnx" if is_merged else "model.onnx"
     save(folder, graph, weights | {"widen": np.eye(WIDTH, values)}, file)
     return describe(folder, **description)
+
+
+def pair(folder):
+    """The same decoder in two graphs, of which the first has no cache to read."""
+    later, weights = DECODER.format(values=WIDTH), WEIGHTS | {"widen": np.eye(WIDTH)}
+    first = re.sub(r',\s*float\[b, 1, p, 16] "past[^"]*"', "", later)
+    save(folder, re.sub(r'Concat<axis = 2>\("past[^"]*", ', "Identity(", first), weights, "decoder_model.onnx")
+    save(folder, later.replace("b, n] input_ids", "b, 1] input_ids"), weights, "decoder_with_past_model.onnx")
+    return describe(folder)
 
 
 def scripted(folder, pieces, template=TEMPLATE, special=()):

@@ -34,7 +34,7 @@ class Pipeline {
 
   Model model_;
   TaskSetup setup_;
-  std::shared_ptr<tasks::LanguageModel> language_model_;  // This is null unless the task is generation.
+  std::shared_ptr<tasks::LanguageModel> language_model_;  // This is null unless the task decodes tokens.
 };
 
 }  // namespace cameo

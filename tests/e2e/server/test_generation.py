@@ -49,6 +49,7 @@ def folder(tmp_path_factory):
     write(toys.decoder(folder / "genai"), "genai_config.json", genai)
     write(folder / "genai", "chat_template.jinja", b"\xef\xbb\xbf{{ messages[0].content }}\r\n")
     toys.translator(folder / "translator")
+    toys.pair(folder / "pair")
     for name, script in SCRIPTS.items():
         toys.scripted(folder / name, *script)
     return folder
@@ -269,6 +270,7 @@ def test_other_kinds_of_folder(client):
     (choice,) = complete(client, "Hi", "translator", 10, num_beams=1).choices
     assert (choice.text, choice.finish_reason) == (TOKENIZER.decode(made), "stop")
     assert text_of(client, "a", "broken") == reply(encode("a"), 20)
+    assert text_of(client, "Hello", "pair") == reply(encode("Hello"), 20)
 
 
 def schema_format(**schema):
