@@ -1,8 +1,12 @@
 cmake_minimum_required(VERSION 3.25)
+if(SKBUILD)
+  include(cmake/pip.cmake)
+endif()
 project(cameo VERSION 0.1.0 DESCRIPTION "An ONNX inference server" LANGUAGES C CXX)
 
 option(BUILD_TESTING "Build the tests" ON)
 option(CAMEO_ENGINE_ONLY "Build the engine and its tests alone, with nothing to install" OFF)
+option(CAMEO_PYTHON "Build the Python package, for a Python_EXECUTABLE that has nanobind and NumPy" OFF)
 include(cmake/toolchain.cmake)
 include(cmake/layers.cmake)
 

@@ -7,11 +7,14 @@
 #   make bench   time cameo beside ONNX Runtime and OpenVINO; pass flags as ARGS="minilm --threads 1"
 #   make bench-served   likewise, with cameo as a server
 #   make bench-generation ARGS=FOLDER   time a language model, beside onnxruntime-genai or another server
+#   make bench-python   time the Python package beside ONNX Runtime's
 #   make bench-kernels  time single kernels, with Google Benchmark
 #   make bench-tokenizer   time the tokenizer beside Hugging Face's
 #   make packages       .deb files and a tarball, in build/packages
+#   make wheel          the Python package with all that it needs, in build/packages; PYTHON= chooses the interpreter
 #   make cuda-layer     what deploy/Dockerfile.cuda adds to the image
 #   make test-deploy    the slow tests of those, the image and the chart; needs root, helm, kube-apiserver and etcd
+#   make test-wheel     the slow tests of the wheel in a clean root, of pip's build, and of libraries that use it; needs root
 #   make test-oracles   real text models against sentence-transformers and transformers; downloads 4 GB
 #   make test-arm       the engine's tests on aarch64, under QEMU
 #   make test-sanitized the tests under AddressSanitizer and UBSan
@@ -20,13 +23,15 @@
 #   make fuzz ARGS=900  fuzz each reader for that many seconds
 #   make test-device DEVICE=opencl   the long tests and benchmarks of a device; device-kit packs them for another machine
 
-BUILD_PACKAGES := g++ cmake ninja-build ccache mold pkgconf \
+# cmake/pip.cmake reads this first list too.
+REQUIRED_PACKAGES := g++ pkgconf \
   libfmt-dev libspdlog-dev libtbb-dev libhwy-dev libonnx-dev libprotobuf-dev protobuf-compiler \
   libgrpc++-dev protobuf-compiler-grpc libboost1.81-dev prometheus-cpp-dev libssl-dev zlib1g-dev \
   libre2-dev libjpeg-dev libpng-dev libwebp-dev libexif-dev libonig-dev libutf8proc-dev libcurl4-openssl-dev \
-  rapidjson-dev libcli11-dev libzip-dev libgtest-dev libgmock-dev libbenchmark-dev \
+  rapidjson-dev libcli11-dev libzip-dev
+BUILD_PACKAGES := $(REQUIRED_PACKAGES) cmake ninja-build ccache mold libgtest-dev libgmock-dev libbenchmark-dev \
   ocl-icd-opencl-dev
-PYTHON_PACKAGES := python3 python3-venv ca-certificates
+PYTHON_PACKAGES := python3 python3-dev python3-venv ca-certificates
 TEST_PACKAGES := curl haproxy pocl-opencl-icd openssl prometheus
 # From version 22, clang-tidy skips the system's headers, which were most of its time.
 LINT_PACKAGES := git clang-format-16 clang-tidy-22
@@ -38,6 +43,8 @@ BENCH_PACKAGES := libgl1 libglib2.0-0
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/cameo
 TEST_VENV := $(CACHE)/test-venv
 BENCH_VENV := $(CACHE)/bench-venv
+PYTHON ?= python3
+WHEEL_VENV = $(CACHE)/wheel-venv-$(shell $(PYTHON) -c 'import sys; print(sys.implementation.cache_tag)')
 DEVICE ?= cuda
 JOBS ?= $(shell nproc)
 BUILD := cmake --build --preset release --parallel $(JOBS)
@@ -47,6 +54,7 @@ export ORT_DISABLE_TELEMETRY := 1
 
 .PHONY: cameo build-tools configure demo test test-tools lint bench bench-served bench-generation bench-kernels bench-tokenizer bench-tools
 .PHONY: packages cuda-layer test-deploy test-oracles test-arm sanitized test-sanitized test-threads test-races
+.PHONY: configure-python python-package wheel test-wheel bench-python
 .PHONY: soak fuzz device-folder device-kit test-device clean
 .NOTPARALLEL:
 
@@ -66,14 +74,21 @@ test-tools:
 	@scripts/install-packages $(PYTHON_PACKAGES) $(TEST_PACKAGES)
 	@scripts/install-venv "$(TEST_VENV)" tests/requirements.txt
 
+# The package in build/python is for the tests' Python, which has what builds it.
+configure-python: configure test-tools
+	@cmake --preset release -DCAMEO_PYTHON=ON -DPython_EXECUTABLE="$(TEST_VENV)/bin/python" > /dev/null
+
+python-package: configure-python
+	$(BUILD) --target cameo plugins cameo_python
+
 # Each suite mostly keeps one core busy, so they run side by side.
-test: configure test-tools
+test: configure-python
 	$(BUILD)
 	ctest --preset release --output-junit ctest.xml > build/ctest.log 2>&1 & \
 	  "$(TEST_VENV)/bin/pytest" --junit-xml build/pytest.xml; status=$$?; \
 	  wait $$! || status=1; cat build/ctest.log; exit $$status
 
-lint: configure test-tools
+lint: configure-python
 	@scripts/install-packages $(LINT_PACKAGES)
 	git ls-files -z '*.cc' '*.h' | xargs -0 clang-format-16 --dry-run --Werror
 	"$(TEST_VENV)/bin/ruff" format --check
@@ -96,6 +111,9 @@ bench-served: cameo bench-tools
 bench-generation: cameo bench-tools
 	"$(BENCH_VENV)/bin/python" bench/generation.py $(ARGS)
 
+bench-python: python-package bench-tools
+	PYTHONPATH=build/python "$(BENCH_VENV)/bin/python" bench/from_python.py $(ARGS)
+
 bench-kernels: configure
 	$(BUILD) --target bench_kernels
 	build/bin/bench_kernels $(ARGS)
@@ -108,6 +126,12 @@ packages: cameo
 	@scripts/install-packages dpkg-dev file
 	cpack --config build/CPackConfig.cmake
 
+wheel: build-tools
+	@scripts/install-packages $(PYTHON_PACKAGES)
+	@test -d "$(WHEEL_VENV)" || $(PYTHON) -m venv "$(WHEEL_VENV)"
+	@scripts/install-venv "$(WHEEL_VENV)" clients/python/requirements.txt
+	PATH="$(WHEEL_VENV)/bin:$$PATH" CMAKE_BUILD_PARALLEL_LEVEL=$(JOBS) python clients/python/make_wheel.py build/packages
+
 cuda-layer: cameo
 	@test -f build/lib/cameo/plugins/cuda.so || { echo "This build found no CUDA toolkit." >&2; exit 1; }
 	cmake --install build --prefix build/cuda-layer --strip --component cuda
@@ -116,6 +140,10 @@ cuda-layer: cameo
 test-deploy: packages test-tools
 	@scripts/install-packages debootstrap buildah
 	"$(TEST_VENV)/bin/pytest" -s tests/deploy/slow_*.py
+
+test-wheel: wheel test-tools bench-tools
+	@scripts/install-packages debootstrap git
+	"$(TEST_VENV)/bin/pytest" -s tests/python/slow_*.py
 
 test-oracles: cameo test-tools bench-tools
 	$(BUILD) --target tokenize
@@ -169,4 +197,4 @@ test-device: device-folder
 	build/cameo-kit-$(DEVICE)/bin/check-device $(DEVICE) $(BATCH)
 
 clean:
-	rm -rf build build-debug build-sanitize build-threads build-arm
+	rm -rf build build-debug build-sanitize build-threads build-arm build-pip

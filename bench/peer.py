@@ -58,7 +58,18 @@ def openvino_loader(precision: str = "f32") -> Load:
     return load
 
 
+def cameo_loader(precision: Any = "f32") -> Load:
+    import cameo
+
+    def load(model: Path, threads: int) -> Run:
+        session = cameo.InferenceSession(model, cameo.SessionOptions(intra_op_num_threads=threads, precision=precision))
+        return lambda feeds: session.run(None, feeds)
+
+    return load
+
+
 PEERS = {"ONNX Runtime": onnxruntime_loader, "OpenVINO": openvino_loader}
+LOADERS = {**PEERS, "cameo": cameo_loader}
 
 
 def resident_bytes(field: str) -> int:
@@ -77,13 +88,13 @@ def latencies_ms(run: Run, feeds: Feeds, seconds: float) -> list[float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("peer", choices=PEERS)
+    parser.add_argument("peer", choices=LOADERS)
     parser.add_argument("folder", type=Path, help="holds model.onnx and inputs.npz")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--precision", default="f32")
     arguments = parser.parse_args()
 
-    load = PEERS[arguments.peer](arguments.precision)
+    load = LOADERS[arguments.peer](arguments.precision)
     interpreter_bytes = resident_bytes("VmRSS")  # The interpreter's memory is not the peer's, so it is left out.
     feeds = dict(np.load(arguments.folder / "inputs.npz"))
     start = time.perf_counter()

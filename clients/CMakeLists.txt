@@ -13,7 +13,7 @@ target_include_directories(cameo_client PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT
                                                $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/engine/include>)
 target_link_libraries(cameo_client PUBLIC cameo_ops PRIVATE cameo_proto gRPC::grpc++ fmt::fmt)
 
-cameo_layer(EXCLUDE "^client\\.cc" "cli/main\\.cc")
+cameo_layer(EXCLUDE "^client\\.cc" "cli/main\\.cc" "^python/")
 target_link_libraries(
   cameo_clients
   PUBLIC cameo_server cameo_engine fmt::fmt CLI11::CLI11
@@ -29,3 +29,7 @@ endif()
 # These only parse flags or make calls, and their libraries take long to optimize.
 set_source_files_properties(cli/main.cc cli/flags/picture_flags.cc cli/flags/text_flags.cc cli/serve/serve.cc cli/serve/triton_flags.cc
                             client.cc PROPERTIES COMPILE_OPTIONS -O0)
+
+if(CAMEO_PYTHON)
+  add_subdirectory(python)
+endif()

@@ -8,10 +8,16 @@
 namespace cameo {
 namespace {
 
-void generate(tasks::LanguageModel& model, tasks::DecodingJob& generation, const Pipeline::OnText& on_text) {
+void generate(tasks::LanguageModel& model, tasks::DecodingJob& generation, const Pipeline::OnText& on_text,
+              const Pipeline::ShouldStop& should_stop) {
   std::optional<Error> error;
   tasks::Batcher batcher(model);
-  batcher.add(generation, {.on_part =
+  const auto reason_to_stop = [&]() -> std::optional<Error> {
+    if (should_stop && should_stop()) return Error(ErrorCode::kCancelled, "the work was cancelled");
+    return std::nullopt;
+  };
+  batcher.add(generation, {.reason_to_stop = reason_to_stop,
+                           .on_part =
                                [&](const tasks::Completion& part) {
                                  if (on_text) on_text(part.index, part.text);
                                },
@@ -29,9 +35,16 @@ Pipeline::Pipeline(Engine& engine, const ModelLocation& location, const ModelOpt
 }
 
 std::vector<NamedTensor> Pipeline::run(const std::vector<NamedTensor>& inputs, const Parameters& parameters,
-                                       const OnText& on_text) const {
-  const std::unique_ptr<Job> job = task().start(inputs, parameters);
-  language_model_ ? generate(*language_model_, dynamic_cast<tasks::DecodingJob&>(*job), on_text) : run_job(*job);
+                                       const OnText& on_text, const ShouldStop& should_stop) const {
+  std::unique_ptr<Job> job;
+  const auto start = [&] { job = task().start(inputs, parameters); };
+  if (!should_stop) {
+    start();
+  } else if (const std::optional<Error> error = attempt_unless(should_stop, start)) {
+    throw Error(*error);
+  }
+  language_model_ ? generate(*language_model_, dynamic_cast<tasks::DecodingJob&>(*job), on_text, should_stop)
+                  : run_job(*job, should_stop);
   std::vector<NamedTensor> outputs;
   for (Tensor& tensor : job->finish()) {
     outputs.push_back({task().info().outputs[outputs.size()].name, std::move(tensor)});
@@ -39,7 +52,7 @@ std::vector<NamedTensor> Pipeline::run(const std::vector<NamedTensor>& inputs, c
   return outputs;
 }
 
-void Pipeline::run_job(Job& job) const {
+void Pipeline::run_job(Job& job, const ShouldStop& should_stop) const {
   // This many tokens repay a pass over the weights, and their activations still fit in the cache.
   constexpr int64_t kBatchElements = 512;
   for (size_t first = 0, next = 0; first < job.runs.size(); first = next) {
@@ -52,7 +65,10 @@ void Pipeline::run_job(Job& job) const {
       elements += request.inputs.front().tensor.size();
       batch.push_back(&request);
     }
-    model_.run(batch);
+    model_.run(batch, [&] {
+      if (!should_stop || !should_stop()) return;
+      for (Request& request : requests) request.cancelled = true;
+    });
     for (size_t i = 0; i < requests.size(); ++i) {
       if (requests[i].error) throw Error(*requests[i].error);
       job.read(first + i, requests[i].outputs);

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <filesystem>
 
+#include "cameo/downloads.h"
 #include "cameo/engine.h"
 #include "tasks/hub/libcurl.h"
 #include "tasks/support/errors.h"
@@ -18,6 +19,8 @@ namespace {
 constexpr long kConnectSeconds = 10;
 constexpr long kStallSeconds = 60;
 constexpr size_t kMaxListingBytes = 64 << 20;
+
+std::string default_authorities;
 
 std::string escaped(std::string_view text) {
   const std::unique_ptr<char, void (*)(void*)> result(libcurl().easy_escape(nullptr, text.data(), text.size()),
@@ -85,8 +88,8 @@ void HubClient::prepare(const std::string& url) {
   set(CURLOPT_ERRORBUFFER, details_.data());
   // A compressed reply would have another ETag, and could not be resumed.
   set(CURLOPT_ACCEPT_ENCODING, "identity");
-  if (const std::string authorities = environment("SSL_CERT_FILE"); !authorities.empty()) {
-    set(CURLOPT_CAINFO, authorities.c_str());
+  for (const std::string& authorities : {default_authorities, environment("SSL_CERT_FILE")}) {
+    if (!authorities.empty()) set(CURLOPT_CAINFO, authorities.c_str());
   }
   if (token_.empty()) return;
   set(CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
@@ -179,3 +182,5 @@ void HubClient::download(const std::string& url, const std::string& path, const 
 }
 
 }  // namespace cameo::tasks
+
+void cameo::set_certificate_authorities(const std::string& path) { tasks::default_authorities = path; }

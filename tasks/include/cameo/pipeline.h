@@ -24,13 +24,15 @@ class Pipeline {
   const std::vector<std::string>& warnings() const { return setup_.warnings; }
 
   // Returns the task's outputs, in their order. A model that generates also gives `on_text` each new part of its
-  // replies, with the number of the reply.
+  // replies, with the number of the reply. `should_stop` is asked often, on this thread, and ends the work with the
+  // error kCancelled once it returns true.
   using OnText = std::function<void(size_t reply, std::string_view text)>;
+  using ShouldStop = std::function<bool()>;
   std::vector<NamedTensor> run(const std::vector<NamedTensor>& inputs, const Parameters& parameters = {},
-                               const OnText& on_text = {}) const;
+                               const OnText& on_text = {}, const ShouldStop& should_stop = {}) const;
 
  private:
-  void run_job(Job& job) const;
+  void run_job(Job& job, const ShouldStop& should_stop) const;
 
   Model model_;
   TaskSetup setup_;

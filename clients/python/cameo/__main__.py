@@ -1,0 +1,15 @@
+"""Starts the `cameo` command, which is a native program inside the package."""
+
+import os
+import sys
+
+from ._installation import COMMAND, certificate_authorities
+
+
+def main() -> None:
+    os.environ.setdefault("SSL_CERT_FILE", certificate_authorities())
+    os.execv(COMMAND, ["cameo", *sys.argv[1:]])
+
+
+if __name__ == "__main__":
+    main()
