@@ -4,7 +4,6 @@ auditwheel copies in the libraries that are linked, under names that cannot clas
 those that cameo loads on first use, which auditwheel cannot see, and the licences of them all.
 """
 
-import json
 import re
 import shutil
 import subprocess
@@ -56,12 +55,12 @@ def package_of(library: str) -> str:
     return subprocess.check_output(["dpkg-query", "--search", f"*/{library}"], text=True).partition(":")[0]
 
 
-def add_licences(information: Path) -> None:
-    bill = json.loads((information / "sboms/auditwheel.cdx.json").read_text())
-    packages = {part["name"].partition(":")[0] for part in bill["components"] if part["purl"].startswith("pkg:deb/")}
-    packages = packages.union(COMPILED_IN, map(package_of, LOADED_ON_FIRST_USE))
+def add_licences(contents: Path) -> None:
+    # auditwheel has put a hash into each name.
+    linked = [re.sub(r"-[0-9a-f]{8}\.", ".", copy.name) for copy in contents.glob("*.libs/*")]
+    packages = {*COMPILED_IN, *map(package_of, linked + LOADED_ON_FIRST_USE)}
 
-    folder = information / "licenses"
+    folder = only(contents.glob("*.dist-info")) / "licenses"
     (folder / "common-licenses").mkdir(parents=True)
     for package in packages:
         notice = Path("/usr/share/doc", package, "copyright").read_bytes()
@@ -87,13 +86,14 @@ def main(destination: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         built, repaired = Path(scratch, "built"), Path(scratch, "repaired")
         # NVIDIA's libraries are a gigabyte, and under a licence of their own.
-        options = ["--no-deps", "--no-build-isolation", "--config-settings=cmake.define.CAMEO_CUDA=OFF", "--verbose"]
+        without_cuda = "--config-settings=cmake.define.CAMEO_CUDA=OFF"
+        options = ["--no-deps", "--no-build-isolation", "--no-cache-dir", "--verbose", without_cuda]
         run(sys.executable, "-m", "pip", "wheel", *options, "--wheel-dir", built, ROOT)
         with editing(only(built.iterdir())) as contents:
             add_libraries(contents / "cameo/lib/cameo")
         run(sys.executable, "-m", "auditwheel", "repair", "--wheel-dir", repaired, only(built.iterdir()))
         with editing(only(repaired.iterdir())) as contents:
-            add_licences(only(contents.glob("*.dist-info")))
+            add_licences(contents)
         destination.mkdir(parents=True, exist_ok=True)
         wheel = Path(shutil.copy(only(repaired.iterdir()), destination))
     print(f"{wheel} has {wheel.stat().st_size / 1e6:.1f} MB")

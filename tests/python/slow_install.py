@@ -66,7 +66,16 @@ def test_the_wheel_is_small_and_has_its_notices(wheel):
     assert wheel.stat().st_size < 30e6
     with zipfile.ZipFile(wheel) as archive:
         names = {Path(name).name for name in archive.namelist()}
-    assert names >= {"libcurl4", "libtbb12", "libgrpc29", "nanobind", "Apache-2.0", "py.typed", "_core.pyi"}
+    assert names >= {
+        "libcurl4",
+        "libtbb12",
+        "libgrpc29",
+        "libbz2-1.0",
+        "nanobind",
+        "Apache-2.0",
+        "py.typed",
+        "_core.pyi",
+    }
 
 
 def test_the_wheel_in_a_root_with_only_python(wheel, check_minilm, tmp_path):

@@ -199,6 +199,7 @@ def test_options_that_cannot_change_an_answer_are_accepted():
         lambda: cameo.SessionOptions().register_custom_ops_library("operators.so"),
         lambda: cameo.InferenceSession(SUM, providers=[("CPUExecutionProvider", {"fast": 1})]),
         lambda: cameo.InferenceSession(SUM).io_binding(),
+        lambda: cameo.IOBinding(cameo.InferenceSession(SUM)).bind_output("y"),
         lambda: cameo.InferenceSession(SUM, cameo.SessionOptions(device="abacus")),
         lambda: cameo.InferenceSession(model("g (float x) => (float y) { y = Guess(x) }")),
     ],

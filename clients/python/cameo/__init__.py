@@ -13,7 +13,7 @@ from ._metadata import ModelMetadata, NodeArg
 from ._options import ExecutionMode, ExecutionOrder, GraphOptimizationLevel, RunOptions, SessionOptions
 from ._pipeline import Pipeline, load
 from ._providers import get_all_providers, get_available_providers, get_device
-from ._session import InferenceSession
+from ._session import InferenceSession, IOBinding
 from ._stand_in import (
     disable_telemetry_events,
     replace_onnxruntime,
@@ -28,6 +28,7 @@ __all__ = [
     "ExecutionOrder",
     "Fail",
     "GraphOptimizationLevel",
+    "IOBinding",
     "InferenceSession",
     "InvalidArgument",
     "InvalidGraph",

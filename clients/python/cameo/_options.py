@@ -84,7 +84,7 @@ def model_options(threads: int, device: str, precision: Precision, *, optimize: 
     return options
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class SessionOptions:
     """The settings of an InferenceSession. Only the first four have an effect, and two of those are cameo's own."""
 
@@ -134,7 +134,7 @@ class SessionOptions:
         raise Unsupported(f"cameo cannot load ONNX Runtime's operators from {path}; see cameo.load_plugin")
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class RunOptions:
     """The settings of a run. Only `terminate` has an effect."""
 

@@ -20,6 +20,8 @@ if TYPE_CHECKING:
 
 UserData = TypeVar("UserData")
 
+_NO_BINDING = "cameo cannot bind inputs and outputs; call run, which copies neither contiguous inputs nor large outputs"
+
 
 @cache
 def _executor(_process: int) -> Executor:
@@ -141,4 +143,16 @@ class InferenceSession:
     enable_fallback = disable_fallback
 
     def io_binding(self) -> NoReturn:
-        raise Unsupported("cameo has no IOBinding; call run, which copies neither contiguous inputs nor large outputs")
+        raise Unsupported(_NO_BINDING)
+
+
+class IOBinding:
+    """Optimum makes one of these even where it will not use it, so only using it is an error."""
+
+    def __init__(self, session: InferenceSession) -> None:
+        pass
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        raise Unsupported(_NO_BINDING)

@@ -7,6 +7,7 @@ _NAMES = [
     "ExecutionMode",
     "ExecutionOrder",
     "GraphOptimizationLevel",
+    "IOBinding",
     "InferenceSession",
     "RunOptions",
     "SessionOptions",
