@@ -1,6 +1,6 @@
 """Times cameo on an NVIDIA GPU beside PyTorch with CUDA graphs, at batch 1 and 32 and in each precision.
 
-    python bench/cuda.py KIT
+    python bench/compare_cuda.py KIT
 
 KIT is the folder that `make device-kit` packs. Both engines are timed from inputs in the host's memory to outputs in
 it. PyTorch runs the same networks with random weights, and gets the fastest of its memory formats. Its BERT gets no
