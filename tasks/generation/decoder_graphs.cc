@@ -8,9 +8,27 @@
 #include "tasks/support/text.h"
 
 namespace cameo::tasks {
+namespace {
+
+// LongRoPE and dynamic scaling choose their rotary frequencies by the length at the end of a run, so a key depends on
+// which tokens ran with it. onnxruntime-genai's folders may have no config.json, but make that choice with an If.
+bool rotates_by_length(const Candidate& model) {
+  for (const std::string_view section : {"rope_scaling", "rope_parameters"}) {
+    for (const JsonView type : {model.config[section]["rope_type"], model.config[section]["type"]}) {
+      const std::string_view name = type.text("");
+      if (name == "longrope" || name == "su" || name == "dynamic") return true;
+    }
+  }
+  return model.files.has("genai_config.json") &&
+         std::ranges::count(model.graph.operators, "If", &OperatorCount::name) > 0;
+}
+
+}  // namespace
 
 DecoderGraphs::DecoderGraphs(const Candidate& model, GraphOutput logits)
-    : inputs_(model.graph), logits_(std::move(logits)) {
+    : inputs_(model.graph),
+      logits_(std::move(logits)),
+      takes_chunks_(inputs_.takes_chunks() && !rotates_by_length(model)) {
   if (!inputs_.has_cache()) with_past_ = find_with_past(model);
 }
 

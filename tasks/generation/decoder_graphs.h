@@ -27,7 +27,7 @@ class DecoderGraphs {
 
   // Without a cache, each run takes the whole text.
   bool has_cache() const { return with_past_ || inputs_.has_cache(); }
-  bool takes_chunks() const { return inputs_.takes_chunks(); }
+  bool takes_chunks() const { return takes_chunks_; }
 
   // This is empty unless the decoder is a pair.
   std::string path_with_past() const { return with_past_ ? with_past_->path : ""; }
@@ -57,6 +57,7 @@ class DecoderGraphs {
 
   GraphInputs inputs_;
   GraphOutput logits_;
+  bool takes_chunks_;
   std::optional<WithPast> with_past_;
 };
 
