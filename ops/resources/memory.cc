@@ -17,6 +17,7 @@
 #include "ops/resources/allocate.h"
 #include "ops/resources/container_limits.h"
 #include "ops/resources/foreign_code.h"
+#include "ops/resources/headroom.h"
 #include "ops/resources/heap.h"
 #include "ops/resources/stop.h"
 
@@ -34,6 +35,7 @@ std::atomic<int64_t> heap_bytes = 0;
 std::atomic<size_t> freed_bytes = 0;
 
 thread_local bool prefers_pages = false;
+thread_local size_t headroom = 0;
 
 // The heap counts in whole mebibytes, so that the program's own small tables never show in the total.
 size_t counted_heap() { return std::max<int64_t>(heap_bytes, 0) / kMiB * kMiB; }
@@ -111,7 +113,7 @@ MemoryReservation::MemoryReservation(size_t bytes) : bytes_(bytes) {
     const size_t most = limit();
     size_t reserved = reserved_bytes;
     do {
-      if (bytes > most - std::min(reserved + counted_heap(), most)) return false;
+      if (bytes > most - std::min(reserved + counted_heap() + headroom, most)) return false;
     } while (!reserved_bytes.compare_exchange_weak(reserved, reserved + bytes));
     return true;
   };
@@ -122,6 +124,9 @@ MemoryReservation::MemoryReservation(size_t bytes) : bytes_(bytes) {
 }
 
 MemoryReservation::~MemoryReservation() { reserved_bytes -= bytes_; }
+
+HeadroomScope::HeadroomScope(size_t bytes) : outer_(std::exchange(headroom, bytes)) {}
+HeadroomScope::~HeadroomScope() { headroom = outer_; }
 
 PagesScope::PagesScope() : outer_(std::exchange(prefers_pages, true)) {}
 PagesScope::~PagesScope() { prefers_pages = outer_; }

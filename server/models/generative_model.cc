@@ -1,6 +1,7 @@
 #include "server/models/generative_model.h"
 
 #include "server/memory/eviction.h"
+#include "server/memory/memory_wait.h"
 #include "tasks/generation/batcher.h"
 #include "tasks/support/errors.h"
 
@@ -12,14 +13,29 @@ class GenerativeModel::OpenGeneration : public std::enable_shared_from_this<Open
   OpenGeneration(GenerativeModel& model, InferencePtr inference, Done done)
       : model_(model), task_(*model.spec().task_setup.task), inference_(std::move(inference)), done_(std::move(done)) {}
 
+  // Even a short request can make a template or a schema take long, so this is always work for a helper.
   void start() {
+    model_.convert_(SIZE_MAX, [self = shared_from_this()] { self->make_job(); });
+  }
+
+  void join(tasks::Batcher& batcher) {
+    if (!has_sent_parts_) inference_->started = Clock::now();
+    batcher.add(generation(), {.tenant = inference_->tenant,
+                               .keeps_text = !is_streamed_,
+                               .reason_to_stop = [this] { return reason_to_stop(); },
+                               .on_part = [this](const tasks::Completion& part) { take(part); },
+                               .on_end = [self = shared_from_this()](const auto& error) { self->end_or_wait(error); }});
+  }
+
+ private:
+  void make_job() {
     Inference& inference = *inference_;
     const auto prepare = [&] {
       job_ = with_eviction(
           [&] { return task_.start(inference.inputs, inference.parameters ? *inference.parameters : Parameters()); });
     };
     if (const std::optional<Error> error = attempt_unless([&] { return reason_to_stop().has_value(); }, prepare)) {
-      return end(reason_to_stop().value_or(*error));
+      return end_or_wait(reason_to_stop().value_or(*error));
     }
     inference.rows = job_->rows;
     inference.queued = Clock::now();
@@ -28,16 +44,6 @@ class GenerativeModel::OpenGeneration : public std::enable_shared_from_this<Open
     model_.arrive(shared_from_this());
   }
 
-  void join(tasks::Batcher& batcher) {
-    inference_->started = Clock::now();
-    batcher.add(generation(), {.tenant = inference_->tenant,
-                               .keeps_text = !is_streamed_,
-                               .reason_to_stop = [this] { return reason_to_stop(); },
-                               .on_part = [this](const tasks::Completion& part) { take(part); },
-                               .on_end = [self = shared_from_this()](const auto& error) { self->end(error); }});
-  }
-
- private:
   tasks::DecodingJob& generation() const { return dynamic_cast<tasks::DecodingJob&>(*job_); }
 
   std::optional<Error> reason_to_stop() const {
@@ -54,6 +60,26 @@ class GenerativeModel::OpenGeneration : public std::enable_shared_from_this<Open
     model_.statistics()->record_tokens(part.usage, now - (last == Time() ? inference_->received : last),
                                        last == Time());
     if (is_streamed_) inference_->on_part(part);
+    has_sent_parts_ = true;
+    memory_wait_ = {};
+  }
+
+  void end_or_wait(const std::optional<Error>& error) {
+    if (!error || error->code() != ErrorCode::kResourceExhausted || !memory_wait_.begin(Clock::now()))
+      return end(error);
+    // Requests that wait must not keep each other waiting, so one that has nothing to lose frees all that it holds.
+    if (!has_sent_parts_) job_.reset();
+    wait();
+  }
+
+  void wait() {
+    model_.scheduler_.call_after(MemoryWait::kPollInterval, [self = shared_from_this()] { self->go_on_if_due(); });
+  }
+
+  void go_on_if_due() {
+    if (const std::optional<Error> reason = reason_to_stop()) return end(reason);
+    if (!memory_wait_.is_over(Clock::now(), model_.scheduler_.is_idle())) return wait();
+    job_ ? model_.arrive(shared_from_this()) : start();
   }
 
   void end(const std::optional<Error>& error) {
@@ -79,6 +105,8 @@ class GenerativeModel::OpenGeneration : public std::enable_shared_from_this<Open
   std::unique_ptr<Job> job_;
   std::vector<Time> last_part_;
   bool is_streamed_ = false;
+  bool has_sent_parts_ = false;
+  MemoryWait memory_wait_;
 };
 
 GenerativeModel::GenerativeModel(ModelSpec spec, std::shared_ptr<Statistics> statistics,
@@ -108,8 +136,7 @@ void GenerativeModel::execute(const InferencePtr& inference, Done done) {
   if (!inference->is_for_task) return OnnxModel::execute(inference, std::move(done));
   const auto generation = std::make_shared<OpenGeneration>(*this, inference, std::move(done));
   jobs_.add(spec().queue, *inference);
-  // Even a short request can make a template or a schema take long, so this is always work for a helper.
-  convert_(SIZE_MAX, [generation] { generation->start(); });
+  generation->start();
 }
 
 void GenerativeModel::arrive(std::shared_ptr<OpenGeneration> generation) {

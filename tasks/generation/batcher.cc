@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "ops/resources/headroom.h"
 #include "tasks/generation/sequence.h"
 
 namespace cameo::tasks {
@@ -10,6 +11,9 @@ namespace {
 
 // A step takes this many tokens of prompts, which repay its pass over the weights many times.
 constexpr int64_t kPromptTokensPerStep = 2 * Sequence::kChunk;
+
+// Replies that can wait for each other leave this much memory free, so that the server can still take new requests.
+size_t headroom() { return std::min<size_t>(memory_limit() / 16, 64 << 20); }
 
 }  // namespace
 
@@ -77,6 +81,7 @@ size_t Batcher::step(const std::function<void()>& pause) {
 }
 
 void Batcher::run(std::deque<Request>& runs, const std::function<void()>& pause) {
+  const HeadroomScope leaves_room(unfinished().size() > 1 ? headroom() : 0);
   std::map<const Model*, std::vector<Request*>> batches;
   for (size_t i = 0; i < runs.size(); ++i) {
     Decoding& sequence = *turns_[i].sequence;
@@ -85,7 +90,7 @@ void Batcher::run(std::deque<Request>& runs, const std::function<void()>& pause)
     if (!runs[i].error) batches[&sequence.next_graph()].push_back(&runs[i]);
   }
   const std::function<void()> pause_and_look = [&] {
-    if (pause) pause();
+    if (const HeadroomScope for_other_work(0); pause) pause();
     for (size_t i = 0; i < runs.size(); ++i) {
       turns_[i].member->ask_client();
       if (turns_[i].member->error) runs[i].cancelled = true;

@@ -15,7 +15,8 @@ namespace cameo::tasks {
 // it.
 //
 // When a step runs out of memory, the youngest replies are set aside until older ones have finished. The oldest always
-// goes on, so a reply fails only if it does not fit alone.
+// goes on, so a generation ends with kResourceExhausted only if a reply does not fit alone. It may then be added again,
+// and goes on where it stopped.
 class Batcher {
  public:
   static constexpr size_t kMaxWidth = 64;

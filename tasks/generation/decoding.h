@@ -28,7 +28,8 @@ class Decoding {
   virtual int64_t next_run_size() const = 0;
   virtual void prepare(Request& run, bool may_guess) = 0;
 
-  // Takes the outputs of a run that succeeded. A part with no tokens is ignored.
+  // Takes the outputs of a run that succeeded. A part with no tokens is ignored. If this runs out of memory, it
+  // must throw before it has changed the reply.
   virtual Completion read(const Request& run) = 0;
 
   // Lets go of its KV cache. If it is resumed, it computes whatever has been dropped since.

@@ -1,6 +1,6 @@
 """Holds more chats at once than the memory limit has room for, and abandons a third of them midway.
 
-Every chat that is accepted must get exactly the reply that it would get alone, and at the end none may still be open.
+No chat may be refused. Each must get exactly the reply that it would get alone, and at the end none may still be open.
 """
 
 import argparse
@@ -34,16 +34,11 @@ def talk(server, work, seed, seconds):
     numbers, counts, end = random.Random(seed), collections.Counter(), time.monotonic() + seconds
     for turn in range(seed, 1 << 30):
         (messages, wanted), leaves = numbers.choice(work), turn % 3 == 0
-        try:
-            with client.chat.completions.create(
-                model="toy", messages=messages, max_tokens=TOKENS, stream=True
-            ) as chunks:
-                texts = (chunk.choices[0].delta.content or "" for chunk in chunks)
-                text = next(texts) + next(texts) if leaves else "".join(texts)
-            assert wanted.startswith(text) if leaves else text == wanted
-            counts["abandoned" if leaves else "finished"] += 1
-        except openai.RateLimitError:
-            counts["refused"] += 1
+        with client.chat.completions.create(model="toy", messages=messages, max_tokens=TOKENS, stream=True) as chunks:
+            texts = (chunk.choices[0].delta.content or "" for chunk in chunks)
+            text = next(texts) + next(texts) if leaves else "".join(texts)
+        assert wanted.startswith(text) if leaves else text == wanted
+        counts["abandoned" if leaves else "finished"] += 1
         if time.monotonic() > end:
             return counts
     raise AssertionError("the clock has stopped")
@@ -73,7 +68,7 @@ def main():
     parser.add_argument("seconds", type=int, nargs="?", default=300)
     with tempfile.TemporaryDirectory() as folder:
         counts = soak(Path(__file__).parents[3] / "build/bin/cameo", Path(folder), parser.parse_args().seconds)
-    print(", ".join(f"{counts[outcome]} chats {outcome}" for outcome in ["finished", "abandoned", "refused"]))
+    print(", ".join(f"{counts[outcome]} chats {outcome}" for outcome in ["finished", "abandoned"]))
 
 
 if __name__ == "__main__":

@@ -389,6 +389,29 @@ def test_replies_wait_for_memory_and_only_one_that_cannot_fit_fails(serve, tmp_p
     assert text_of(client, "a") == reply(encode("a"), 20)
 
 
+def test_a_reply_waits_for_the_memory_of_another_model(serve, tmp_path):
+    # Each model's reply needs more than half of the memory, and has the other's to wait for.
+    models = [toys.decoder(tmp_path / name, values=65536) for name in ["first", "second"]]
+    client, prompt = client_for(serve(*models, f"--memory-limit={soak_chats.LIMIT}")), "ab" * 5
+
+    def text(model):
+        options = {"prompt": prompt, "max_tokens": 100, "stream": True, "extra_body": {"ignore_eos": True}}
+        return "".join(chunk.choices[0].text for chunk in client.completions.create(model=model.name, **options))
+
+    alone = text(models[0])
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(text, models * 2)) == [alone] * 4
+
+
+@pytest.mark.parametrize(("scaling", "is_cached"), [("linear", True), ("longrope", False), ("dynamic", False)])
+def test_no_prefix_is_reused_if_rotation_depends_on_the_length(serve, tmp_path, scaling, is_cached):
+    model = toys.decoder(tmp_path / "toy")
+    write(model, "config.json", {"architectures": ["ToyForCausalLM"], "rope_scaling": {"rope_type": scaling}})
+    client = client_for(serve(model))
+    usages = [complete(client, LONG).usage for _ in range(2)]
+    assert (usages[1].prompt_tokens_details.cached_tokens > 0) == is_cached
+
+
 def test_an_unload_ends_a_stream_with_an_error(serve, folder):
     server = serve(folder, "--model-control-mode=explicit", "--load-model=toy")
     options = {"n": 128, "stream": True, "extra_body": {"ignore_eos": True}}
