@@ -1,4 +1,4 @@
-"""Real language models through OpenAI's client, against transformers. `make test-oracles` runs this."""
+"""Real language models through OpenAI's client, against their oracles. `make test-oracles` runs this."""
 
 import json
 
@@ -34,6 +34,34 @@ def test_greedy_replies(serve, name):
         for messages, answer in zip(CHATS, wanted["chats"], strict=False):
             reply = client.chat.completions.create(model="m", messages=messages, max_tokens=TOKENS)
             assert record(reply.choices[0].message.content, reply.usage) == answer
+
+
+@pytest.mark.parametrize("name", ["smollm2", "smollm2_int4", "smollm2_genai_int4"])
+def test_a_chat_on_opencl(serve, name):
+    server = serve(f"m={CACHE / name}", "--device=opencl")
+    file_bytes = sum(file.stat().st_size for file in (CACHE / name).glob("model.onnx*"))
+    weight_bytes = server.metric("cameo_device_memory_in_use_bytes")
+    print(f"{name}: {weight_bytes / file_bytes:.2f} times its file")
+    assert 0.3 * file_bytes < weight_bytes <= 1.2 * file_bytes or not name.endswith("int4")
+
+    def chat(messages, tokens):
+        """Returns the reply, and the bytes that were copied to and from the device for it."""
+        counters = [f"cameo_device_{way}loaded_bytes_total" for way in ("up", "down")]
+        before = sum(map(server.metric, counters))
+        options = {"max_tokens": tokens, "extra_body": {"prompt_lookup_num_tokens": 0}}
+        reply = client_of(server).chat.completions.create(model="m", messages=messages, **options)
+        return reply, sum(map(server.metric, counters)) - before
+
+    reply, _ = chat(CHATS[0], TOKENS)
+    wanted = json.loads((CACHE / name / "answers.json").read_text())["chats"][0]
+    assert record(reply.choices[0].message.content, reply.usage) == wanted
+
+    # The prompt is in the prefix cache now, so each of these replies is one step. The second has the longer context.
+    longer = [*CHATS[0], {"role": "assistant", "content": wanted["text"]}, {"role": "user", "content": "Go on."}]
+    chat(longer, 1)
+    short_step, long_step = chat(CHATS[0], 1)[1], chat(longer, 1)[1]
+    print(f"{name}: a step copies {short_step} and {long_step} bytes")
+    assert long_step == short_step < 10_000
 
 
 def test_a_pydantic_model(serve):
