@@ -7,6 +7,7 @@
 #include "engine/compiler/onnx/import.h"
 #include "engine/compiler/onnx/model_info.h"
 #include "engine/executors/plugins/import_custom.h"
+#include "engine/runtime/best_logits.h"
 #include "engine/runtime/choose_target.h"
 #include "engine/runtime/execution/executable.h"
 #include "engine/runtime/execution/profiler.h"
@@ -46,8 +47,11 @@ struct RunningRequest {
   std::vector<bool> returned;  // This says which outputs the caller gets, or is empty for all of them.
 };
 
+bool is_on_host(const ModelOptions& options) { return options.device == "cpu" || options.device == "reference"; }
+
 // Returns the model as the plans see it.
-std::shared_ptr<const Subgraph> source_of(onnx::ImportedModel& imported, const Ports& ports, const StateMap& state) {
+std::shared_ptr<const Subgraph> source_of(onnx::ImportedModel& imported, const Ports& ports, const StateMap& state,
+                                          const std::optional<BestLogits>& best_logits) {
   Subgraph source{std::exchange(imported.body, nullptr), ports.parameters()};
   if (state.pairs().empty()) return std::make_shared<const Subgraph>(std::move(source));
 
@@ -62,6 +66,7 @@ std::shared_ptr<const Subgraph> source_of(onnx::ImportedModel& imported, const P
     ++output;
   }
   if (!with_positions.empty()) source = with_last_position_switch(std::move(source), std::move(with_positions));
+  if (best_logits) source = best_logits->added_to(std::move(source));
   return std::make_shared<const Subgraph>(std::move(source));
 }
 
@@ -74,11 +79,11 @@ class Model::Impl {
         threads_(options.max_threads > 0 ? std::min(options.max_threads, pool.threads()) : pool.threads()),
         ports_(std::move(imported.info)),
         state_(ports_, options, std::exchange(imported.find_state_uses, nullptr)),
-        plans_(source_of(imported, ports_, state_),
+        best_logits_(is_on_host(options) ? std::nullopt : BestLogits::find(info(), state_)),
+        plans_(source_of(imported, ports_, state_, best_logits_),
                {choose_target(pool, options, threads_, state_.indices()), options.optimize, options.precision}),
         slot_count_(plans_.input_count()) {
-    const bool is_on_host = options.device == "cpu" || options.device == "reference";
-    if (options.precision == Precision::kInt8 && !is_on_host) {
+    if (options.precision == Precision::kInt8 && !is_on_host(options)) {
       fail(ErrorCode::kUnsupported, "the precision int8 is for the cpu, not for '{}'", options.device);
     }
     for (const auto& executable : plans_.compile_ahead()) state_.learn_caches(executable->plan());
@@ -173,8 +178,9 @@ class Model::Impl {
       for (const auto& [input, output] : state_.indices()) wanted[output] = true;
       own.input_capacities = state_.supply(request.state->slots_->now, slots, own.first_state);
       own.input_capacities.resize(all_slots.size());
-      own.output_capacities.resize(info().outputs.size());
+      own.output_capacities.resize(info().outputs.size() + (best_logits_ ? BestLogits::kOutputs : 0));
     }
+    if (best_logits_) best_logits_->select(request.best_logits_only, wanted);
     if (std::ranges::count(wanted, false) == 0) wanted.clear();
     ports_.check(slots);
     if (request.last_position_only && all_slots.size() > slots.size()) all_slots.back() = &switch_on_;
@@ -189,6 +195,7 @@ class Model::Impl {
       const bool has_run = invocation.stop.request != nullptr;
       throw has_run ? state_.explain(to_error(invocation.error), own.first_state) : to_error(invocation.error);
     }
+    if (best_logits_) best_logits_->restore(invocation);
     // A plan cannot cut an output whose rank or length it learns only as it runs.
     for (int i = 0; request.last_position_only && i < invocation.outputs.size(); ++i) {
       if (state_.is_output(i) || !invocation.outputs[i]) continue;
@@ -212,6 +219,7 @@ class Model::Impl {
   int threads_;
   Ports ports_;
   StateMap state_;
+  std::optional<BestLogits> best_logits_;
   PlanCache plans_;
   size_t slot_count_;  // The plans take the model's inputs, and perhaps the switch for the last position.
   Tensor switch_on_ = Tensor::of<bool>({}, {true});

@@ -19,7 +19,7 @@ Types ExtendCache::infer(const Types& in, Symbols& symbols) const {
 }
 
 std::vector<int64_t> ExtendCache::kept_entries(const Call& call) {
-  const View &past = call.in[0], &fresh = call.in[1], &counts = call.in[2];
+  const View &past = call.in[0], &fresh = call.in[1], &counts = call.in[kKept];
   const int64_t most = std::min(past.shape[2], call.out[0].shape[2] - fresh.shape[2]);
   std::vector<int64_t> rows;
   for (int64_t row = 0; row < past.shape[0]; ++row) {
@@ -32,27 +32,31 @@ std::vector<int64_t> ExtendCache::kept_entries(const Call& call) {
   return rows;
 }
 
-void ExtendCache::evaluate(const Call& call) const {
+ExtendCache::Row::Row(const Call& call, int64_t row, int64_t kept, std::byte* zero) {
+  static constexpr int64_t kNoStrides[4] = {};
   const View &past = call.in[0], &fresh = call.in[1], &out = call.out[0];
-  const bool is_in_place = past.data == out.data;
-  const std::vector<int64_t> kept = kept_entries(call);
+  auto shape = shapes_.begin();
+  const auto entries = [&](const View& view, int64_t first, int64_t last) {
+    *shape = {1, out.shape[1], last - first, out.shape[3]};
+    return View{view.dtype, view.at(row * view.strides[0] + first * view.strides[kAxis]), *shape++, view.strides};
+  };
+  const int64_t end = kept + fresh.shape[kAxis], length = out.shape[kAxis];
+  const int64_t padded = std::max(end, past.data == out.data ? past.shape[kAxis] : 0);
+  parts = {entries(past, 0, kept), entries(fresh, 0, fresh.shape[kAxis]), entries(out, end, padded),
+           entries({out.dtype, zero, {}, kNoStrides}, padded, length)};
+  whole = entries(out, 0, length);
+}
+
+void ExtendCache::evaluate(const Call& call) const {
   alignas(double) std::byte zero[sizeof(double)] = {};
-  for (int64_t row = 0; row < out.shape[0]; ++row) {
-    const auto of_row = [&](const View& view) {
-      return View{view.dtype, view.at(row * view.strides[0]), {}, view.strides.subspan(1)};
-    };
-    const auto write = [&](View from, int64_t first, int64_t count) {
-      const int64_t shape[] = {out.shape[1], count, out.shape[3]};
-      View to = of_row(out);
-      to.data = to.at(first * out.strides[2]);
-      to.shape = shape;
-      if (!from.strides.empty()) from.shape = shape;
-      if (count > 0) copy(from, to);
-    };
-    const int64_t end = std::max(kept[row] + fresh.shape[2], is_in_place ? past.shape[2] : 0);
-    if (!is_in_place) write(of_row(past), 0, kept[row]);
-    write(of_row(fresh), kept[row], fresh.shape[2]);
-    write({out.dtype, zero}, end, out.shape[2] - end);
+  for (int64_t number = 0; const int64_t kept : kept_entries(call)) {
+    const Row row(call, number++, kept, zero);
+    View place = row.whole;
+    for (const View& part : row.parts) {
+      place.shape = part.shape;
+      if (part.size() > 0 && part.data != place.data) copy(part, place);
+      place.data = place.at(part.shape[Row::kAxis] * place.strides[Row::kAxis]);
+    }
   }
 }
 

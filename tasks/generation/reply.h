@@ -24,6 +24,11 @@ class Reply {
   int64_t tokens_left() const { return most_ - made_; }
   bool is_finished() const { return is_finished_; }
 
+  // Returns whether the `count` highest logits of each position are all that it needs.
+  bool needs_only_best(int64_t count) const {
+    return !constraint_ && !request_.settings.logprobs && sampler_.needs_only_best(count);
+  }
+
   // Chooses the next token, and adds what comes of it to `part`.
   void advance(std::span<const float> logits, Completion& part);
 

@@ -95,10 +95,22 @@ void Sampler::adjust(std::span<float> logits, std::span<const int32_t> tokens, i
   if (made == 0) ban(logits, settings_.suppressed_at_first);
 }
 
+bool Sampler::has_penalties() const {
+  return settings_.repetition_penalty != 1 || settings_.presence_penalty != 0 || settings_.frequency_penalty != 0;
+}
+
+bool Sampler::needs_only_best(int64_t count) const {
+  if (has_penalties() || !settings_.logit_bias.empty() || settings_.no_repeat_ngram_size > 0) return false;
+  const int64_t drawn_from = settings_.is_greedy() ? 1 : settings_.top_k;
+  const int64_t banned =
+      std::ssize(settings_.end_tokens) + std::ssize(settings_.suppressed) + std::ssize(settings_.suppressed_at_first);
+  return drawn_from > 0 && drawn_from <= count - banned;
+}
+
 // transformers' penalty counts the prompt too. OpenAI's two count only the reply.
 void Sampler::penalize_repeats(std::span<float> logits, std::span<const int32_t> tokens, int64_t made) const {
+  if (!has_penalties()) return;
   const auto factor = static_cast<float>(settings_.repetition_penalty);
-  if (factor == 1 && settings_.presence_penalty == 0 && settings_.frequency_penalty == 0) return;
   absl::flat_hash_map<int32_t, int> times_made;
   for (int64_t i = 0; i < std::ssize(tokens); ++i) times_made[tokens[i]] += i >= std::ssize(tokens) - made;
   for (const auto& [id, times] : times_made) {

@@ -31,7 +31,11 @@ class Sampler {
   // Returns -1 if every token is banned. Each call takes at most one random number.
   int32_t choose(std::span<const float> logits);
 
+  // Returns whether the `count` highest logits always lead to the same choice as all of them would.
+  bool needs_only_best(int64_t count) const;
+
  private:
+  bool has_penalties() const;
   void penalize_repeats(std::span<float> logits, std::span<const int32_t> tokens, int64_t made) const;
   std::vector<Choice> weigh(std::span<const float> logits, float highest) const;
 

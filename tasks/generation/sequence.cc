@@ -42,6 +42,7 @@ void Sequence::prepare(Request& run, bool may_guess) {
   TokenIds tokens(reply_.tokens().begin() + cached_, reply_.tokens().begin() + cached_ + next_run_size());
   tokens.insert(tokens.end(), guesses.begin(), guesses.end());
   generator_.decoder.prepare({tokens, cached_, std::ssize(guesses) + 1, encoded_}, cache_, run);
+  run.best_logits_only = reply_.needs_only_best(Request::kBestLogits);
 }
 
 Completion Sequence::read(const Request& run) {

@@ -101,6 +101,21 @@ def pair(folder):
     return describe(folder)
 
 
+def forgetful(folder):
+    """It fills a cache but never reads it, so a device can run every one of its nodes."""
+    graph = """g (int64[b, n] input_ids, int64[b, n] position_ids, float[b, p, 16] past)
+            => (float[b, n, size] logits, float[b, t, 16] present) {
+        words = Gather(table, input_ids)  where = Gather(places, position_ids)  both = Add(words, where)
+        present = Concat<axis = 1>(past, both)  logits = MatMul(both, head)
+    }"""
+    save(folder, graph, {name: WEIGHTS[name] for name in ["table", "places", "head"]})
+    return describe(folder)
+
+
+def forgetful_logits(ids):
+    return (np.float64(WEIGHTS["table"][ids[-1]]) + WEIGHTS["places"][len(ids) - 1]) @ WEIGHTS["head"]
+
+
 def scripted(folder, pieces, template=TEMPLATE, special=()):
     """It has no cache, and says these pieces, each as one token, whatever it is asked."""
     tokenizer = byte_tokenizer()

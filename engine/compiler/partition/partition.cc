@@ -6,6 +6,7 @@
 #include "engine/compiler/partition/min_cut.h"
 #include "engine/graph/work.h"
 #include "ops/fail.h"
+#include "ops/primitives/cache.h"
 
 namespace cameo {
 namespace {
@@ -17,6 +18,8 @@ double seconds_on_cpu(const Work& work) {
 }
 
 bool is_view(const Node& node) { return node.op.form() == Op::Form::kView; }
+
+bool is_read_on_host(const Node& node, int input) { return node.op.as<ExtendCache>() && input == ExtendCache::kKept; }
 
 // Chooses one device's nodes by a minimum cut, in which the source's side is the device. Leaving a node on the host
 // costs the time that the device would have saved. Separating a value from any of its readers costs one copy.
@@ -72,9 +75,11 @@ class ShareChooser {
     cut_.add_edge(producer, download, seconds);
     cut_.add_edge(upload, producer, seconds);
     if (host_needs_it) cut_.add_edge(download, MinCut::kSink, MinCut::kNever);
-    for (const Node* reader : value.readers) {
-      cut_.add_edge(download, vertex_of(reader), MinCut::kNever);
-      cut_.add_edge(vertex_of(reader), upload, MinCut::kNever);
+    for (size_t i = 0; i < value.readers.size(); ++i) {
+      const Node* reader = value.readers[i];
+      const int vertex = is_read_on_host(*reader, value.read_as[i]) ? MinCut::kSink : vertex_of(reader);
+      cut_.add_edge(download, vertex, MinCut::kNever);
+      cut_.add_edge(vertex, upload, MinCut::kNever);
     }
   }
 
@@ -112,8 +117,9 @@ class TransferMaker {
     for (Node* node : nodes) {
       for (int i = 0; i < node->inputs.size(); ++i) {
         checkpoint(100);
-        if (Value* input = node->inputs[i]; !input->constant && shares_.of(input) != shares_.of(node)) {
-          graph_.set_input(*node, i, moved(input, shares_.of(node), node->position));
+        const DeviceExecutor* place = is_read_on_host(*node, i) ? nullptr : shares_.of(node);
+        if (Value* input = node->inputs[i]; !input->constant && shares_.of(input) != place) {
+          graph_.set_input(*node, i, moved(input, place, node->position));
         }
       }
       if (is_view(*node)) shares_.nodes.erase(node);

@@ -35,6 +35,7 @@ Bid bid_for(const cameo_node& node) {
                                                                         {"Concat", concat},
                                                                         {"Gather", gather},
                                                                         {"Reduce", reduce},
+                                                                        {"TopK", top_k},
                                                                         {"Softmax", softmax},
                                                                         {"Norm", norm},
                                                                         {"Pool", pool},

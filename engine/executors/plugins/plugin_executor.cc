@@ -1,11 +1,13 @@
 #include "engine/executors/plugins/plugin_executor.h"
 
 #include <algorithm>
+#include <list>
 
 #include "engine/executors/plugins/custom_op.h"
 #include "engine/executors/plugins/held_constant.h"
 #include "ops/composites/layers.h"
 #include "ops/fail.h"
+#include "ops/primitives/cache.h"
 #include "ops/primitives/movement.h"
 #include "ops/primitives/views.h"
 
@@ -66,7 +68,11 @@ struct CallStorage {
   std::vector<int64_t> sizes;
 };
 
-class PluginKernel final : public Kernel {
+class SegmentKernel : public Kernel {
+  void run_one(const Call&, Team&) const final { fail(ErrorCode::kInternal, "a device's steps run only as a segment"); }
+};
+
+class PluginKernel final : public SegmentKernel {
  public:
   PluginKernel(const Device& device, const Node& node, cameo_precision precision, bool is_from_float16)
       : op_(*public_op(node)) {
@@ -128,10 +134,6 @@ class PluginKernel final : public Kernel {
     View view;
   };
 
-  void run_one(const Call&, Team&) const override {
-    fail(ErrorCode::kInternal, "a device's steps run only as a segment");
-  }
-
   PublicOp op_;
   Strides strides_;
   Dim scratch_bytes_;
@@ -139,7 +141,74 @@ class PluginKernel final : public Kernel {
   std::vector<Held> constants_;  // There is one for each input.
 };
 
-const PluginKernel& as_plugin_kernel(const Kernel* kernel) { return *static_cast<const PluginKernel*>(kernel); }
+// A device runs an ExtendCache as one Concat for each row of the batch. This is the node of those Concats.
+class RowConcat {
+ public:
+  explicit RowConcat(DType dtype) {
+    Symbols symbols;
+    const Dim heads = symbols.input(), width = symbols.input();
+    for (Value& value : values_) {
+      value.type = {dtype, {1, heads, symbols.input(), width}};
+      (&value == &values_.back() ? node.outputs : node.inputs).push_back(&value);
+    }
+  }
+
+  // The plan does not know this node's sizes, and so cannot give it scratch memory.
+  static constexpr char kOrigin[] = "a row of a KV cache";
+  Node node{.op = Concat{ExtendCache::Row::kAxis}, .origin = kOrigin};
+
+ private:
+  std::array<Value, ExtendCache::Row::kParts + 1> values_;
+};
+
+class ExtendCacheKernel final : public SegmentKernel {
+ public:
+  ExtendCacheKernel(const Device& device, DType dtype)
+      : concat(device, RowConcat(dtype).node, CAMEO_PRECISION_F32, false),
+        zero(device.upload(Tensor::zeros(dtype, {}))) {}
+
+  std::string name() const override { return "Concat"; }
+  Strides input_strides(int) const override { return Strides::kAny; }
+  Strides output_strides() const override { return Strides::kAny; }
+
+  const PluginKernel concat;
+  const Tensor zero;
+};
+
+// Lists the calls that a device gets for one segment.
+struct DeviceCalls {
+  struct Entry {
+    const PluginKernel* kernel;
+    Call call;
+    size_t origin;  // This is the position of its step in the segment.
+  };
+
+  // If a step is invalid, this sets the segment's error and lists nothing.
+  void add_all(DeviceExecutor::Segment& segment) {
+    entries.reserve(segment.calls.size());
+    for (size_t origin = 0; origin < segment.calls.size(); ++origin) {
+      try {
+        add(*segment.calls[origin].first, segment.calls[origin].second, origin);
+      } catch (const Error&) {
+        segment.error = std::current_exception();
+        segment.failed_call = origin;
+        return entries.clear();
+      }
+    }
+  }
+
+  void add(const Kernel& kernel, const Call& call, size_t origin) {
+    const auto* cache = dynamic_cast<const ExtendCacheKernel*>(&kernel);
+    if (!cache) return entries.push_back({static_cast<const PluginKernel*>(&kernel), call, origin});
+    for (int64_t number = 0; const int64_t kept : ExtendCache::kept_entries(call)) {
+      const ExtendCache::Row& row = rows.emplace_back(call, number++, kept, const_cast<std::byte*>(cache->zero.data()));
+      entries.push_back({&cache->concat, {row.parts, {&row.whole, 1}}, origin});
+    }
+  }
+
+  std::vector<Entry> entries;
+  std::list<ExtendCache::Row> rows;
+};
 
 }  // namespace
 
@@ -154,6 +223,10 @@ DeviceExecutor::Bid PluginExecutor::bid(const Node& node) const {
     const auto odd = std::ranges::find_if_not(*values, is_offered);
     if (odd != values->end()) return {fmt::format("devices are not offered {}", name_of((*odd)->type.dtype))};
   }
+  if (node.op.as<ExtendCache>()) {
+    if (node.inputs[0]->constant || node.inputs[1]->constant) return {"devices are not offered a constant KV cache"};
+    return bid(RowConcat(node.outputs[0]->type.dtype).node);
+  }
   if (node.op.form() == Op::Form::kView || node.op.as<Concat>()) {
     Value value{.type = node.outputs[0]->type};
     Bid copying = bid({Copy{}, {&value}, {&value}});
@@ -167,6 +240,7 @@ DeviceExecutor::Bid PluginExecutor::bid(const Node& node) const {
   cameo_bid answer{};
   Bid result;
   if (device_.bid(shown, answer, result.why_not)) result.cost = answer.cost;
+  if (answer.scratch_bytes != 0 && node.origin == RowConcat::kOrigin) return {"its Concat needs scratch memory"};
   return result;
 }
 
@@ -178,7 +252,11 @@ Kernels PluginExecutor::compile(std::span<const Node* const> nodes) const {
       continue;
     }
     try {
-      kernels.push_back(std::make_unique<PluginKernel>(device_, *node, precision_, is_from_float16_));
+      if (node->op.as<ExtendCache>()) {
+        kernels.push_back(std::make_unique<ExtendCacheKernel>(device_, node->outputs[0]->type.dtype));
+      } else {
+        kernels.push_back(std::make_unique<PluginKernel>(device_, *node, precision_, is_from_float16_));
+      }
     } catch (const Error& error) {
       throw node->origin.empty() ? error : error.within(node->origin);
     }
@@ -187,12 +265,14 @@ Kernels PluginExecutor::compile(std::span<const Node* const> nodes) const {
 }
 
 void PluginExecutor::run(std::span<Segment> segments) const {
+  std::vector<DeviceCalls> lists(segments.size());
   size_t call_count = 0, tensor_count = 0, size_count = 0;
-  for (const Segment& segment : segments) {
-    call_count += segment.calls.size();
-    for (const auto& [kernel, call] : segment.calls) {
-      tensor_count += as_plugin_kernel(kernel).tensor_count(call);
-      size_count += as_plugin_kernel(kernel).size_count();
+  for (size_t i = 0; i < segments.size(); ++i) {
+    lists[i].add_all(segments[i]);
+    call_count += lists[i].entries.size();
+    for (const auto& [kernel, call, origin] : lists[i].entries) {
+      tensor_count += kernel->tensor_count(call);
+      size_count += kernel->size_count();
     }
   }
   if (call_count == 0) return;
@@ -203,15 +283,16 @@ void PluginExecutor::run(std::span<Segment> segments) const {
   calls.reserve(call_count);
 
   std::vector<cameo_job> shown;
-  for (const Segment& segment : segments) {
-    shown.push_back({calls.data() + calls.size(), segment.calls.size()});
-    for (const auto& [kernel, call] : segment.calls) calls.push_back(as_plugin_kernel(kernel).show(call, storage));
+  for (const DeviceCalls& list : lists) {
+    shown.push_back({calls.data() + calls.size(), list.entries.size()});
+    for (const auto& [kernel, call, origin] : list.entries) calls.push_back(kernel->show(call, storage));
   }
   device_.run(shown);
   for (size_t i = 0; i < segments.size(); ++i) {
-    if (shown[i].status == CAMEO_OK || segments[i].calls.empty()) continue;
+    const std::vector<DeviceCalls::Entry>& entries = lists[i].entries;
+    if (shown[i].status == CAMEO_OK || entries.empty()) continue;
     segments[i].error = std::make_exception_ptr(device_.error(shown[i].status, shown[i].message));
-    segments[i].failed_call = std::min(shown[i].failed_call, segments[i].calls.size() - 1);
+    segments[i].failed_call = entries[std::min(shown[i].failed_call, entries.size() - 1)].origin;
   }
 }
 

@@ -11,6 +11,7 @@
 #include "ops/fail.h"
 #include "ops/primitives/indexing.h"
 #include "ops/primitives/movement.h"
+#include "ops/primitives/order.h"
 #include "ops/primitives/sizes.h"
 
 namespace cameo {
@@ -158,6 +159,7 @@ std::optional<Translation> show_node(const Node& node) {
   if (const Concat* c = op.as<Concat>()) return {{Concat{c->axis}, {"Concat", {int_setting("axis", c->axis)}}}};
   if (const Gather* g = op.as<Gather>()) return {{Gather{g->axis}, {"Gather", {int_setting("axis", g->axis)}}}};
   if (const Locate* locate = op.as<Locate>()) return {{Locate{locate->length}, {"Locate", {}, {locate->length}}}};
+  if (const TopK* t = op.as<TopK>()) return {{TopK{t->k, t->largest}, {"TopK", {int_setting("largest", t->largest)}}}};
   if (const Iota* iota = op.as<Iota>()) return {{Iota{iota->count}, {"Iota"}}};
   return {};
 }

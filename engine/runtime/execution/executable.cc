@@ -37,6 +37,13 @@ bool is_stopped(const Call& call) {
   }
 }
 
+// Returns the operands for a step that has a kernel, once any cache that it extends lies where it may be written.
+const Call* prepare_call(const Plan& plan, int index, Runner& runner) {
+  const Call* call = runner.frame->prepare_call(index);
+  const bool has_moved = call && place_rows(plan, plan.steps[index], *call, *runner.invocation, *runner.frame);
+  return has_moved ? runner.frame->prepare_call(index) : call;
+}
+
 // Calls `action` for each runner that has not failed, and blames `origin` for what it throws.
 template <typename Action>
 void for_each_live(std::span<Runner> runners, const std::string& origin, const Action& action) {
@@ -142,9 +149,8 @@ void Executable::run_kernel(int index, std::span<Runner> runners, RunContext& co
   SmallVector<Call> calls(runners.size());
   SmallVector<Runner*> callers(runners.size());
   for_each_live(runners, step.origin, [&](Runner& runner) {
-    const Call* call = runner.frame->prepare_call(index);
+    const Call* call = prepare_call(plan_, index, runner);
     if (!call) return;
-    if (place_rows(plan_, step, *call, *runner.invocation, *runner.frame)) call = runner.frame->prepare_call(index);
     calls.emplace_back(*call).stop = StopToken(&runner.invocation->stop);
     callers.push_back(&runner);
   });
@@ -185,7 +191,7 @@ int Executable::run_on_device(int first, int end, std::span<Runner> runners) con
   for (int index = first; index < end; ++index) {
     const Step& step = plan_.steps[index];
     for_each_live(runners, step.origin, [&](Runner& runner) {
-      const Call* call = runner.frame->prepare_call(index);
+      const Call* call = prepare_call(plan_, index, runner);
       if (!call) return;
       segment_of(runner).calls.emplace_back(step.kernel.get(), *call);
       for (const View& input : call->in) elements += std::min(input.size(), kElementsAtOnce);

@@ -36,13 +36,15 @@ void move_to_new_memory(const Plan& plan, const KvCache& cache, Invocation& invo
 Tensor with_clean_padding(const View& past, const Capacity& held) {
   const int64_t no_entries[] = {past.shape[0], past.shape[1], 0, past.shape[3]}, dense[] = {1};
   Tensor clean(past.dtype, {past.shape[0], past.shape[1], held.length, past.shape[3]});
+  // This is so rare that a device's cache may go through the host for it.
+  Tensor old = compacted(Tensor::wrap(past.dtype, clean.shape(), past.data, nullptr), {.device = held.device});
   const View inputs[] = {
-      past,
-      {past.dtype, past.data, no_entries, past.strides},
+      {past.dtype, old.data(), past.shape, past.strides},
+      {past.dtype, old.data(), no_entries, past.strides},
       {DType::kInt64, reinterpret_cast<std::byte*>(held.padding->ends.data()), past.shape.first(1), dense}};
   const View outputs[] = {{past.dtype, clean.data(), past.shape, past.strides}};
   ExtendCache{past.shape[2]}.evaluate({inputs, outputs});
-  return clean;
+  return held.device ? held.device->upload(clean) : clean;
 }
 
 }  // namespace

@@ -11,9 +11,11 @@ from pathlib import Path
 import numpy as np
 import onnx
 import onnxruntime
+import openai
 import pytest
 from onnx import numpy_helper
 
+import toy_generators as toys
 from serving import Server, floats, refused
 from toy_models import DECODER, DECODER_WEIGHTS, LOOKUP, TOTAL, Repository, times
 
@@ -281,6 +283,38 @@ def test_state_stays_on_the_device(serve, repository):
     totals = [server.infer("total", {"x": np.array([i])}, sequence_id=2, sequence_start=i == 0)["y"] for i in range(3)]
     assert totals == [1, 11, 111]
     assert 0 < server.metric("cameo_device_memory_in_use_bytes") < server.metric("cameo_device_memory_limit_bytes")
+
+
+@pytest.mark.filterwarnings("ignore:deprecated")
+def test_generation_downloads_only_the_best_logits(serve, tmp_path):
+    server = serve(toys.forgetful(tmp_path / "toy"), "--device", "opencl")
+    client, tokens = openai.OpenAI(base_url=f"{server.url}/v1", api_key="none", max_retries=0), 20
+
+    def complete(prompt="the cat", **settings):
+        """Returns the text, and the bytes that were downloaded for each of its tokens."""
+        before = server.metric("cameo_device_downloaded_bytes_total")
+        body = {"ignore_eos": True, "prompt_lookup_num_tokens": 0} | settings
+        text = client.completions.create(model="toy", prompt=prompt, max_tokens=tokens, extra_body=body).choices[0].text
+        return text, (server.metric("cameo_device_downloaded_bytes_total") - before) / tokens
+
+    def wanted(prompt):
+        return toys.reply(prompt, tokens, logits_of=toys.forgetful_logits)
+
+    complete()  # This compiles a plan, which reads the small weights back.
+    best_bytes, all_bytes = 64 * (4 + 8), toys.SIZE * 4
+    assert complete() == (wanted(toys.encode("the cat")), best_bytes)
+
+    # Whatever comes first, the prompt has had it after the same two tokens. So the next step checks wrong guesses.
+    a, b = toys.encode("ab")
+    prompt = [*(token for last in range(toys.SIZE) for token in (a, b, last)), a, b]
+    assert complete(prompt, prompt_lookup_num_tokens=7)[0] == wanted(prompt)
+
+    # Asking for scores brings all the logits, which must not change what is drawn.
+    for seed, top_k in enumerate([5, 63, 64, 200]):
+        settings = {"temperature": 3, "top_k": top_k, "top_p": 0.99, "seed": seed}
+        text, downloaded = complete(**settings)
+        assert downloaded == (best_bytes if top_k < 64 else all_bytes)
+        assert complete(**settings, logprobs=0) == (text, all_bytes)
 
 
 def test_minilm_on_opencl(serve, cameo, minilm):

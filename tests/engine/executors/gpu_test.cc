@@ -6,6 +6,7 @@
 #include "ops/composites/activation.h"
 #include "ops/composites/attention.h"
 #include "ops/composites/quantized.h"
+#include "ops/primitives/order.h"
 #include "tests/engine/networks.h"
 
 namespace cameo::tests {
@@ -197,6 +198,19 @@ TEST_P(GpuExecutor, NormsOfVeryLongRows) {
                [](Builder&, const Exprs& in) {
                  return emit(Norm{true, 1e-5}, in);
                });
+}
+
+TEST_P(GpuExecutor, TopKKeepsTheOrderOfEqualValues) {
+  for (const auto& [length, k] : {std::array<int64_t, 2>{5, 5}, {512, 1}, {513, 64}, {4700, 64}, {4700, 3}}) {
+    // Whole numbers give many ties, of which some are between the two zeros.
+    Tensor x = random_.floats({2, length}, 40).cast(DType::kInt32).cast(DType::kFloat32);
+    for (const float odd : {-0.0f, NAN, -NAN, INFINITY, -INFINITY})
+      x.values<float>()[random_.between(0, length - 1)] = odd;
+    for (const bool largest : {true, false}) {
+      const Formula formula = [=, k = k](Builder&, const Exprs& in) { return emit(TopK{k, largest}, in); };
+      EXPECT_EQ(std::ranges::count(expect_right({x}, formula), "TopK"), 1);
+    }
+  }
 }
 
 INSTANTIATE_TEST_SUITE_P(On, GpuExecutor, testing::ValuesIn(tested_drivers()));

@@ -12,12 +12,13 @@ namespace {
 
 using namespace onnx;
 
-constexpr int64_t kWidth = 64, kPrompt = 100;
+// The heads are wide enough for a device to be worth its copies.
+constexpr int64_t kHead = 128, kWidth = 2 * kHead, kPrompt = 100;
 
 // Each decoder has two heads, and uses the tokens `x` as its queries, keys and values.
 std::string decoder(const std::string& spelling, const std::string& rows = "1", const std::string& length = "past") {
   const ElementType type = spelling == "float16" ? kFloat16 : kFloat;
-  const Names past{rows, "2", length, "32"}, present{rows, "2", "all", "32"}, tokens{rows, "tokens", "64"};
+  const Names past{rows, "2", length, "128"}, present{rows, "2", "all", "128"}, tokens{rows, "tokens", "256"};
   Names inputs{port("x", type, tokens), port("past_key", type, past), port("past_value", type, past)};
   const Names outputs{port("y", type, tokens), port("present_key", type, present),
                       port("present_value", type, present)};
@@ -103,7 +104,7 @@ TEST_P(KvCaches, GrowInPlace) {
   EXPECT_EQ(state.length(), kPrompt + 41);
 
   // Nor does a step make a copy that it drops again, such as one in float32.
-  std::vector<Sizes> shapes{{1, 1, kWidth}, {1, 2, 4000, 32}, {1, 2, 4000, 32}, {1}, {}};
+  std::vector<Sizes> shapes{{1, 1, kWidth}, {1, 2, 4000, kHead}, {1, 2, 4000, kHead}, {1}, {}};
   shapes.resize(model_->info().inputs.size());
   for (const StepReport& step : model_->plan(shapes).steps) {
     if (step.op != "Concat" && step.op != "ExtendCache") {
@@ -203,13 +204,17 @@ TEST_P(DeviceKvCaches, StayOnTheDeviceAsTheyGrow) {
 }
 
 INSTANTIATE_TEST_SUITE_P(On, DeviceKvCaches,
-                         testing::ValuesIn(tested_device() == "cpu" ? Names() : Names{"Concat", "float16", "If"}),
+                         testing::ValuesIn(tested_device() == "cpu"
+                                               ? Names()
+                                               : Names{"Concat", "float16", "GroupQueryAttention", "If"}),
                          [](const auto& instance) { return instance.param; });
 GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(DeviceKvCaches);
 
 // The model has two rows, in a buffer of this length or else in one that grows.
 class PaddedCache : public testing::TestWithParam<std::string> {
  protected:
+  explicit PaddedCache(ModelOptions options = {}) : options_(std::move(options)) {}
+
   // A sequence runs twice: with its cache held, and with the cache passed in and out.
   struct Sequence {
     SequenceState state;
@@ -236,14 +241,31 @@ class PaddedCache : public testing::TestWithParam<std::string> {
   }
 
   Sequence started() {
-    const Sizes shape{2, 2, GetParam() == "past" ? 40 : std::stoll(GetParam()), 32};
+    const Sizes shape{2, 2, GetParam() == "past" ? 40 : std::stoll(GetParam()), kHead};
     Sequence sequence{.passed = {random_.floats(shape), random_.floats(shape)}};
     step(sequence, {40, 9});
     return sequence;
   }
 
+  void step_forks_at_random() {
+    std::vector<Sequence> forks;
+    forks.push_back(started());
+    for (int number = 0; number < 80; ++number) {
+      Sequence& sequence = forks[random_.between(0, std::ssize(forks) - 1)];
+      Sequence fork{sequence.state.fork(), sequence.passed, sequence.ends};
+      std::vector<int32_t> kept = sequence.ends;
+      if (number % 3 == 0)
+        kept[1] = static_cast<int32_t>(random_.between(std::max(kept[1] - 2, 0), std::min(kept[1] + 3, kept[0])));
+      if (number % 10 == 0) kept[1] = kept[0];
+      step(sequence, kept);
+      if (forks.size() == 3) forks.erase(forks.begin() + random_.between(0, 2));
+      forks.push_back(std::move(fork));
+    }
+  }
+
+  const ModelOptions options_;
   Engine engine_{1};
-  const std::unique_ptr<Model> model_ = load(engine_, decoder("GroupQueryAttention", "2", GetParam()));
+  const std::unique_ptr<Model> model_ = load(engine_, decoder("GroupQueryAttention", "2", GetParam()), options_);
   Random random_{1};
 };
 
@@ -260,24 +282,41 @@ TEST_P(PaddedCache, GrowsInPlace) {
   EXPECT_EQ(sequence.state.length(), std::nullopt);
 }
 
-TEST_P(PaddedCache, KeepsForksApartWhereverTheyWrite) {
-  std::vector<Sequence> forks;
-  forks.push_back(started());
-  for (int number = 0; number < 80; ++number) {
-    Sequence& sequence = forks[random_.between(0, std::ssize(forks) - 1)];
-    Sequence fork{sequence.state.fork(), sequence.passed, sequence.ends};
-    std::vector<int32_t> kept = sequence.ends;
-    if (number % 3 == 0)
-      kept[1] = static_cast<int32_t>(random_.between(std::max(kept[1] - 2, 0), std::min(kept[1] + 3, kept[0])));
-    if (number % 10 == 0) kept[1] = kept[0];
-    step(sequence, kept);
-    if (forks.size() == 3) forks.erase(forks.begin() + random_.between(0, 2));
-    forks.push_back(std::move(fork));
-  }
-}
+TEST_P(PaddedCache, KeepsForksApartWhereverTheyWrite) { step_forks_at_random(); }
 
 INSTANTIATE_TEST_SUITE_P(OfLength, PaddedCache, testing::Values("200", "past"),
                          [](const auto& instance) { return instance.param; });
+
+class DevicePaddedCache : public PaddedCache {
+ protected:
+  DevicePaddedCache() : PaddedCache({.device = tested_device()}) {}
+};
+
+TEST_P(DevicePaddedCache, KeepsForksApartWhereverTheyWrite) {
+  const Sequence kept = started();
+  EXPECT_GE(device_usage()[0].memory_in_use, kept.state.bytes()) << "The cache must be on the device.";
+  step_forks_at_random();
+}
+
+TEST_P(DevicePaddedCache, AgreesWithTheCpuAndRefusesARowThatIsTooLong) {
+  const Sizes shape{2, 2, GetParam() == "past" ? 40 : std::stoll(GetParam()), kHead};
+  const auto inputs = [&, x = random_.floats({2, 1, kWidth}), past = random_.floats(shape)](int32_t last) {
+    return std::vector<NamedTensor>{{"x", x},
+                                    {"last", Tensor::of<int32_t>({2}, {last, 9})},
+                                    {"total", Tensor::of<int32_t>({}, {41})},
+                                    {"past_key", past},
+                                    {"past_value", past}};
+  };
+  const auto on_cpu = load(engine_, decoder("GroupQueryAttention", "2", GetParam()));
+  EXPECT_THROW(model_->run(inputs(41)), Error);
+  const Tensors outputs = model_->run(inputs(40)), expected = on_cpu->run(inputs(40));
+  for (int i = 0; i < 3; ++i) EXPECT_TRUE(is_close(outputs[i], expected[i])) << "output " << i;
+}
+
+INSTANTIATE_TEST_SUITE_P(On, DevicePaddedCache,
+                         testing::ValuesIn(tested_device() == "cpu" ? Names() : Names{"200", "past"}),
+                         [](const auto& instance) { return instance.param; });
+GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(DevicePaddedCache);
 
 TEST(SequenceState, CannotTakeBackARunningSum) {
   Engine engine(1);

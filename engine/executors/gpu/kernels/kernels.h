@@ -54,6 +54,7 @@ Bid copy(const Node& node);
 Bid concat(const Node& node);
 Bid gather(const Node& node);
 Bid reduce(const Node& node);
+Bid top_k(const Node& node);
 Bid softmax(const Node& node);
 Bid norm(const Node& node);
 Bid pool(const Node& node);
