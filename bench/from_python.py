@@ -1,10 +1,11 @@
-"""Times the Python package beside ONNX Runtime's, and prints the tables for the docs.
+"""Times the Python package beside ONNX Runtime's and OpenVINO's, and prints the tables for the docs.
 
 As in compare.py, the engines take turns for several rounds, and each is judged by its best. Run nothing else meanwhile.
 """
 
 import argparse
 import json
+import os
 import statistics
 import subprocess
 import sys
@@ -21,10 +22,9 @@ import numpy as np
 import onnx
 
 import cameo
-from cameo._installation import COMMAND
-from compare import TABLES, Turn, cameo_turn, loaded_peer
+from compare import TABLES, Turn, loaded_peer
 from models import obtain
-from peer import SPINNING_SECONDS
+from peer import PEERS, SPINNING_SECONDS
 
 ONE_NODE = '<ir_version: 10, opset_import: ["": 21]> g (float[n] x) => (float[n] y) { y = Relu(x) }'
 CALLERS = 8
@@ -34,9 +34,11 @@ def best_of(rounds: int, *measures: Callable[[], float]) -> list[float]:
     return [min(times) for times in zip(*([measure() for measure in measures] for _ in range(rounds)), strict=True)]
 
 
-def print_row(name: str, *times: float) -> None:
-    """The first time is the package's, and the last is ONNX Runtime's."""
-    print(f"| {name} | {' / '.join(f'{time:.3g}' for time in times)} | {times[-1] / times[0]:.2f}x |", flush=True)
+def print_row(name: str, ours: float, *peers: float) -> float:
+    """Returns the speed, which is the faster peer's time over cameo's."""
+    speed = min(peers) / ours
+    print(f"| {name} | {' / '.join(f'{time:.3g}' for time in [ours, *peers])} | {speed:.2f}x |", flush=True)
+    return speed
 
 
 def sessions(model: bytes | Path) -> list[Any]:
@@ -47,7 +49,9 @@ def sessions(model: bytes | Path) -> list[Any]:
 
 def import_ms(module: str) -> float:
     script = f"import time; start = time.perf_counter(); import {module}; print(time.perf_counter() - start)"
-    return 1e3 * float(subprocess.check_output([sys.executable, "-c", script]))
+    # An installed package has its bytecode, so the first round may write that.
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
+    return 1e3 * float(subprocess.check_output([sys.executable, "-c", script], env=environment))
 
 
 def call_us(session: Any) -> float:
@@ -92,17 +96,13 @@ def time_threads(rounds: int, seconds: float) -> None:
 
 
 def time_large_models(rounds: int, seconds: float) -> None:
-    speeds, settings = [], ["--threads=1"]
+    speeds = []
     for name in TABLES["large"]:
-        folder = obtain(name)
         with ExitStack() as stack:
-            package, peer = (stack.enter_context(loaded_peer(e, folder, settings)) for e in ["cameo", "ONNX Runtime"])
-            for turn in [package, peer]:
+            turns = [stack.enter_context(loaded_peer(e, obtain(name), ["--threads=1"])) for e in ["cameo", *PEERS]]
+            for turn in turns:
                 turn(0)  # This waits for the load.
-            turns: list[Turn] = [package, partial(cameo_turn, Path(COMMAND), folder, settings), peer]
-            times = best_of(rounds, *(partial(median_ms, turn, seconds) for turn in turns))
-        print_row(name, *times)
-        speeds.append(times[-1] / times[0])
+            speeds.append(print_row(name, *best_of(rounds, *(partial(median_ms, turn, seconds) for turn in turns))))
     print(f"| *Geometric mean* | | {statistics.geometric_mean(speeds):.2f}x |")
 
 

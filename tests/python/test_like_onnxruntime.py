@@ -106,7 +106,7 @@ def test_metadata_and_providers(tmp_path):
     onnx.save(proto, path := tmp_path / "modèle.onnx")
     ours, peer = (module.InferenceSession(path, providers=["CPUExecutionProvider"]) for module in [cameo, onnxruntime])
     names = [name for name in dir(peer.get_modelmeta()) if not name.startswith("_")]
-    assert vars(ours.get_modelmeta()) == {name: getattr(peer.get_modelmeta(), name) for name in names}
+    assert ours.get_modelmeta()._asdict() == {name: getattr(peer.get_modelmeta(), name) for name in names}
     assert (ours.get_providers(), ours.get_provider_options()) == (peer.get_providers(), peer.get_provider_options())
     assert cameo.get_device() == onnxruntime.get_device()
 

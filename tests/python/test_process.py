@@ -179,9 +179,10 @@ def test_the_process_ends_while_daemon_threads_are_running_models(counter, layer
 
 
 def test_the_import_loads_no_large_package_and_starts_no_thread():
-    script = (
-        "import os, sys, cameo; print({'numpy', 'onnx', 'ssl'} & {*sys.modules}, len(os.listdir('/proc/self/task')))"
-    )
+    script = """
+        import os, sys, cameo
+        print({"numpy", "onnx", "ssl", "inspect"} & {*sys.modules}, len(os.listdir("/proc/self/task")))
+    """
     assert python(script) == "set() 1"
 
 

@@ -1,6 +1,6 @@
 """Describes a model in ONNX Runtime's terms."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from . import _core
 
@@ -15,8 +15,7 @@ _ONNX_NAMES = {
 }
 
 
-@dataclass(frozen=True)
-class NodeArg:
+class NodeArg(NamedTuple):
     """An input or an output, as the file declares it."""
 
     name: str
@@ -26,8 +25,7 @@ class NodeArg:
     """Each axis is a size, a name, or None. The list is empty for a scalar, a container or an unknown rank."""
 
 
-@dataclass(frozen=True)
-class ModelMetadata:
+class ModelMetadata(NamedTuple):
     """What a file says about itself."""
 
     producer_name: str

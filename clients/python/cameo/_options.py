@@ -1,6 +1,5 @@
 """ONNX Runtime's options. One that cannot change an answer is accepted, and any other that cameo lacks is an error."""
 
-from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Literal, NoReturn
 
@@ -84,8 +83,16 @@ def model_options(threads: int, device: str, precision: Precision, *, optimize: 
     return options
 
 
-@dataclass(slots=True, eq=False)
-class SessionOptions:
+class _Options:
+    """Refuses a name that is misspelt. A dataclass would too, but importing that module takes half as long as cameo."""
+
+    def __setattr__(self, name: str, value: object) -> None:
+        if not name.startswith("_") and not hasattr(type(self), name):
+            raise AttributeError(f"{type(self).__name__} has no option {name!r}")
+        super().__setattr__(name, value)
+
+
+class SessionOptions(_Options):
     """The settings of an InferenceSession. Only the first four have an effect, and two of those are cameo's own."""
 
     intra_op_num_threads: int = 0
@@ -111,8 +118,10 @@ class SessionOptions:
     use_deterministic_compute: bool = False
     use_per_session_threads: bool = True
 
-    _entries: dict[str, str] = field(default_factory=dict, init=False, repr=False)
-    _named_sizes: dict[str, int] = field(default_factory=dict, init=False, repr=False)
+    def __init__(self, *, intra_op_num_threads: int = 0, device: str = "cpu", precision: Precision = "f32") -> None:
+        self.intra_op_num_threads, self.device, self.precision = intra_op_num_threads, device, precision
+        self._entries: dict[str, str] = {}
+        self._named_sizes: dict[str, int] = {}
 
     def add_session_config_entry(self, key: str, value: str) -> None:
         """Accepts an entry that cannot change an answer, and raises Unsupported for any other."""
@@ -134,8 +143,7 @@ class SessionOptions:
         raise Unsupported(f"cameo cannot load ONNX Runtime's operators from {path}; see cameo.load_plugin")
 
 
-@dataclass(slots=True, eq=False)
-class RunOptions:
+class RunOptions(_Options):
     """The settings of a run. Only `terminate` has an effect."""
 
     log_severity_level: int = -1
@@ -143,8 +151,9 @@ class RunOptions:
     logid: str = ""
     only_execute_path_to_fetches: bool = False
 
-    _entries: dict[str, str] = field(default_factory=dict, init=False, repr=False)
-    _stop: _core.StopFlag = field(default_factory=_core.StopFlag, init=False, repr=False)
+    def __init__(self) -> None:
+        self._entries: dict[str, str] = {}
+        self._stop = _core.StopFlag()
 
     @property
     def terminate(self) -> bool:
