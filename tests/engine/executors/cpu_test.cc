@@ -159,6 +159,26 @@ TEST_P(Cpu, AProductGivesTheSameBitsAtEveryHeight) {
   }
 }
 
+TEST_P(Cpu, WeightsAreHeldAsFloat16OnlyIfThatLosesNothing) {
+  if (tested_device() != "cpu") GTEST_SKIP() << "Devices hold weights in their own way.";
+  const std::pair<float, bool> kCases[] = {{0x1p-24f, true},  {-0x3FFp-24f, true}, {65504, true},
+                                           {0x3p-25f, false}, {0x801p0f, false},   {65536, false}};
+  for (const auto& [odd_one, fits] : kCases) {
+    Tensor weights = random_.floats({128, 515}).cast(DType::kFloat16).cast(DType::kFloat32);
+    weights.values<float>()[514] = odd_one;
+    const Formula layer = [&](Builder& b, const Exprs& in) { return matmul(in[0], b.constant(weights)); };
+    // Each row of the identity picks out a row of the weights.
+    for (const int64_t rows : {1, 20, 128}) {
+      Tensor identity = Tensor::zeros(DType::kFloat32, {rows, 128});
+      for (int64_t i = 0; i < rows; ++i) identity.values<float>()[i * 129] = 1;
+      Compiled compiled(fixed_types({identity}), layer);
+      EXPECT_TRUE(is_close(compiled.run({identity}),
+                           Tensor::wrap(DType::kFloat32, {rows, 515}, weights.data(), weights.owner()), 0));
+      EXPECT_EQ(compiled.kernels({identity}).at(0), fits ? "linear (16-bit weights)" : "linear");
+    }
+  }
+}
+
 TEST_P(Cpu, ZeroTimesAnInfiniteWeightIsNan) {
   Tensor weights = random_.floats({128, 128});
   weights.values<float>()[0] = INFINITY;

@@ -14,14 +14,14 @@ bool is_shallow(const Node& node) {
 }
 
 // A convolution uses each weight many times, so 16-bit weights pay only if they also halve the arithmetic.
-Bf16Weights bf16_weights_for(const WeightStore& store) {
-  return store.may_round() && tile_kernels().multiplies_bf16x2 ? Bf16Weights::kAlways : Bf16Weights::kNever;
+Halving halving_for(const WeightStore& store) {
+  return store.may_round() && tile_kernels().multiplies_bf16x2 ? Halving::kAlways : Halving::kNever;
 }
 
 class ConvolutionKernel final : public GemmKernel {
  public:
   ConvolutionKernel(const Node& node, WeightStore& store, bool may_pair = true)
-      : GemmKernel(node, layout_of(node, may_pair), taps_of(node), bf16_weights_for(store), store),
+      : GemmKernel(node, layout_of(node, may_pair), taps_of(node), halving_for(store), store),
         window_(conv_of(node).window),
         is_shallow_(is_shallow(node)),
         padded_(node.inputs[0]->type.shape) {

@@ -248,8 +248,8 @@ bool suits_winograd(const Node& node) {
 std::unique_ptr<Kernel> compile_winograd(const Node& node, WeightStore& store) {
   // Smaller gains would make subnormal numbers, which are slow.
   constexpr float kLeastGain = 1e-20f;
-  const std::shared_ptr<const PackedWeights> weights = pack_weights(
-      *node.inputs[kLayerWeights]->constant, conv_layout(node), Bf16Weights::kNever, tile_kernels(), store);
+  const std::shared_ptr<const PackedWeights> weights =
+      pack_weights(*node.inputs[kLayerWeights]->constant, conv_layout(node), Halving::kNever, tile_kernels(), store);
   std::vector<float> gains(weights->layout.channels, kLeastGain);
   for (const PackedWeights::Panel& panel : weights->panels) {
     if (!winograd_kernels().survey_weights(weights->start(panel), std::ssize(gains), panel.pitch, gains.data())) {

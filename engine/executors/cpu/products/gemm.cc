@@ -59,24 +59,23 @@ class RowsAhead {
   const float* entries_[8 * kMaxTileRows];
 };
 
-bool can_use_bf16x2(const WeightLayout& layout, size_t taps) {
-  return layout.groups == 1 && layout.depth() / taps % 2 == 0;
-}
+bool can_halve(const WeightLayout& layout, size_t taps) { return layout.groups == 1 && layout.depth() / taps % 2 == 0; }
 
 }  // namespace
 
-GemmKernel::GemmKernel(const Node& node, const WeightLayout& layout, std::vector<Tap> taps, Bf16Weights bf16_weights,
+GemmKernel::GemmKernel(const Node& node, const WeightLayout& layout, std::vector<Tap> taps, Halving halving,
                        WeightStore& store)
     : LayerKernel(node),
       weights_(pack_weights(*node.inputs[kLayerWeights]->constant, layout,
-                            can_use_bf16x2(layout, taps.size()) ? bf16_weights : Bf16Weights::kNever, simd_, store)),
-      operands_(!weights_->is_bf16x2                           ? Operands::kFloats
+                            can_halve(layout, taps.size()) ? halving : Halving::kNever, simd_, store)),
+      operands_(weights_->storage == Storage::kFloats          ? Operands::kFloats
+                : weights_->storage == Storage::kFloat16       ? Operands::kFloatsByFloat16
                 : store.may_round() && simd_.multiplies_bf16x2 ? Operands::kBf16x2
                                                                : Operands::kFloatsByBf16x2),
       taps_(std::move(taps)),
       terms_per_tap_(layout.depth() / static_cast<int64_t>(taps_.size())),
       slabs_(slabs_of(kSlabDepth)),
-      thin_slabs_(slabs_of(std::min(kSlabDepth, kThinSlabWords / simd_.panel_width << weights_->is_bf16x2))),
+      thin_slabs_(slabs_of(std::min(kSlabDepth, kThinSlabWords / simd_.panel_width << weights_->is_halved()))),
       zeros_(terms_per_tap_ * layout.groups) {}
 
 std::vector<GemmKernel::Slab> GemmKernel::slabs_of(int64_t depth) const {
@@ -113,9 +112,7 @@ void GemmKernel::run(std::span<const Call> calls, std::span<std::exception_ptr>,
   skips_zeros ? run_sparse(calls, team) : run_dense(calls, team);
 }
 
-Dim GemmKernel::scratch_bytes(int threads) const {
-  return operands_ == Operands::kFloatsByBf16x2 ? threads * group_bytes() : 0;
-}
+Dim GemmKernel::scratch_bytes(int threads) const { return widens_weights(operands_) ? threads * group_bytes() : 0; }
 
 void GemmKernel::run_dense(std::span<const Call> calls, Team& team) const {
   const int64_t rows = count_rows(calls);
@@ -123,7 +120,7 @@ void GemmKernel::run_dense(std::span<const Call> calls, Team& team) const {
   const WeightLayout& layout = weights_->layout;
   const auto panel_count = static_cast<int64_t>(panels.size());
   const int64_t panel_work = layout.depth() * panels[0].pitch, tiles = simd_.tiles_for(rows);
-  const bool widens = operands_ == Operands::kFloatsByBf16x2 && tiles >= kLeastTilesToWiden;
+  const bool widens = widens_weights(operands_) && tiles >= kLeastTilesToWiden;
 
   const int64_t weight_bytes = weights_->words() * int64_t{sizeof(float)};
   const bool has_weights = weight_bytes <= (rows > 2 * RowBlock::kMaxRows ? 2 * group_bytes() : kFewWeightBytes);
@@ -134,7 +131,7 @@ void GemmKernel::run_dense(std::span<const Call> calls, Team& team) const {
   // A piece of work is a block of rows times a group of panels. There should be a few for each thread.
   const int64_t wanted = team.size() > 1 ? 4 * team.size() : 1;
   const int64_t slab_bytes =
-      slabs_[0].taps * slabs_[0].terms * panels[0].pitch * (weights_->is_bf16x2 && !widens ? 2 : 4);
+      slabs_[0].taps * slabs_[0].terms * panels[0].pitch * (weights_->is_halved() && !widens ? 2 : 4);
   // A single tile is bound by reading its weights, which is quickest in the order in which they lie in memory.
   int64_t groups = tiles == 1 || streams ? panel_count : ceil_div(panel_count, group_bytes() / slab_bytes);
   int64_t blocks =
@@ -184,7 +181,7 @@ void GemmKernel::multiply_block(const RowBlock& block, std::span<const PackedWei
   for (const Slab& slab : slabs) {
     checkpoint(count * columns);
     const bool is_last = &slab == &slabs.back();
-    const int64_t stored_rows = slab.taps * slab.terms >> weights_->is_bf16x2, depth = stored_rows << widens;
+    const int64_t stored_rows = slab.taps * slab.terms >> weights_->is_halved(), depth = stored_rows << widens;
     tile.runs = rounds ? 1 : slab.taps;
     tile.depth = depth / tile.runs;
     tile.resumes = k > 0;
@@ -196,7 +193,7 @@ void GemmKernel::multiply_block(const RowBlock& block, std::span<const PackedWei
       return blocking.widened + (panel.column - first_column) * depth;
     };
     for (const PackedWeights::Panel& panel : panels.first(widens ? panels.size() : 0)) {
-      simd_.widen(weights_->start(panel) + k * panel.pitch, stored_rows, panel.pitch, widened(panel));
+      weights_->widen(simd_, panel, k, stored_rows, widened(panel));
     }
 
     const int turns = static_cast<int>(tile.runs * ((tile.depth >> panels[0].is_paired) / kRowsPerTurn));

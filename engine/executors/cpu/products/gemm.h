@@ -18,14 +18,13 @@ class GemmKernel : public LayerKernel {
 
  protected:
   // The taps divide the weights' depth evenly among them.
-  GemmKernel(const Node& node, const WeightLayout& layout, std::vector<Tap> taps, Bf16Weights bf16_weights,
-             WeightStore& store);
+  GemmKernel(const Node& node, const WeightLayout& layout, std::vector<Tap> taps, Halving halving, WeightStore& store);
 
   virtual Windows windows_of(const Call& call) const = 0;
 
   void run_one(const Call& call, Team& team) const override { run({&call, 1}, {}, team); }
   const char* weights_name() const {
-    return operands_ == Operands::kBf16x2 ? " (bf16)" : weights_->is_bf16x2 ? " (16-bit weights)" : "";
+    return operands_ == Operands::kBf16x2 ? " (bf16)" : weights_->is_halved() ? " (16-bit weights)" : "";
   }
 
  private:

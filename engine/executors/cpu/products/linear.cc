@@ -12,11 +12,19 @@ WeightLayout layout_of(const Node& node) {
   return {.channels = shape[0], .columns = shape[1], .channel_stride = shape[1], .column_stride = 1};
 }
 
+// A layer that always has many rows never waits for its weights. Widening them would cost Whisper's encoder 2%.
+Halving halving_for(const Node& node, const WeightStore& store) {
+  constexpr int64_t kManyRows = 1024;
+  if (store.may_round()) return Halving::kAlways;
+  const Shape& shape = node.inputs[0]->type.shape;
+  const bool is_tall = shape.size() > 1 && shape[shape.size() - 2].constant().value_or(0) >= kManyRows;
+  return is_tall ? Halving::kNever : Halving::kIfExact;
+}
+
 class LinearKernel final : public GemmKernel {
  public:
   LinearKernel(const Node& node, WeightStore& store)
-      : GemmKernel(node, layout_of(node), {{0, 0}}, store.may_round() ? Bf16Weights::kAlways : Bf16Weights::kIfExact,
-                   store) {}
+      : GemmKernel(node, layout_of(node), {{0, 0}}, halving_for(node, store), store) {}
 
   std::string name() const override { return "linear" + epilogue_name() + weights_name(); }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 
 #include "engine/executors/cpu/sizes.h"
 
@@ -13,10 +14,21 @@ using Panel = PackedWeights::Panel;
 // Smaller weights stay in the cache, where widening them would only cost time.
 constexpr int64_t kWorthHalving = 1 << 16;
 
-bool fits_bfloat16(std::span<const float> values) {
-  return values.size() >= kWorthHalving && std::all_of(values.begin(), values.end(), [](float value) {
-           return (std::bit_cast<uint32_t>(value) & 0xFFFF) == 0;
-         });
+bool fits_bfloat16(float value) { return (std::bit_cast<uint32_t>(value) & 0xFFFF) == 0; }
+
+// A finite float16 has 11 significant bits, and is a multiple of 2^-24.
+bool fits_float16(float value) {
+  const float size = std::abs(value), units = size * 0x1p24f;
+  return (std::bit_cast<uint32_t>(value) & 0x1FFF) == 0 && size <= 65504 &&
+         units == static_cast<float>(static_cast<int64_t>(units));
+}
+
+Storage storage_for(std::span<const float> weights, Halving halving) {
+  if (halving == Halving::kAlways) return Storage::kBf16x2;
+  if (halving == Halving::kNever || weights.size() < kWorthHalving) return Storage::kFloats;
+  if (std::ranges::all_of(weights, [](float value) { return fits_bfloat16(value); })) return Storage::kBf16x2;
+  return std::ranges::all_of(weights, [](float value) { return fits_float16(value); }) ? Storage::kFloat16
+                                                                                       : Storage::kFloats;
 }
 
 Matrix tap_matrix(const float* weights, const WeightLayout& layout, int64_t tap) {
@@ -29,14 +41,14 @@ int64_t place_of(const Panel& panel, int64_t k, int64_t column) {
   return panel.is_paired ? (k - k % 2) * panel.pitch + 2 * column + k % 2 : k * panel.pitch + column;
 }
 
-PackedWeights empty_panels(const WeightLayout& layout, bool is_bf16x2, const TileKernels& simd, WeightStore& store) {
-  PackedWeights packed{layout, {}, is_bf16x2};
+PackedWeights empty_panels(const WeightLayout& layout, Storage storage, const TileKernels& simd, WeightStore& store) {
+  PackedWeights packed{layout, {}, storage};
   const int64_t per_group = layout.columns / layout.groups;
   int64_t offset = 0;
   for (int64_t group = 0; group < layout.groups; ++group) {
     for (int64_t first = 0; first < per_group; first += simd.panel_width) {
       const int columns = static_cast<int>(std::min<int64_t>(simd.panel_width, per_group - first));
-      const bool is_paired = layout.may_pair && !is_bf16x2 && columns <= simd.paired_width;
+      const bool is_paired = layout.may_pair && !packed.is_halved() && columns <= simd.paired_width;
       const int64_t pitch = round_up(columns, simd.lanes >> is_paired);
       packed.panels.push_back({offset, pitch, group * per_group + first, columns, group * layout.channels, is_paired});
       offset += pitch * packed.rows();
@@ -46,22 +58,21 @@ PackedWeights empty_panels(const WeightLayout& layout, bool is_bf16x2, const Til
   return packed;
 }
 
-PackedWeights pack(const Tensor& tensor, const WeightLayout& layout, Bf16Weights bf16_weights, const TileKernels& simd,
+PackedWeights pack(const Tensor& tensor, const WeightLayout& layout, Halving halving, const TileKernels& simd,
                    WeightStore& store) {
   const std::span<const float> weights = tensor.values<float>();
-  const bool is_bf16x2 =
-      bf16_weights == Bf16Weights::kAlways || (bf16_weights == Bf16Weights::kIfExact && fits_bfloat16(weights));
-  PackedWeights packed = empty_panels(layout, is_bf16x2, simd, store);
-  std::vector<float> staging(is_bf16x2 || packed.is_paired() ? simd.panel_width * layout.depth() : 0);
+  PackedWeights packed = empty_panels(layout, storage_for(weights, halving), simd, store);
+  std::vector<float> staging(packed.is_halved() || packed.is_paired() ? simd.panel_width * layout.depth() : 0);
   for (const Panel& panel : packed.panels) {
     float* const words = reinterpret_cast<float*>(packed.data.get()) + panel.offset;
     checkpoint(layout.depth() * panel.pitch);
-    float* to = is_bf16x2 || panel.is_paired ? staging.data() : words;
+    float* to = packed.is_halved() || panel.is_paired ? staging.data() : words;
     for (int64_t tap = 0; tap < layout.taps; ++tap) {
       pack_panel(simd, tap_matrix(weights.data(), layout, tap), panel.column, panel.columns,
                  to + tap * layout.channels * panel.pitch, panel.pitch);
     }
-    if (is_bf16x2) pack_bf16x2_rows(simd, to, layout.depth(), panel.pitch, words);
+    if (packed.storage == Storage::kBf16x2) pack_bf16x2_rows(simd, to, layout.depth(), panel.pitch, words);
+    if (packed.storage == Storage::kFloat16) simd.to_float16(to, layout.depth() * panel.pitch, words);
     for (int64_t k = 0; panel.is_paired && k < layout.depth(); ++k) {
       for (int j = 0; j < panel.columns; ++j) words[place_of(panel, k, j)] = to[k * panel.pitch + j];
     }
@@ -69,24 +80,30 @@ PackedWeights pack(const Tensor& tensor, const WeightLayout& layout, Bf16Weights
   return packed;
 }
 
-Tensor unpack(const PackedWeights& packed, const std::vector<int64_t>& shape) {
+Tensor unpack(const PackedWeights& packed, const std::vector<int64_t>& shape, const TileKernels& simd) {
   const WeightLayout& layout = packed.layout;
   Tensor tensor(DType::kFloat32, shape);
+  std::vector<float> widened(packed.is_halved() ? simd.panel_width * layout.depth() : 0);
   for (const Panel& panel : packed.panels) {
+    if (packed.is_halved()) packed.widen(simd, panel, 0, packed.rows(), widened.data());
+    const float* floats = packed.is_halved() ? widened.data() : packed.start(panel);
     for (int64_t k = 0; k < layout.depth(); ++k) {
       const Matrix to = tap_matrix(tensor.values<float>().data(), layout, k / layout.channels);
       float* row = to.data + k % layout.channels * to.row_stride;
-      for (int j = 0; j < panel.columns; ++j) {
-        const auto word = std::bit_cast<uint32_t>(packed.start(panel)[place_of(panel, k >> packed.is_bf16x2, j)]);
-        const uint32_t bits = !packed.is_bf16x2 ? word : k % 2 == 0 ? word << 16 : word & 0xFFFF0000;
-        row[(panel.column + j) * to.column_stride] = std::bit_cast<float>(bits);
-      }
+      for (int j = 0; j < panel.columns; ++j)
+        row[(panel.column + j) * to.column_stride] = floats[place_of(panel, k, j)];
     }
   }
   return tensor;
 }
 
 }  // namespace
+
+void PackedWeights::widen(const TileKernels& simd, const Panel& panel, int64_t first, int64_t count, float* to) const {
+  const float* from = start(panel) + first * panel.pitch;
+  storage == Storage::kBf16x2 ? simd.widen(from, count, panel.pitch, to)
+                              : simd.from_float16(from, 2 * count * panel.pitch, to);
+}
 
 void pack_panel(const TileKernels& simd, const Matrix& from, int64_t first, int64_t count, float* to, int64_t pitch) {
   const float* source = from.data + first * from.column_stride;
@@ -117,13 +134,12 @@ void copy_matrix(const TileKernels& simd, const Matrix& from, float* to) {
   }
 }
 
-std::shared_ptr<const PackedWeights> pack_weights(Constant& weights, const WeightLayout& layout,
-                                                  Bf16Weights bf16_weights, const TileKernels& simd,
-                                                  WeightStore& store) {
+std::shared_ptr<const PackedWeights> pack_weights(Constant& weights, const WeightLayout& layout, Halving halving,
+                                                  const TileKernels& simd, WeightStore& store) {
   return weights.packed<PackedWeights>(
-      "panels " + describe(std::tie(simd.panel_width, layout, bf16_weights)),
-      [&](const Tensor& tensor) { return pack(tensor, layout, bf16_weights, simd, store); },
-      [shape = weights.shape()](const PackedWeights& packed) { return unpack(packed, shape); });
+      "panels " + describe(std::tie(simd.panel_width, layout, halving)),
+      [&](const Tensor& tensor) { return pack(tensor, layout, halving, simd, store); },
+      [shape = weights.shape(), &simd](const PackedWeights& packed) { return unpack(packed, shape, simd); });
 }
 
 }  // namespace cameo::cpu

@@ -43,11 +43,14 @@ struct WeightLayout {
   int64_t depth() const { return taps * channels; }
 };
 
-// Says when weights are stored as bfloat16. That loses nothing for a model that was trained in bfloat16.
-enum class Bf16Weights { kNever, kIfExact, kAlways };
+// Says when weights are stored in 16 bits. That loses nothing for a model that was saved in bfloat16 or float16.
+// kAlways rounds them to bfloat16.
+enum class Halving { kNever, kIfExact, kAlways };
+
+enum class Storage { kFloats, kBf16x2, kFloat16 };
 
 // Holds constant weights as panels of a tile's width that lie one after another. A row of a panel has a 32-bit word for
-// each column, which is one float or one bf16x2.
+// each column, which is one float or one bf16x2. Two rows of float16 take the place of one such row.
 struct PackedWeights {
   struct Panel {
     int64_t offset;  // This counts words.
@@ -60,18 +63,21 @@ struct PackedWeights {
 
   WeightLayout layout;
   std::vector<Panel> panels;
-  bool is_bf16x2 = false;
+  Storage storage = Storage::kFloats;
   std::shared_ptr<std::byte> data;
 
-  int64_t rows() const { return layout.depth() >> is_bf16x2; }
+  bool is_halved() const { return storage != Storage::kFloats; }
+  int64_t rows() const { return layout.depth() >> is_halved(); }
   bool is_paired() const { return panels.back().is_paired; }  // Only the last panel of each group can be.
   int64_t words() const { return panels.back().offset + panels.back().pitch * rows(); }
   const float* start(const Panel& panel) const { return reinterpret_cast<const float*>(data.get()) + panel.offset; }
+
+  // Turns `count` rows of a halved panel, from `first` on, into twice as many rows of floats.
+  void widen(const TileKernels& simd, const Panel& panel, int64_t first, int64_t count, float* to) const;
 };
 
 // Packs a constant, or returns the packed form that an earlier plan made.
-std::shared_ptr<const PackedWeights> pack_weights(Constant& weights, const WeightLayout& layout,
-                                                  Bf16Weights bf16_weights, const TileKernels& simd,
-                                                  WeightStore& store);
+std::shared_ptr<const PackedWeights> pack_weights(Constant& weights, const WeightLayout& layout, Halving halving,
+                                                  const TileKernels& simd, WeightStore& store);
 
 }  // namespace cameo::cpu

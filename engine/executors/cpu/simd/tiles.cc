@@ -83,6 +83,21 @@ void widen(const float* bf16x2, int64_t rows, int64_t count, float* to) {
   }
 }
 
+constexpr hn::Rebind<hwy::float16_t, Floats> kHalves;
+
+HWY_INLINE Vec load_float16(const void* from, int64_t index) {
+  return hn::PromoteTo(kFloats, hn::LoadU(kHalves, static_cast<const hwy::float16_t*>(from) + index));
+}
+
+void to_float16(const float* from, int64_t count, void* to) {
+  for (int64_t i = 0; i < count; i += kLanes)
+    hn::StoreU(hn::DemoteTo(kHalves, load(from + i)), kHalves, static_cast<hwy::float16_t*>(to) + i);
+}
+
+void from_float16(const void* from, int64_t count, float* to) {
+  for (int64_t i = 0; i < count; i += kLanes) store(load_float16(from, i), to + i);
+}
+
 // Reads and writes the vectors of one row of a tile. AVX-512 masks the last one for free. Other instruction sets are
 // given only whole vectors, since a branch for the tail would make the compiler spill the sums.
 constexpr bool kMasksTails = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3;
@@ -165,8 +180,7 @@ HWY_INLINE void add_products(const Tile& tile, Vec (&sums)[kRows][kVectors]) {
   const int64_t depth = tile.depth >> kPairs;
   const bool prefetches_panel = kVectors > 2 && (kRows <= 2 || prefetches_panels());
   const bool streams_panel = HWY_ARCH_X86 && kVectors > 2 && kRows <= 2 && !prefetches_panels();
-  constexpr int kTurn =
-      kOperands == Operands::kFloatsByBf16x2 ? kRowsPerTurn / 2 : kRowsPerTurn;  // Those rows hold two terms.
+  constexpr int kTurn = widens_weights(kOperands) ? kRowsPerTurn / 2 : kRowsPerTurn;  // Those rows hold two terms.
   Prefetcher<kPanelLines> prefetcher(tile.ahead, b, tile.column, kTurn);
   int run = 0;
   do {
@@ -174,7 +188,7 @@ HWY_INLINE void add_products(const Tile& tile, Vec (&sums)[kRows][kVectors]) {
     unrolled<kRows>([&](int row) CAMEO_INLINED { a[row] = tile.a[run * tile.a_pitch + row] + tile.a_offset; });
     const auto add_terms = [&](int64_t k, auto weights_of) CAMEO_INLINED {
       Vec weights[kVectors];
-      unrolled<kVectors>([&](int v) CAMEO_INLINED { weights[v] = weights_of(load(b + v * kLanes)); });
+      unrolled<kVectors>([&](int v) CAMEO_INLINED { weights[v] = weights_of(v * kLanes); });
       unrolled<kRows>([&](int row) CAMEO_INLINED {
         const Vec x = kPairs ? splat_pair(a[row] + 2 * k) : splat(a[row][k]);
         unrolled<kVectors>([&](int v) CAMEO_INLINED {
@@ -186,11 +200,14 @@ HWY_INLINE void add_products(const Tile& tile, Vec (&sums)[kRows][kVectors]) {
     };
     const auto add_row = [&](int64_t k) CAMEO_INLINED {
       if constexpr (kOperands == Operands::kFloatsByBf16x2) {
-        add_terms(2 * k, [](Vec bf16x2) CAMEO_INLINED { return first_of(bf16x2); });
+        add_terms(2 * k, [&](int i) CAMEO_INLINED { return first_of(load(b + i)); });
         asm("" : "+r"(b));  // This forces the bf16x2 to be loaded again, since keeping them would spill a sum.
-        add_terms(2 * k + 1, [](Vec bf16x2) CAMEO_INLINED { return second_of(bf16x2); });
+        add_terms(2 * k + 1, [&](int i) CAMEO_INLINED { return second_of(load(b + i)); });
+      } else if constexpr (kOperands == Operands::kFloatsByFloat16) {
+        add_terms(2 * k, [&](int i) CAMEO_INLINED { return load_float16(b, i); });
+        add_terms(2 * k + 1, [&](int i) CAMEO_INLINED { return load_float16(b, kVectors * kLanes + i); });
       } else {
-        add_terms(k, [](Vec words) CAMEO_INLINED { return words; });
+        add_terms(k, [&](int i) CAMEO_INLINED { return load(b + i); });
       }
       b += kVectors * kLanes;
     };
@@ -252,7 +269,8 @@ void multiply_whole(const Tile& tile) {
                                           tiles_of_each_shape<Operands::kFloatPairs, true>()};
   static constexpr std::array kOfOneRun{
       tiles_of_each_shape<Operands::kFloats, false>(), tiles_of_each_shape<Operands::kFloatPairs, false>(),
-      tiles_of_each_shape<Operands::kFloatsByBf16x2, false>(), tiles_of_each_shape<Operands::kBf16x2, false>()};
+      tiles_of_each_shape<Operands::kFloatsByBf16x2, false>(), tiles_of_each_shape<Operands::kBf16x2, false>(),
+      tiles_of_each_shape<Operands::kFloatsByFloat16, false>()};
   const auto operands = static_cast<size_t>(tile.operands);
   const auto& tiles = tile.runs > 1 ? kOfManyRuns[operands] : kOfOneRun[operands];
   const int lanes = tile.operands == Operands::kFloatPairs ? 2 * tile.columns : tile.columns;
@@ -349,6 +367,8 @@ const TileKernels* kernels_for_tiles() {
                                     round_to_bf16x2,
                                     interleave,
                                     widen,
+                                    to_float16,
+                                    from_float16,
                                     epilogue_of_rows,
                                     transpose,
                                     spin};

@@ -30,7 +30,14 @@ struct TileShape {
 //
 // With kFloatPairs, B holds floats, but each column's terms lie side by side in twos. A narrow panel then fills twice
 // as many lanes for each load from A. Its even and odd terms are summed apart, and added at the end of the tile.
-enum class Operands { kFloats, kFloatPairs, kFloatsByBf16x2, kBf16x2 };
+//
+// With kFloatsByFloat16, B is a plain panel of float16, of which each two rows count as one row of words.
+enum class Operands { kFloats, kFloatPairs, kFloatsByBf16x2, kBf16x2, kFloatsByFloat16 };
+
+// Returns whether B has 16-bit weights that are made floats before they are multiplied.
+constexpr bool widens_weights(Operands operands) {
+  return operands == Operands::kFloatsByBf16x2 || operands == Operands::kFloatsByFloat16;
+}
 
 // A Tile describes the product of a few rows of A and one panel of B. This is the inner kernel of every float32 matrix
 // product and convolution.
@@ -74,6 +81,10 @@ struct TileKernels : TileShape {
 
   // Does the reverse for `rows` rows of `count` bf16x2, which become twice as many rows of floats.
   void (*widen)(const float* bf16x2, int64_t rows, int64_t count, float* to);
+
+  // These convert a whole number of vectors. Each float must be a finite float16 already.
+  void (*to_float16)(const float* from, int64_t count, void* to);
+  void (*from_float16)(const void* from, int64_t count, float* to);
 
   // Applies the second part of an epilogue.
   void (*epilogue_of_rows)(float* const* rows, const float* const* residuals, int count, const EpilogueArgs& epilogue,
