@@ -8,6 +8,7 @@
 #   make bench-served   likewise, with cameo as a server
 #   make bench-generation ARGS=FOLDER   time a language model, beside onnxruntime-genai or another server
 #   make bench-python   time the Python package beside ONNX Runtime's
+#   make bench-speech   time whisper-tiny beside faster-whisper
 #   make bench-kernels  time single kernels, with Google Benchmark
 #   make bench-tokenizer   time the tokenizer beside Hugging Face's
 #   make packages       .deb files and a tarball, in build/packages
@@ -28,7 +29,7 @@ REQUIRED_PACKAGES := g++ pkgconf \
   libfmt-dev libspdlog-dev libtbb-dev libhwy-dev libonnx-dev libprotobuf-dev protobuf-compiler \
   libgrpc++-dev protobuf-compiler-grpc libboost1.81-dev prometheus-cpp-dev libssl-dev zlib1g-dev \
   libre2-dev libjpeg-dev libpng-dev libwebp-dev libexif-dev libonig-dev libutf8proc-dev libcurl4-openssl-dev \
-  rapidjson-dev libcli11-dev libzip-dev
+  rapidjson-dev libcli11-dev libzip-dev libsndfile1-dev libsoxr-dev
 BUILD_PACKAGES := $(REQUIRED_PACKAGES) cmake ninja-build ccache mold libgtest-dev libgmock-dev libbenchmark-dev \
   ocl-icd-opencl-dev
 PYTHON_PACKAGES := python3 python3-dev python3-venv ca-certificates
@@ -38,7 +39,7 @@ LINT_PACKAGES := git clang-format-16 clang-tidy-22
 SANITIZER_PACKAGES := clang-22 libclang-rt-22-dev llvm-22
 ARM_LIBRARIES := libfmt-dev libtbb-dev libhwy-dev libprotobuf-dev libre2-dev libjpeg-dev libpng-dev libwebp-dev \
   libgtest-dev
-BENCH_PACKAGES := libgl1 libglib2.0-0
+BENCH_PACKAGES := libgl1 libglib2.0-0 espeak-ng pocketsphinx-testdata
 
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/cameo
 TEST_VENV := $(CACHE)/test-venv
@@ -52,7 +53,7 @@ BUILD := cmake --build --preset release --parallel $(JOBS)
 # ONNX Runtime, the oracle of many tests, sends usage reports unless told not to.
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: cameo build-tools configure demo test test-tools lint bench bench-served bench-generation bench-kernels bench-tokenizer bench-tools
+.PHONY: cameo build-tools configure demo test test-tools lint bench bench-served bench-generation bench-speech bench-kernels bench-tokenizer bench-tools
 .PHONY: packages cuda-layer test-deploy test-oracles test-arm sanitized test-sanitized test-threads test-races
 .PHONY: configure-python python-package wheel test-wheel bench-python
 .PHONY: soak fuzz device-folder device-kit test-device clean
@@ -114,6 +115,10 @@ bench-generation: cameo bench-tools
 bench-python: python-package bench-tools
 	PYTHONPATH=build/python "$(BENCH_VENV)/bin/python" bench/from_python.py $(ARGS)
 
+bench-speech: cameo bench-tools
+	"$(BENCH_VENV)/bin/python" tests/tasks/speech_oracles.py
+	"$(BENCH_VENV)/bin/python" bench/speech.py $(ARGS)
+
 bench-kernels: configure
 	$(BUILD) --target bench_kernels
 	build/bin/bench_kernels $(ARGS)
@@ -149,6 +154,8 @@ test-oracles: cameo test-tools bench-tools
 	$(BUILD) --target tokenize
 	"$(BENCH_VENV)/bin/python" tests/tasks/oracles.py
 	"$(BENCH_VENV)/bin/python" tests/tasks/generation_oracles.py
+	"$(BENCH_VENV)/bin/python" tests/tasks/speech_oracles.py
+	"$(TEST_VENV)/bin/pytest" tests/e2e/server/slow_speech.py
 	"$(TEST_VENV)/bin/pytest" tests/e2e/server/slow_oracles.py tests/e2e/server/slow_generation.py
 
 test-arm: build-tools

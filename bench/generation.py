@@ -91,9 +91,9 @@ def in_genai(folder: Path) -> Generate:
 
 
 @contextlib.contextmanager
-def served(cameo: Path, folder: str) -> Iterator[str]:
+def served(cameo: Path, folder: str, *more_flags: str) -> Iterator[str]:
     flags = ["--http-port=0", "--allow-grpc=false", "--allow-metrics=false", "--log-info=false", "--json"]
-    with subprocess.Popen([cameo, "serve", folder, *flags], stdout=subprocess.PIPE) as process:
+    with subprocess.Popen([cameo, "serve", folder, *flags, *more_flags], stdout=subprocess.PIPE) as process:
         try:
             assert process.stdout
             yield f"http://127.0.0.1:{json.loads(process.stdout.readline())['http_port']}/v1"

@@ -21,8 +21,8 @@ install(TARGETS cameo RUNTIME_DEPENDENCY_SET needed COMPONENT runtime)
 install(FILES deploy/cameo.service DESTINATION lib/systemd/system COMPONENT runtime)
 install(DIRECTORY docs/ DESTINATION share/doc/cameo COMPONENT runtime)
 if(NOT CMAKE_CROSSCOMPILING)
-  install(IMPORTED_RUNTIME_ARTIFACTS libcurl RUNTIME_DEPENDENCY_SET needed LIBRARY DESTINATION lib/cameo
-          COMPONENT bundled EXCLUDE_FROM_ALL)
+  install(IMPORTED_RUNTIME_ARTIFACTS libcurl libsndfile libsoxr RUNTIME_DEPENDENCY_SET needed
+          LIBRARY DESTINATION lib/cameo COMPONENT bundled EXCLUDE_FROM_ALL)
   install(RUNTIME_DEPENDENCY_SET needed PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|dl|rt|pthread|resolv)\\.so"
           LIBRARY DESTINATION lib/cameo COMPONENT bundled EXCLUDE_FROM_ALL)
 endif()

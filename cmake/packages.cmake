@@ -13,10 +13,10 @@ else()
   set(CPACK_DEBIAN_PACKAGE_MAINTAINER "The cameo project")
   set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
   set(CPACK_DEBIAN_RUNTIME_PACKAGE_NAME cameo)
-  set(CPACK_DEBIAN_RUNTIME_PACKAGE_DEPENDS "ca-certificates, libcurl4")
+  set(CPACK_DEBIAN_RUNTIME_PACKAGE_DEPENDS "ca-certificates, libcurl4, libsndfile1, libsoxr0")
   set(CPACK_DEBIAN_OPENCL_PACKAGE_DEPENDS "cameo, opencl-icd")
   set(CPACK_DEBIAN_DEVELOPMENT_PACKAGE_NAME cameo-dev)
   set(CPACK_DEBIAN_DEVELOPMENT_PACKAGE_DEPENDS
       "libfmt-dev, libgrpc++-dev, libhwy-dev, libjpeg-dev, libonig-dev, libpng-dev, libprotobuf-dev, libre2-dev, \
-libssl-dev, libtbb-dev, libutf8proc-dev, libwebp-dev, pkgconf, protobuf-compiler, protobuf-compiler-grpc")
+libssl-dev, libtbb-dev, libutf8proc-dev, libwebp-dev, pkgconf, protobuf-compiler, protobuf-compiler-grpc, zlib1g-dev")
 endif()

@@ -28,12 +28,13 @@ TaskPtr recognise_reranking(const Candidate& model);
 TaskPtr recognise_classification(const Candidate& model);
 TaskPtr recognise_entities(const Candidate& model);
 TaskPtr recognise_question_answering(const Candidate& model);
+TaskPtr recognise_speech(const Candidate& model);
 TaskPtr recognise_generation(const Candidate& model);
 TaskPtr recognise_embedding(const Candidate& model);
 
 // The first that returns a task decides. Embedding comes last, since nearly any encoder can do that.
-inline constexpr TaskPtr (*kRecognisers[])(const Candidate&) = {recognise_reranking,  recognise_classification,
-                                                                recognise_entities,   recognise_question_answering,
-                                                                recognise_generation, recognise_embedding};
+inline constexpr TaskPtr (*kRecognisers[])(const Candidate&) = {
+    recognise_reranking, recognise_classification, recognise_entities, recognise_question_answering,
+    recognise_speech,    recognise_generation,     recognise_embedding};
 
 }  // namespace cameo::tasks

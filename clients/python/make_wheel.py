@@ -17,7 +17,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 
 # tasks/support/shared_library.h looks for each of these under the prefix first.
-LOADED_ON_FIRST_USE = ["libcurl.so.4"]
+LOADED_ON_FIRST_USE = ["libcurl.so.4", "libsndfile.so.1", "libsoxr.so.0"]
 PREFIX = "cameo-"
 
 # The headers of these packages are compiled in, so no library shows them.

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "tasks/folders/model_files.h"
+
 namespace cameo::tasks {
 namespace {
 
@@ -47,6 +49,13 @@ std::vector<std::string> decoder_paths(std::string_view variant) {
   return paths;
 }
 
+bool has_task_for_decoder(const std::string& folder) {
+  const ModelFiles files(folder, {});
+  bool has_task = !files.has("preprocessor_config.json");
+  if (!has_task) attempt([&] { has_task = files.json("config.json")["model_type"].text("") == kWhisperType; });
+  return has_task;
+}
+
 std::optional<std::string> encoder_beside(const std::string& decoder) {
   const std::string file = fs::path(decoder).filename();
   for (const std::string_view name : kDecoders) {
@@ -64,8 +73,7 @@ std::optional<std::string> with_past_beside(const std::string& decoder) {
 
 std::optional<std::string> find_graph(const std::string& folder, std::string_view variant) {
   std::vector<std::string> paths = graph_paths(variant);
-  // The graphs of a model for speech or pictures take only tensors, so each of them is a model of its own.
-  if (is_file(fs::path(folder) / "tokenizer.json") && !is_file(fs::path(folder) / "preprocessor_config.json")) {
+  if (is_file(fs::path(folder) / "tokenizer.json") && has_task_for_decoder(folder)) {
     std::ranges::copy(decoder_paths(variant), std::back_inserter(paths));
   }
   for (const std::string& path : paths) {

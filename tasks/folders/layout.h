@@ -21,6 +21,13 @@ std::vector<std::string> graph_paths(std::string_view variant);
 // paths.
 std::vector<std::string> decoder_paths(std::string_view variant);
 
+// This is the `model_type` in the config.json of the only model that hears and has a task.
+inline constexpr std::string_view kWhisperType = "whisper";
+
+// Returns whether a task would join the decoder in this folder to its encoder. The graphs of other models for speech or
+// pictures take only tensors, so each of them is a model of its own.
+bool has_task_for_decoder(const std::string& folder);
+
 // Returns the path of the encoder that would go with this decoder, if the file has a decoder's name.
 std::optional<std::string> encoder_beside(const std::string& decoder);
 

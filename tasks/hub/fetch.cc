@@ -97,12 +97,14 @@ class Checkout {
   Snapshot snapshot_;
 };
 
-std::string choose_graph(const Checkout& checkout, const std::string& repository, const std::string& variant) {
+std::string choose_graph(Checkout& checkout, const std::string& repository, const std::string& variant) {
   for (const std::string& path : graph_paths(variant)) {
     if (checkout.has(path)) return path;
   }
   for (const std::string& path : decoder_paths(variant)) {
-    if (checkout.has(path) && !checkout.has("preprocessor_config.json")) return path;
+    if (!checkout.has(path)) continue;
+    checkout.fetch_matching(R"((preprocessor_)?config\.json)");
+    if (has_task_for_decoder(checkout.folder())) return path;
   }
   std::vector<std::string> graphs = checkout.files();
   std::erase_if(graphs, [](const std::string& file) { return !file.ends_with(".onnx"); });

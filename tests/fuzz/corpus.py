@@ -21,6 +21,7 @@ import toy_chats
 import toy_folders
 import toy_models
 import toy_tokenizers
+import toy_whisper
 from serving import floats, json_input, message_for
 
 ROOT = Path(__file__).parents[2]
@@ -90,6 +91,21 @@ def json_seeds():
     return [text.encode(), text.encode("utf-16"), b'/* a */ {"floats": [], "optional": [true,],}']
 
 
+def sound_seeds():
+    kinds = [("WAV", "PCM_16"), ("WAV", "IMA_ADPCM"), ("RF64", "FLOAT"), ("FLAC", None), ("MP3", None), ("OGG", None)]
+    samples = toy_whisper.say("hello", 0.05, 8000)[:, None] * [1, -0.5]
+    files = [toy_whisper.encoded(samples, 8000, *kind) for kind in [*kinds, ("OGG", "OPUS")]]
+    return [*files, b"ID3\4\0\0\0\0\0\2ab" + files[4]]
+
+
+def form_seeds():
+    fields = {'name="file"; filename="a;b.wav"\r\nContent-Type: audio/wav': "RIFF\r\n--", "name=model": "whisper"}
+    body = "".join(
+        f"--b\r\nContent-Disposition: form-data; {head}\r\n\r\n{value}\r\n" for head, value in fields.items()
+    )
+    return [f"multipart/form-data; boundary={boundary}\n{body}--b--\r\n".encode() for boundary in ["b", '"b"; a=b']]
+
+
 def http_seeds():
     def post(model, body, header="Accept-Encoding\ngzip"):
         body = json.dumps(body).encode() if isinstance(body, dict) else body
@@ -131,6 +147,8 @@ SEEDS = {
     "npy": lambda: [saved(np.save, array) for array in ARRAYS],
     "npz": lambda: [saved(save, a=ARRAYS[0], b=ARRAYS[2]) for save in [np.savez, np.savez_compressed]],
     "json": json_seeds,
+    "sound": sound_seeds,
+    "form": form_seeds,
     "http": http_seeds,
     "grpc": grpc_seeds,
     "config": lambda: [config.encode() for config in CONFIGS],

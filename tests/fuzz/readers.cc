@@ -13,7 +13,9 @@
 #include "clients/formats/npy.h"
 #include "clients/formats/npz.h"
 #include "server/grpc/infer_codec.h"
+#include "server/http/multipart.h"
 #include "server/http/routes.h"
+#include "tasks/speech/spectrogram.h"
 
 namespace cameo {
 namespace {
@@ -102,11 +104,24 @@ void read_config(std::string_view bytes) {
   repository.unload("configured", false);
 }
 
+void read_sound(std::string_view bytes) {
+  static const tasks::MelFilters filters(80);
+  tasks::Spectrogram(bytes, filters).window(0);
+}
+
+// The first line is the Content-Type.
+void read_form(std::string_view bytes) {
+  const std::string content_type = take_line(bytes);
+  server::parse_form(content_type, bytes);
+}
+
 const std::map<std::string, void (*)(std::string_view)> kReaders = {
     {"model", read_model},
     {"npy", [](std::string_view bytes) { parse_npy(bytes); }},
     {"npz", [](std::string_view bytes) { read_npz(saved("arrays.npz", bytes)); }},
     {"json", read_json},
+    {"sound", read_sound},
+    {"form", read_form},
     {"http", read_http},
     {"grpc", read_grpc},
     {"config", read_config}};

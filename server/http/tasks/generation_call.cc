@@ -3,6 +3,7 @@
 #include <mutex>
 
 #include "server/transport/unsent_parts.h"
+#include "tasks/support/errors.h"
 
 namespace cameo::server {
 namespace {
@@ -74,9 +75,8 @@ void send_whole(const Exchange& exchange, const std::shared_ptr<ReplyForm>& form
   if (exchange.inference->error) return exchange.fail(*exchange.inference->error);
   // A generation has reserved the memory for its reply, so this is never refused.
   exchange.service.convert(exchange.inference->overhead.bytes(), [exchange, form] {
-    JsonWriter json;
-    form->write_whole(*exchange.inference, json);
-    HttpResponse response = HttpResponse::json(json.take());
+    HttpResponse response;
+    if (const auto error = attempt([&] { response = form->whole(*exchange.inference); })) return exchange.fail(*error);
     response.is_counted = true;
     response.on_end = [inference = exchange.inference](bool /*was_sent*/) {};
     exchange.respond(std::move(response));
@@ -84,6 +84,12 @@ void send_whole(const Exchange& exchange, const std::shared_ptr<ReplyForm>& form
 }
 
 }  // namespace
+
+HttpResponse ReplyForm::whole(const Inference& inference) {
+  JsonWriter json;
+  write_whole(inference, json);
+  return HttpResponse::json(json.take());
+}
 
 std::string event_of(const std::function<void(JsonWriter&)>& write_members) {
   JsonWriter json;
@@ -93,11 +99,20 @@ std::string event_of(const std::function<void(JsonWriter&)>& write_members) {
 
 void generate(const Exchange& exchange, const Servable& model, Parameters parameters, bool is_streamed,
               const std::shared_ptr<ReplyForm>& form) {
+  const auto read = [&](Inference& inference) {
+    inference.inputs = {{"request", Tensor::of<std::string>({1}, {std::string(exchange.request->body.bytes())})}};
+    return std::move(parameters);
+  };
+  generate_from(exchange, model, read, is_streamed, form);
+}
+
+void generate_from(const Exchange& exchange, const Servable& model, const std::function<Parameters(Inference&)>& read,
+                   bool is_streamed, const std::shared_ptr<ReplyForm>& form) {
   Inference& inference = *exchange.inference;
   inference.model = model.name();
   inference.traceparent = exchange.request->header("traceparent").value_or("");
   const auto decode = [&] {
-    inference.inputs = {{"request", Tensor::of<std::string>({1}, {std::string(exchange.request->body.bytes())})}};
+    Parameters parameters = read(inference);
     parameters.add("stream", is_streamed);
     inference.parameters = std::make_shared<Parameters>(std::move(parameters));
   };

@@ -14,6 +14,8 @@ class ReplyForm {
  public:
   virtual ~ReplyForm() = default;
 
+  // Unless it is overridden, this answers with the JSON that write_whole() writes.
+  virtual HttpResponse whole(const Inference& inference);
   virtual void write_whole(const Inference& inference, JsonWriter& json) = 0;
 
   // These return server-sent events, or nothing.
@@ -27,5 +29,9 @@ std::string event_of(const std::function<void(JsonWriter&)>& write_members);
 // Sends the request's body to the model's task, with parameters that win over it, and answers whole or as a stream.
 void generate(const Exchange& exchange, const Servable& model, Parameters parameters, bool is_streamed,
               const std::shared_ptr<ReplyForm>& form);
+
+// Does the same with the inputs that `read` gives to the inference, and the parameters that it returns.
+void generate_from(const Exchange& exchange, const Servable& model, const std::function<Parameters(Inference&)>& read,
+                   bool is_streamed, const std::shared_ptr<ReplyForm>& form);
 
 }  // namespace cameo::server

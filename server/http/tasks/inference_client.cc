@@ -4,6 +4,7 @@
 
 #include "server/http/tasks/calls.h"
 #include "server/http/tasks/task_routes.h"
+#include "tasks/speech/transcript.h"
 #include "tasks/support/errors.h"
 
 namespace cameo::server {
@@ -95,11 +96,10 @@ TaskCall read_questions(JsonView body, const TaskInfo& /*task*/) {
 }  // namespace
 
 TaskCall read_inference_client_call(JsonView body, const TaskInfo& task) {
-  static const std::map<std::string_view, ReadCall> kReaders = {{"embedding", read_embedding},
-                                                                {"question-answering", read_questions},
-                                                                {"reranking", read_reranking},
-                                                                {"text-classification", read_classification},
-                                                                {"token-classification", read_entities}};
+  static const std::map<std::string_view, ReadCall> kReaders = {
+      {tasks::kSpeechRecognition, read_speech_call}, {"embedding", read_embedding},
+      {"question-answering", read_questions},        {"reranking", read_reranking},
+      {"text-classification", read_classification},  {"token-classification", read_entities}};
   const auto reader = kReaders.find(task.name);
   if (reader == kReaders.end()) reject("this route does not serve {}; use the inference protocol", task.name);
   if (body["parameters"]["candidate_labels"]) reject("cameo does not implement zero-shot classification");

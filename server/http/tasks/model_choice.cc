@@ -74,28 +74,34 @@ std::string name_in_path(const Exchange& exchange) {
   return fields.contains("rest") ? fields.at("name") + "/" + fields.at("rest") : fields.at("name");
 }
 
+void with_model_named(const Exchange& exchange, std::string name, const Needs& needs,
+                      const std::function<void(const Exchange& exchange, const Servable& model)>& serve) {
+  Repository& repository = exchange.service.repository();
+  if (name.empty()) name = only_model_that_fits(repository, needs);
+  const auto find_and_serve = [&repository, name, needs, serve](const Exchange& same) {
+    const ServablePtr model = find_model(repository, name);
+    check_fit(*model, needs);
+    serve(same, *model);
+  };
+  // Holding the versions keeps them from being evicted, and then loaded again on this thread.
+  const Versions pinned = repository.catalog().versions_of(name);
+  if (!pinned.empty() || !repository.options().load_on_demand) return find_and_serve(exchange);
+  exchange.service.admission().admit(*exchange.inference);
+  repository.loaders().post([find_and_serve, exchange] {
+    if (const std::optional<Error> error = attempt([&] { find_and_serve(exchange); })) exchange.fail(*error);
+  });
+}
+
 std::function<void(const Exchange&)> with_model(Needs needs, ServeModel serve) {
   // The route table, which owns this function, outlives every request.
   return [needs = std::move(needs), serve = std::move(serve)](const Exchange& exchange) {
-    Repository& repository = exchange.service.repository();
     const auto body = std::make_shared<LazyBody>();
     std::string name = name_in_path(exchange);
     if (name.empty()) name = body->json(exchange)["model"].text("");
-    if (name.empty()) name = only_model_that_fits(repository, needs);
-
-    const auto find_and_serve = [&needs, &serve, &repository, name, body](const Exchange& same) {
-      const ServablePtr model = find_model(repository, name);
-      check_fit(*model, needs);
+    with_model_named(exchange, name, needs, [&serve, body](const Exchange& same, const Servable& model) {
       // Clients send files with any Content-Type, or with none.
-      const bool is_file = takes_files(*model) && !trimmed(same.request->body.bytes()).starts_with('{');
-      serve(same, *model, is_file ? JsonView() : body->json(same));
-    };
-    // Holding the versions keeps them from being evicted, and then loaded again on this thread.
-    const Versions pinned = repository.catalog().versions_of(name);
-    if (!pinned.empty() || !repository.options().load_on_demand) return find_and_serve(exchange);
-    exchange.service.admission().admit(*exchange.inference);
-    repository.loaders().post([find_and_serve, exchange] {
-      if (const std::optional<Error> error = attempt([&] { find_and_serve(exchange); })) exchange.fail(*error);
+      const bool is_file = takes_files(model) && !trimmed(same.request->body.bytes()).starts_with('{');
+      serve(same, model, is_file ? JsonView() : body->json(same));
     });
   };
 }

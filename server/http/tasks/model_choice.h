@@ -22,6 +22,10 @@ using ServeModel = std::function<void(const Exchange& exchange, const Servable& 
 // If the path names a model that takes files, a body that is no JSON object is such a file, and `body` is absent.
 std::function<void(const Exchange&)> with_model(Needs needs, ServeModel serve);
 
+// Calls `serve` with the model of that name or, if the name is empty, with the only one that fits.
+void with_model_named(const Exchange& exchange, std::string name, const Needs& needs,
+                      const std::function<void(const Exchange& exchange, const Servable& model)>& serve);
+
 // Returns the name in the route's path, which is the field "name", with the field "rest" if it has two parts.
 std::string name_in_path(const Exchange& exchange);
 

@@ -124,6 +124,7 @@ void add_openai_routes(std::vector<Route>& routes) {
     routes.push_back(task_route(path, {"embedding"}, read_embeddings, refuse));
   }
   add_completion_routes(routes, refuse);
+  add_audio_routes(routes, refuse);
 }
 
 }  // namespace cameo::server

@@ -9,6 +9,7 @@ namespace cameo::server {
 
 void add_openai_routes(std::vector<Route>& routes);
 void add_completion_routes(std::vector<Route>& routes, Refuse refuse);  // These are some of OpenAI's.
+void add_audio_routes(std::vector<Route>& routes, Refuse refuse);       // So are these.
 void add_cohere_routes(std::vector<Route>& routes);
 
 // These are Triton's `generate` and `generate_stream`.

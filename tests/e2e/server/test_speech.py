@@ -1,0 +1,209 @@
+"""A toy Whisper, through the clients that users have and through the command."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import openai
+import pytest
+from huggingface_hub import InferenceClient
+
+import toy_whisper as toys
+from serving import Server
+from toy_whisper import encoded, say, silence
+
+# The client marks its call for translations as deprecated.
+pytestmark = pytest.mark.filterwarnings("ignore:deprecated")
+
+HELLO = "Hello, café. <b> --> &\n\nBye."
+SRT = "1\n00:00:00,000 --> 00:00:01,000\nHello, café.\n\n2\n00:00:01,200 --> 00:00:02,000\n\u2039b> → & Bye.\n\n"
+VTT = (
+    "WEBVTT\n\n00:00:00.000 --> 00:00:01.000\nHello, café.\n\n"
+    "00:00:01.200 --> 00:00:02.000\n&lt;b&gt; --&gt; &amp; Bye.\n\n"
+)
+
+# The first window is cut off at 20 s, the third is silent, and the fourth starts at 80 s.
+LONG = np.concatenate([say("cut off", 20), say("german", 30), silence(30), say("german", 1.25)])
+LONG_TEXT = "First. Guten Tag. Guten Tag."
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("speech")
+    for layout in ["merged", "pair", "uncached"]:
+        toys.whisper(folder / layout, layout)
+    toys.whisper(folder / "english", is_multilingual=False)
+    toys.whisper(folder / "tuned", language="english")
+    return folder
+
+
+@pytest.fixture(scope="module")
+def server(cameo_binary, folder):
+    shared = Server(cameo_binary, folder / "log", folder)
+    yield shared
+    shared.stop()
+
+
+def audio_of(server):
+    return openai.OpenAI(base_url=f"{server.url}/v1", api_key="none", max_retries=0).audio
+
+
+@pytest.fixture(scope="module")
+def hear(server):
+    audio = audio_of(server)
+
+    def transcribe(sound, model="merged", route="transcriptions", **options):
+        file = sound if isinstance(sound, bytes) else encoded(sound)
+        return getattr(audio, route).create(model=model, file=('a"; name="x', file), **options)
+
+    return transcribe
+
+
+def phrases(reply):
+    return [(segment.start, segment.end, segment.text) for segment in reply.segments]
+
+
+def test_every_format_of_reply(hear):
+    assert hear(say("hello")).text == HELLO
+    for form, wanted in {"text": HELLO + "\n", "srt": SRT, "vtt": VTT}.items():
+        assert hear(say("hello"), response_format=form) == wanted
+    reply = hear(say("german"), response_format="verbose_json", timestamp_granularities=["segment"])
+    assert (reply.text, reply.language, reply.duration) == ("Guten Tag.", "german", 2.5)
+    (segment,) = reply.segments
+    assert (segment.id, segment.seek, segment.start, segment.end, segment.temperature) == (0, 0, 0.5, 1.5, 0)
+    assert segment.tokens == toys.SCRIPTS["german"][2]
+    assert (segment.avg_logprob, segment.no_speech_prob) == pytest.approx((0, 0), abs=1e-4)
+    assert segment.compression_ratio == pytest.approx(11 / 19, abs=1e-4)
+
+
+@pytest.mark.parametrize("model", ["merged", "pair", "uncached"])
+def test_a_long_sound_resumes_after_the_last_whole_phrase(hear, model):
+    reply = hear(LONG, model, response_format="verbose_json")
+    assert phrases(reply) == [(0, 20, " First."), (20.5, 21.5, " Guten Tag."), (80.5, 81.25, " Guten Tag.")]
+    assert (reply.language, [segment.seek for segment in reply.segments]) == ("english", [0, 2000, 8000])
+    assert hear(LONG, model).text == LONG_TEXT
+
+
+@pytest.mark.parametrize("model", ["merged", "pair", "uncached"])
+def test_what_the_decoder_is_told(hear, model):
+    assert hear(say("echo"), model).text == "Sgt"
+    assert hear(say("echo"), model, "translations").text == "SgT"
+    assert hear(say("echo"), model, prompt="Dr. X ").text == "P Dr. XSgt"
+    assert {hear(say("echo"), model, language=name).text for name in ["en", "EN-us", "English"]} == {"Set"}
+
+
+def test_a_long_prompt_keeps_its_end(hear):
+    letters = "".join(np.random.default_rng(0).choice(list("abcdefghijklmnopqrstuvwxyz"), 500))
+    assert hear(say("echo"), prompt=letters).text.startswith("P" + letters[-47:][:40])
+
+
+def test_a_model_for_one_language(hear):
+    assert hear(say("echo"), "tuned").text == "Set"
+    assert hear(say("echo"), "tuned", language="de").text == "Sgt"
+    assert hear(say("german"), "english", response_format="verbose_json").language == "english"
+    for options in [{"language": "de"}, {"route": "translations"}]:
+        with pytest.raises(openai.BadRequestError, match="knows only English"):
+            hear(say("hello"), "english", **options)
+
+
+def test_times_keep_their_order_and_banned_tokens_stay_out(hear):
+    assert phrases(hear(say("rule breaker"), response_format="verbose_json")) == [(0.5, 1, " ab"), (1, 2, "c")]
+
+
+def test_a_loop_is_tried_again_hotter(hear):
+    first, second = (hear(say("loop"), response_format="verbose_json") for _ in range(2))
+    assert first == second
+    assert 0.2 < first.segments[0].temperature < 1
+    assert first.segments[0].compression_ratio < 2.4
+    assert hear(say("loop"), temperature=0.01).text == "a" * (toys.CONTEXT - 4)
+
+
+def test_no_text_is_invented(hear):
+    hiss = np.random.default_rng(0).normal(size=40 * toys.RATE) / 10
+    quiet = [silence(0), silence(70), say("hello") / 5000 + 0.1, np.append(silence(3), 1)]
+    for sound in [*quiet, hiss, say("hello", is_steady=True), say("doubt", 0.9, is_steady=True), say("mumble")]:
+        reply = hear(encoded(sound, subtype="FLOAT"), response_format="verbose_json")
+        assert (reply.text, reply.segments, reply.language) == ("", [], "")
+    assert hear(say("doubt")).text == "you"
+    assert hear(say("hello", 0.9, is_steady=True)).text == hear(say("hello") / 200).text == HELLO
+    reply = hear(np.concatenate([say("mumble", 30), say("hello")]), response_format="verbose_json")
+    assert (reply.text, reply.language, reply.segments[0].start) == (HELLO, "english", 30)
+
+
+def test_a_stream(hear):
+    *parts, last = hear(LONG, stream=True)
+    assert "".join(part.delta for part in parts) == LONG_TEXT
+    assert (last.type, last.text) == ("transcript.text.done", LONG_TEXT)
+    assert [event.text for event in hear(silence(1), stream=True)] == [""]
+
+
+def test_clients_at_once_get_their_own_text(hear):
+    sounds = {HELLO: say("hello"), "Guten Tag.": say("german"), LONG_TEXT: LONG, "": silence(1)}
+    with ThreadPoolExecutor(8) as pool:
+        assert [reply.text for reply in pool.map(hear, [*sounds.values()] * 4)] == [*sounds] * 4
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"sound": b"\0\0\0 ftypM4A "}, "is MP4 or M4A; convert it with: ffmpeg"),
+        ({"sound": b"\x1a\x45\xdf\xa3"}, "is WebM"),
+        ({"sound": b""}, "empty"),
+        ({"language": "Klingon"}, "no language 'Klingon'"),
+        ({"temperature": 2}, "'temperature' must be"),
+        ({"prompt": "<|translate|>"}, "special token"),
+        ({"response_format": "xml"}, "'response_format' must be"),
+        ({"response_format": "srt", "stream": True}, "can be streamed"),
+        ({"timestamp_granularities": ["word"]}, "segments only"),
+        ({"model": "whisper-1"}, "name one of these models"),
+    ],
+)
+def test_what_is_refused(hear, options, message):
+    with pytest.raises(openai.BadRequestError, match=message):
+        hear(**{"sound": say("hello")} | options)
+
+
+def test_forms_as_other_clients_write_them(server):
+    def post(body, kind='Multipart/Form-Data; charset=utf-8; BOUNDARY="a b"'):
+        return server.call("POST", "/v1/audio/transcriptions", body, {"Content-Type": kind})
+
+    def field(headers, value):
+        return b"--a b\r\n" + headers + b"\r\n\r\n" + value + b"\r\n"
+
+    model = field(b"Content-Type: text/plain\r\ncontent-disposition:form-data; name=model", b"merged")
+    file = field(b'Content-Disposition: form-data; filename="a; name=b"; name="file"', encoded(say("hello")))
+    assert post(b"preamble\r\n" + file + model + b"--a b--\r\nepilogue").json == {"text": HELLO}
+    faults = {
+        "cut short": post(model + file),
+        "one 'file', but has 2": post(model + file * 2 + b"--a b--"),
+        "more than 256 fields": post(model * 300 + b"--a b--"),
+        "has no name": post(field(b"A: b", b"") + b"--a b--"),
+        "lacks the boundary": post(b""),
+        "must be multipart/form-data": post(b"{}", "application/json"),
+    }
+    for message, reply in faults.items():
+        assert (reply.status, message in reply.json["error"]["message"]) == (400, True), reply.body
+
+
+def test_inference_client(server):
+    client = InferenceClient(f"{server.url}/models/pair")
+    assert client.automatic_speech_recognition(encoded(say("hello"), kind="FLAC")).text == HELLO
+    settings = {"generate_kwargs": {"task": "translate"}}
+    assert client.automatic_speech_recognition(encoded(say("echo")), extra_body=settings).text == "SgT"
+    reply = client.automatic_speech_recognition(encoded(say("german")), extra_body={"return_timestamps": True})
+    assert [(chunk.text, chunk.timestamp) for chunk in reply.chunks] == [(" Guten Tag.", [0.5, 1.5])]
+
+
+def test_several_files_over_grpc(server):
+    files = np.array([encoded(say("german")), encoded(silence(1)), encoded(say("hello"))], object)
+    outputs = server.infer("merged", {"audio": files})
+    assert [text.decode() for text in outputs["text"]] == ["Guten Tag.", "", HELLO]
+    assert (list(outputs["language"]), list(outputs["duration"])) == ([b"de", b"", b"en"], [2.5, 1, 2.5])
+    assert json.loads(outputs["segments"][0])[0]["end"] == 2.5
+
+
+def test_a_sound_that_outgrows_the_memory_is_refused(serve, folder):
+    audio = audio_of(serve(folder / "merged", "--memory-limit=100M")).transcriptions
+    with pytest.raises(openai.RateLimitError):
+        audio.create(model="whisper-1", file=encoded(np.zeros(3 * 3600 * 1000, np.int16), 1000, "FLAC"))
+    assert audio.create(model="whisper-1", file=encoded(say("hello"))).text == HELLO
