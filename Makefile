@@ -16,7 +16,7 @@
 #   make cuda-layer     what deploy/Dockerfile.cuda adds to the image
 #   make test-deploy    the slow tests of those, the image and the chart; needs root, helm, kube-apiserver and etcd
 #   make test-wheel     the slow tests of the wheel in a clean root, of pip's build, and of libraries that use it; needs root
-#   make test-oracles   real text models against sentence-transformers and transformers; downloads 4 GB
+#   make test-oracles   real models against the libraries that they come from; downloads 4 GB
 #   make test-arm       the engine's tests on aarch64, under QEMU
 #   make test-sanitized the tests under AddressSanitizer and UBSan
 #   make test-threads   a busy server under ThreadSanitizer; test-races is the quick part
@@ -29,7 +29,7 @@ REQUIRED_PACKAGES := g++ pkgconf \
   libfmt-dev libspdlog-dev libtbb-dev libhwy-dev libonnx-dev libprotobuf-dev protobuf-compiler \
   libgrpc++-dev protobuf-compiler-grpc libboost1.81-dev prometheus-cpp-dev libssl-dev zlib1g-dev \
   libre2-dev libjpeg-dev libpng-dev libwebp-dev libexif-dev libonig-dev libutf8proc-dev libcurl4-openssl-dev \
-  rapidjson-dev libcli11-dev libzip-dev libsndfile1-dev libsoxr-dev
+  rapidjson-dev libcsv-dev libcli11-dev libzip-dev libsndfile1-dev libsoxr-dev
 BUILD_PACKAGES := $(REQUIRED_PACKAGES) cmake ninja-build ccache mold libgtest-dev libgmock-dev libbenchmark-dev \
   ocl-icd-opencl-dev
 PYTHON_PACKAGES := python3 python3-dev python3-venv ca-certificates
@@ -155,7 +155,8 @@ test-oracles: cameo test-tools bench-tools
 	"$(BENCH_VENV)/bin/python" tests/tasks/oracles.py
 	"$(BENCH_VENV)/bin/python" tests/tasks/generation_oracles.py
 	"$(BENCH_VENV)/bin/python" tests/tasks/speech_oracles.py
-	"$(TEST_VENV)/bin/pytest" tests/e2e/server/slow_speech.py
+	"$(BENCH_VENV)/bin/python" tests/tasks/photo_oracles.py
+	"$(TEST_VENV)/bin/pytest" tests/e2e/server/slow_speech.py tests/e2e/server/slow_photos.py
 	"$(TEST_VENV)/bin/pytest" tests/e2e/server/slow_oracles.py tests/e2e/server/slow_generation.py
 
 test-arm: build-tools

@@ -5,7 +5,7 @@ find_package(RapidJSON CONFIG REQUIRED)
 
 # Debian's CMake package for libzip demands the command-line tools too.
 find_package(PkgConfig REQUIRED)
-pkg_check_modules(file_formats REQUIRED IMPORTED_TARGET libexif libzip re2)
+pkg_check_modules(file_formats REQUIRED IMPORTED_TARGET libjpeg libpng libzip re2)
 
 # This is the library for users' programs. It needs no engine, but its header shares the engine's types.
 add_library(cameo_client STATIC client.cc)
@@ -27,7 +27,7 @@ if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
 endif()
 
 # These only parse flags or make calls, and their libraries take long to optimize.
-set_source_files_properties(cli/main.cc cli/flags/picture_flags.cc cli/flags/text_flags.cc cli/serve/serve.cc cli/serve/triton_flags.cc
+set_source_files_properties(cli/main.cc cli/flags/file_flags.cc cli/flags/picture_flags.cc cli/flags/text_flags.cc cli/serve/serve.cc cli/serve/triton_flags.cc
                             client.cc PROPERTIES COMPILE_OPTIONS -O0)
 
 if(CAMEO_PYTHON)

@@ -82,11 +82,16 @@ inference::ModelInferRequest message_for(const RemoteRequest& request) {
     input.mutable_shape()->Assign(tensor.shape().begin(), tensor.shape().end());
     message.add_raw_input_contents(std::string(proto::bytes_of(proto::to_raw(tensor))));
   }
-  for (const std::string& name : request.wanted) message.add_outputs()->set_name(name);
+  for (const std::string& name : request.wanted) {
+    auto& output = *message.add_outputs();
+    output.set_name(name);
+    if (request.classes > 0) (*output.mutable_parameters())["classification"].set_int64_param(request.classes);
+  }
   auto& parameters = *message.mutable_parameters();
   for (const auto& [key, value] : request.parameters) {
     if (const auto* flag = std::get_if<bool>(&value)) parameters[key].set_bool_param(*flag);
     if (const auto* number = std::get_if<int64_t>(&value)) parameters[key].set_int64_param(*number);
+    if (const auto* number = std::get_if<double>(&value)) parameters[key].set_double_param(*number);
     if (const auto* text = std::get_if<std::string>(&value)) parameters[key].set_string_param(*text);
   }
   if (request.sequence_id != 0) {

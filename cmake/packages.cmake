@@ -17,6 +17,7 @@ else()
   set(CPACK_DEBIAN_OPENCL_PACKAGE_DEPENDS "cameo, opencl-icd")
   set(CPACK_DEBIAN_DEVELOPMENT_PACKAGE_NAME cameo-dev)
   set(CPACK_DEBIAN_DEVELOPMENT_PACKAGE_DEPENDS
-      "libfmt-dev, libgrpc++-dev, libhwy-dev, libjpeg-dev, libonig-dev, libpng-dev, libprotobuf-dev, libre2-dev, \
-libssl-dev, libtbb-dev, libutf8proc-dev, libwebp-dev, pkgconf, protobuf-compiler, protobuf-compiler-grpc, zlib1g-dev")
+      "libcsv-dev, libexif-dev, libfmt-dev, libgrpc++-dev, libhwy-dev, libjpeg-dev, libonig-dev, libpng-dev, \
+libprotobuf-dev, libre2-dev, libssl-dev, libtbb-dev, libutf8proc-dev, libwebp-dev, pkgconf, protobuf-compiler, \
+protobuf-compiler-grpc, zlib1g-dev")
 endif()

@@ -33,7 +33,7 @@ target_include_directories(cameo_engine PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT
 target_link_libraries(cameo_engine PRIVATE TBB::tbb hwy::hwy Threads::Threads)
 set_source_files_properties(runtime/engine.cc PROPERTIES COMPILE_DEFINITIONS CAMEO_VERSION="${PROJECT_VERSION}")
 
-# The command decodes photos with the engine's codecs. Only tests see the whole folder.
+# The tasks decode photos with the engine's codecs. Only tests see the whole folder.
 cameo_view_of(codecs_view FOLDERS codecs)
 target_include_directories(cameo_codecs INTERFACE $<BUILD_INTERFACE:${codecs_view}>)
 cameo_expose_folder()

@@ -4,7 +4,7 @@ find_package(OpenSSL REQUIRED)
 find_package(PkgConfig REQUIRED)
 find_package(RapidJSON CONFIG REQUIRED)
 find_package(ZLIB REQUIRED)
-pkg_check_modules(task_libraries REQUIRED IMPORTED_TARGET libutf8proc oniguruma re2)
+pkg_check_modules(task_libraries REQUIRED IMPORTED_TARGET libexif libutf8proc oniguruma re2)
 pkg_check_modules(sndfile REQUIRED sndfile>=1.1)
 pkg_check_modules(soxr REQUIRED soxr)
 
@@ -12,8 +12,8 @@ cameo_layer()
 target_link_libraries(
   cameo_tasks
   PUBLIC cameo_engine
-  PRIVATE cameo_ops_internals absl::flat_hash_map absl::strings fmt::fmt OpenSSL::Crypto
-          PkgConfig::task_libraries ZLIB::ZLIB ${CMAKE_DL_LIBS})
+  PRIVATE cameo_codecs cameo_ops_internals absl::flat_hash_map absl::strings fmt::fmt OpenSSL::Crypto
+          PkgConfig::task_libraries ZLIB::ZLIB csv ${CMAKE_DL_LIBS})
 
 # These libraries are loaded on first use, so only their headers are needed here. Packages bundle them by these targets.
 function(cameo_loads_later target file soname)
@@ -32,5 +32,6 @@ set_source_files_properties(${unhurried} PROPERTIES COMPILE_OPTIONS -O1)
 # A template or a schema is read once for each request, which then runs for far longer.
 file(GLOB unhurried jinja/*.cc chat/*.cc grammar/json_schema.cc generation/generator.cc generation/settings.cc)
 set_source_files_properties(${unhurried} PROPERTIES COMPILE_OPTIONS -O1)
-# Pooling and Dense need the vectoriser, and the Fourier transform needs its loops unrolled.
-set_source_files_properties(embedding/modules.cc speech/mel_filters.cc PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+# Pooling, Dense and the scaling of photos need the vectoriser, and the Fourier transform needs its loops unrolled.
+set_source_files_properties(embedding/modules.cc pictures/resample.cc speech/mel_filters.cc
+                            PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)

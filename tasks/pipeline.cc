@@ -2,6 +2,7 @@
 
 #include <deque>
 
+#include "tasks/file_input.h"
 #include "tasks/generation/batcher.h"
 #include "tasks/support/errors.h"
 
@@ -28,8 +29,10 @@ void generate(tasks::LanguageModel& model, tasks::DecodingJob& generation, const
 
 }  // namespace
 
-Pipeline::Pipeline(Engine& engine, const ModelLocation& location, const ModelOptions& options)
-    : model_(engine, location.graph, options), setup_(read_task(location, model_.info(), options.before_reading)) {
+Pipeline::Pipeline(Engine& engine, const ModelLocation& location, const ModelOptions& options,
+                   const TaskSettings& settings)
+    : model_(engine, location.graph, options),
+      setup_(read_task(location, model_.info(), options.before_reading, settings)) {
   if (!setup_.task) reject("{} takes only tensors: {}", location.graph, setup_.why_no_task);
   language_model_ = tasks::LanguageModel::load(engine, model_, task(), options);
 }
@@ -54,11 +57,14 @@ std::vector<NamedTensor> Pipeline::run(const std::vector<NamedTensor>& inputs, c
 
 void Pipeline::run_job(Job& job, const ShouldStop& should_stop) const {
   // This many tokens repay a pass over the weights, and their activations still fit in the cache.
-  constexpr int64_t kBatchElements = 512;
+  constexpr int64_t kBatchTokens = 512;
+  // So do four photos of the usual 224 x 224 pixels.
+  constexpr int64_t kBatchLevels = 4 * 3 * 224 * 224;
+  const int64_t most = tasks::file_input_of(task().info()) == tasks::kImage ? kBatchLevels : kBatchTokens;
   for (size_t first = 0, next = 0; first < job.runs.size(); first = next) {
     std::deque<Request> requests;
     std::vector<Request*> batch;
-    for (int64_t elements = 0; elements < kBatchElements && next < job.runs.size(); ++next) {
+    for (int64_t elements = 0; elements < most && next < job.runs.size(); ++next) {
       Request& request = requests.emplace_back();
       request.inputs = std::move(job.runs[next]);
       request.wanted = task().info().wanted;

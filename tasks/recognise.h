@@ -31,10 +31,20 @@ TaskPtr recognise_question_answering(const Candidate& model);
 TaskPtr recognise_speech(const Candidate& model);
 TaskPtr recognise_generation(const Candidate& model);
 TaskPtr recognise_embedding(const Candidate& model);
+TaskPtr recognise_detection(const Candidate& model);
+TaskPtr recognise_image_classification(const Candidate& model);
+TaskPtr recognise_table(const Candidate& model);
 
-// The first that returns a task decides. Embedding comes last, since nearly any encoder can do that.
-inline constexpr TaskPtr (*kRecognisers[])(const Candidate&) = {
-    recognise_reranking, recognise_classification, recognise_entities, recognise_question_answering,
-    recognise_speech,    recognise_generation,     recognise_embedding};
+// The first that returns a task decides. Embedding comes last of those for text, since nearly any encoder can do that.
+inline constexpr TaskPtr (*kRecognisers[])(const Candidate&) = {recognise_reranking,
+                                                                recognise_classification,
+                                                                recognise_entities,
+                                                                recognise_question_answering,
+                                                                recognise_speech,
+                                                                recognise_generation,
+                                                                recognise_embedding,
+                                                                recognise_detection,
+                                                                recognise_image_classification,
+                                                                recognise_table};
 
 }  // namespace cameo::tasks

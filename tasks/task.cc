@@ -22,12 +22,12 @@ void recognise(const Candidate& model) {
     model.setup.task = recogniser(model);
     if (model.setup.task) return;
   }
-  const bool lacks_tokenizer =
-      !model.setup.tokenizer && std::ranges::count(model.graph.inputs, "input_ids", &Port::name) > 0;
   model.setup.why_no_task =
-      lacks_tokenizer ? "it has no tokenizer.json or vocab.txt beside it"
-                      : fmt::format("cameo has no task for the architecture in its config.json, with the outputs {}",
-                                    printable(names_of(model.graph.outputs)));
+      model.setup.tokenizer
+          ? fmt::format("cameo has no task for the architecture in its config.json, with the outputs {}",
+                        printable(names_of(model.graph.outputs)))
+          : "it has no tokenizer.json or vocab.txt beside it, gives no labels or boxes for photos, and has no inputs "
+            "that a table can fill";
 }
 
 }  // namespace

@@ -13,6 +13,7 @@
 #include "cameo/engine.h"
 #include "clients/cli/commands/commands.h"
 #include "clients/cli/flags/engine_flags.h"
+#include "clients/cli/flags/file_flags.h"
 #include "clients/cli/flags/picture_flags.h"
 #include "clients/cli/flags/text_flags.h"
 #include "clients/cli/serve/serve.h"
@@ -70,7 +71,7 @@ void add_shape_flags(CLI::App& command, InputOptions& options) {
   };
   command
       .add_option("-i,--input", options.sources,
-                  "One input from .npy, .json, .pb or a picture, or all from .npz, .json or a folder; repeatable")
+                  "An input's file or value, all inputs in .npz, .json or a table, or photos; repeatable")
       ->allow_extra_args(false)
       ->option_text("[NAME=]FILE");
   command
@@ -90,13 +91,12 @@ void add_json_flag(CLI::App& command, bool& json) { command.add_flag("--json", j
 
 void add_output_flags(CLI::App& command, OutputOptions& options) {
   command
-      .add_option("-o,--output", options.path, "Save the outputs to .npz, .npy, .json or a folder, or for text .jsonl")
+      .add_option("-o,--output", options.path, "Save the outputs to .csv, .tsv, .json, .jsonl, .npy, .npz or a folder")
       ->option_text("FILE");
-  CLI::Option* top = command.add_option("--top", options.top, "Print the highest scores, with their labels")
-                         ->check(CLI::PositiveNumber)
-                         ->option_text("K");
+  command.add_option("--top", options.top, "Print the highest scores, with their labels")
+      ->check(CLI::PositiveNumber)
+      ->option_text("K");
   command.add_option("--labels", options.labels_file, "Labels, one on each line; default: those in the model")
-      ->needs(top)
       ->option_text("FILE");
   add_json_flag(command, options.json);
 }
@@ -152,13 +152,19 @@ void add_prompt_flags(CLI::App& command, RunOptions& options) {
 void add_run_command(CLI::App& app) {
   auto [command, options] = add_command(app, "run", "Run a model once",
                                         "cameo run model.onnx -i image=cat.npy -o out.npz\n"
-                                        "  cameo run hf://Xenova/all-MiniLM-L6-v2 -i texts.txt -o vectors.npy",
+                                        "  cameo run hf://Xenova/all-MiniLM-L6-v2 -i texts.txt -o vectors.npy\n"
+                                        "  cameo run yolo11n.onnx -i photos/ -o boxes.csv --draw marked/\n"
+                                        "  cameo run model.onnx -i rows.csv -o scores.csv --keep id",
                                         run);
   add_input_flags(command, options.inputs);
   add_text_flags(command, options.inputs.text);
   add_output_flags(command, options.outputs);
   add_prompt_flags(command, options);
   add_load_flags(command, options.load);
+  add_file_flags(command, options.inputs, options.outputs);
+  for (const char* flag : {"FILES", "--draw", "--threshold", "--iou", "--keep", "--columns", "--decimal", "--header"}) {
+    command.get_option(flag)->excludes("--prompt");
+  }
 }
 
 void add_chat_command(CLI::App& app) {
@@ -230,13 +236,17 @@ void add_infer_command(CLI::App& app) {
   add_input_flags(command, options.inputs);
   add_text_flags(command, options.inputs.text);
   add_output_flags(command, options.outputs);
+  add_file_flags(command, options.inputs, options.outputs);
   add_server_flags(command, options.remote);
 }
 
 void add_compare_command(CLI::App& app) {
   auto [command, options] = add_command<CompareOptions>(
-      app, "compare", "Run a model here and on a server, and report the differences",
-      "cameo compare models/resnet/1/model.onnx localhost:8001 -i cat.npy", [](const CompareOptions& given) {
+      app, "compare", "Compare a model's outputs with a server's, saved ones or the reference's",
+      "cameo compare models/resnet/1/model.onnx localhost:8001 -i cat.npy\n"
+      "  cameo compare model.onnx expected.npz -i inputs.npz\n"
+      "  cameo compare model.onnx --random --precision bf16",
+      [](const CompareOptions& given) {
         if (!compare(given)) throw CLI::RuntimeError(kFailure);
       });
   add_input_flags(command, options.inputs);
@@ -245,9 +255,14 @@ void add_compare_command(CLI::App& app) {
       ->option_text("X");
   add_json_flag(command, options.json);
   add_load_flags(command, options.load);
-  add_url(command, options.remote);
-  command.add_option("NAME", options.remote.model, "The model's name there; default: from its path")->type_name("");
-  add_server_flags(command, options.remote);
+  CLI::Option* other =
+      command
+          .add_option("OTHER", options.remote.address,
+                      "A server's URL, or saved outputs; default: the reference, to find the node that differs")
+          ->type_name("");
+  command.add_option("NAME", options.remote.model, "The model's name on the server; default: from its path")
+      ->type_name("");
+  for (CLI::Option* flag : add_server_flags(command, options.remote)) flag->needs(other);
 }
 
 int parse_and_run(int argc, char** argv) {

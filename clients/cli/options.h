@@ -9,7 +9,6 @@
 
 #include "cameo/model.h"
 #include "cameo/model_location.h"
-#include "clients/pictures/preprocessing.h"
 
 // These structs hold the settings of the subcommands. main.cc defines the flags that fill them in.
 namespace cameo::cli {
@@ -22,33 +21,21 @@ struct LoadOptions {
   ModelOptions model;
 };
 
-enum class Resize { kNone, kStretch, kCrop, kLetterbox };
-
-// The model's own settings decide whatever is left empty here.
-struct PictureOptions {
-  std::optional<Resize> resize;
-  std::optional<Size> size;
-  int64_t short_side = 0;
-  std::optional<Filter> filter;
-  std::string normalization;  // This is a key of normalizations().
-  std::vector<double> mean;
-  std::vector<double> deviation;
-  std::optional<bool> is_bgr;
-  std::string last_flag;  // Messages name this flag, which is the last one that was given.
-
-  bool normalizes() const { return !normalization.empty() || !mean.empty(); }
+struct PictureFlags {
+  std::map<std::string, std::string> settings;  // PictureOptions reads these.
+  std::string last_flag;                        // Messages name this flag, which is the last one that was given.
 };
 
 struct TextOptions {
   std::map<std::string, std::vector<std::string>> texts;  // The key is the name of one of the task's inputs.
-  std::map<std::string, std::variant<bool, int64_t, std::string>> parameters;
+  std::map<std::string, std::variant<bool, int64_t, double, std::string>> parameters;
 };
 
 struct InputOptions {
   std::vector<std::string> sources;  // These are the arguments of -i, as they were given.
   bool random = false;
   std::map<std::string, int64_t> dimensions;
-  PictureOptions pictures;
+  PictureFlags pictures;
   TextOptions text;
 };
 
@@ -57,6 +44,7 @@ struct OutputOptions {
   bool json = false;
   int top = 0;  // If this is above 0, this many of the highest scores are printed.
   std::string labels_file;
+  std::string drawings;  // Copies of the photos are saved here, with their boxes.
 };
 
 struct RemoteOptions {
@@ -113,7 +101,7 @@ struct BenchOptions {
 
 struct CompareOptions {
   LoadOptions load;
-  RemoteOptions remote;
+  RemoteOptions remote;  // Its address may instead be the path of saved outputs, or be empty for the reference.
   InputOptions inputs;
   double tolerance = 1e-3;
   bool json = false;

@@ -1,14 +1,11 @@
 #include "clients/formats/file.h"
 
-#include <absl/cleanup/cleanup.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
-#include <cstdio>
 #include <cstring>
 #include <filesystem>
-#include <memory>
 #include <random>
 
 #include "clients/formats/bad_input.h"
@@ -16,37 +13,45 @@
 namespace cameo {
 namespace {
 
-struct Closer {
-  void operator()(std::FILE* file) const { std::fclose(file); }
-};
-using File = std::unique_ptr<std::FILE, Closer>;
+namespace fs = std::filesystem;
 
-Error cannot(std::string_view verb) { return bad_input("cannot {} it: {}", verb, std::strerror(errno)); }
-
-void write_and_close(File file, std::string_view bytes) {
-  if (!file || std::fwrite(bytes.data(), 1, bytes.size(), file.get()) != bytes.size() ||
-      std::fclose(file.release()) != 0) {
-    throw cannot("write");
-  }
-}
+Error cannot_write() { return bad_input("cannot write it: {}", std::strerror(errno)); }
 
 }  // namespace
 
-void write_file(const std::string& path, std::string_view bytes) {
-  namespace fs = std::filesystem;
+FileWriter::FileWriter(const std::string& path) : path_(path) {
   std::error_code ignored;
-  const fs::file_status old = fs::symlink_status(path, ignored);
-  // A link, a pipe or a device is written in place, because a rename would replace it with a regular file.
-  if (fs::exists(old) && !fs::is_regular_file(old)) return write_and_close(File(std::fopen(path.c_str(), "wb")), bytes);
-  if (fs::exists(old) && access(path.c_str(), W_OK) != 0) throw cannot("write");
+  // A rename would replace a link, so it is the link's target that is written.
+  if (const fs::path target = fs::canonical(path, ignored); !target.empty()) path_ = target;
+  const fs::file_status old = fs::symlink_status(path_, ignored);
+  if (fs::exists(old) && !fs::is_regular_file(old)) {
+    file_.reset(std::fopen(path.c_str(), "wb"));
+  } else if (!fs::exists(old) || access(path_.c_str(), W_OK) == 0) {
+    partial_ = fs::path(path_).replace_filename(fmt::format(".cameo-{:08x}", std::random_device()()));
+    file_.reset(std::fopen(partial_.c_str(), "wbx"));
+  }
+  if (!file_) throw cannot_write();
+  if (fs::is_regular_file(old)) fs::permissions(partial_, old.permissions(), ignored);
+}
 
-  const fs::path partial = fs::path(path).replace_filename(fmt::format(".cameo-{:08x}", std::random_device()()));
-  File file(std::fopen(partial.c_str(), "wbx"));
-  if (!file) throw cannot("write");
-  const absl::Cleanup tidy = [&] { fs::remove(partial, ignored); };
-  if (fs::exists(old)) fs::permissions(partial, old.permissions(), ignored);
-  write_and_close(std::move(file), bytes);
-  if (std::rename(partial.c_str(), path.c_str()) != 0) throw cannot("write");
+FileWriter::~FileWriter() {
+  if (!partial_.empty()) std::remove(partial_.c_str());
+}
+
+void FileWriter::write(std::string_view bytes) {
+  if (std::fwrite(bytes.data(), 1, bytes.size(), file_.get()) != bytes.size()) throw cannot_write();
+}
+
+void FileWriter::commit() {
+  if (std::fclose(file_.release()) != 0) throw cannot_write();
+  if (!partial_.empty() && std::rename(partial_.c_str(), path_.c_str()) != 0) throw cannot_write();
+  partial_.clear();
+}
+
+void write_file(const std::string& path, std::string_view bytes) {
+  FileWriter file(path);
+  file.write(bytes);
+  file.commit();
 }
 
 std::string extension_of(const std::string& path) {

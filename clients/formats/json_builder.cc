@@ -4,8 +4,8 @@
 #include <optional>
 
 #include "clients/formats/bad_input.h"
-#include "clients/formats/numbers.h"
 #include "server/json/writer.h"
+#include "tasks/support/numbers.h"
 #include "tasks/support/text.h"
 
 namespace cameo {

@@ -6,9 +6,9 @@
 #include <optional>
 
 #include "clients/formats/bad_input.h"
-#include "clients/formats/numbers.h"
-#include "clients/formats/port.h"
 #include "tasks/support/json_document.h"
+#include "tasks/support/numbers.h"
+#include "tasks/support/port.h"
 
 namespace cameo {
 namespace {

@@ -8,6 +8,7 @@
 #include <limits>
 
 #include "proto/model_config.pb.h"
+#include "tasks/pictures/picture_options.h"
 #include "tasks/support/errors.h"
 #include "tasks/support/files.h"
 #include "tasks/support/text.h"
@@ -150,7 +151,8 @@ std::vector<std::string> Config::ignored() const {
     instances += int64_t{std::max(group.count(), 1)} * std::max(group.gpus_size(), 1);
   if (instances > 1) found.emplace_back("instance_group's count");
   for (const auto& [key, value] : message_->parameters()) {
-    if (std::ranges::count(kParameters, key) == 0) found.push_back(fmt::format("parameter '{}'", key));
+    if (std::ranges::count(kParameters, key) == 0 && std::ranges::count(PictureOptions::kNames, key) == 0)
+      found.push_back(fmt::format("parameter '{}'", key));
   }
   std::ranges::sort(found);
   return found;
@@ -211,6 +213,14 @@ std::vector<EnsembleStep> Config::steps() const {
                      {step.output_map().begin(), step.output_map().end()}});
   }
   return steps;
+}
+
+std::map<std::string, std::string> Config::picture_settings() const {
+  std::map<std::string, std::string> settings;
+  for (const auto& [key, parameter] : message_->parameters()) {
+    if (std::ranges::count(PictureOptions::kNames, key) > 0) settings[key] = parameter.string_value();
+  }
+  return settings;
 }
 
 ModelOptions Config::engine_options(ModelOptions defaults) const {

@@ -37,6 +37,9 @@ class Config {
   // Empty unless the model is an ensemble.
   std::vector<EnsembleStep> steps() const;
 
+  // Returns the parameters that say how to prepare photos.
+  std::map<std::string, std::string> picture_settings() const;
+
   // Returns `defaults` with the precision, device and threads that the config sets.
   ModelOptions engine_options(ModelOptions defaults) const;
 

@@ -14,6 +14,12 @@ Activation read_activation(const Parameters& parameters, Activation usual) {
   return usual;
 }
 
+void activate(std::span<float> scores, Activation activation) {
+  if (activation == Activation::kSoftmax) softmax(scores);
+  if (activation != Activation::kSigmoid) return;
+  for (float& score : scores) score = 1 / (1 + std::exp(-score));
+}
+
 ScoringJob::ScoringJob(int64_t row_count, int64_t classes, const GraphOutput& logits, Activation activation)
     : scores_(DType::kFloat32, {row_count, classes}), classes_(classes), logits_(logits), activation_(activation) {
   rows = row_count;
@@ -22,9 +28,7 @@ ScoringJob::ScoringJob(int64_t row_count, int64_t classes, const GraphOutput& lo
 void ScoringJob::read(size_t run, std::span<const Tensor> outputs) {
   const std::span<float> scores = scores_of(run);
   std::ranges::copy(logits_.in(outputs, {1, classes_}).values<float>(), scores.begin());
-  if (activation_ == Activation::kSoftmax) softmax(scores);
-  if (activation_ != Activation::kSigmoid) return;
-  for (float& score : scores) score = 1 / (1 + std::exp(-score));
+  activate(scores, activation_);
 }
 
 }  // namespace cameo::tasks

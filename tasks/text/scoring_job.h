@@ -11,6 +11,8 @@ enum class Activation { kNone, kSigmoid, kSoftmax };
 // Reads the parameters `raw_scores` and `function_to_apply`.
 Activation read_activation(const Parameters& parameters, Activation usual);
 
+void activate(std::span<float> scores, Activation activation);
+
 // Collects a score for each class from each run. Classifiers and rerankers share it.
 class ScoringJob : public Job {
  public:

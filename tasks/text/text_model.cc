@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "tasks/folders/labels.h"
 #include "tasks/support/text.h"
 #include "tasks/text/tokenizer_settings.h"
 
@@ -155,16 +156,11 @@ void refuse_default_prompt(const Candidate& model) {
 std::vector<std::string> read_labels(const Candidate& model) {
   constexpr int64_t kMaxUnnamed = 1 << 20;
   return within(model.files.path("config.json"), [&] {
-    const std::vector<JsonView> named = model.config["id2label"].members();
-    const int64_t count = named.empty() ? model.config["num_labels"].integer(2) : std::ssize(named);
-    if (named.empty() && (count < 1 || count > kMaxUnnamed)) reject("num_labels cannot be {}", count);
-    std::vector<std::string> labels(count);
-    for (int64_t id = 0; id < count; ++id) labels[id] = fmt::format("LABEL_{}", id);
-    for (const JsonView label : named) {
-      const int64_t id = parse_count(label.key()).value_or(count);
-      if (id >= count) reject("the keys of id2label must count from 0 to {}", count - 1);
-      labels[id] = label.is_integer() ? std::to_string(label.integer()) : std::string(label.text());
-    }
+    std::vector<std::string> labels = labels_in_config(model.config);
+    if (!labels.empty()) return labels;
+    const int64_t count = model.config["num_labels"].integer(2);
+    if (count < 1 || count > kMaxUnnamed) reject("num_labels cannot be {}", count);
+    for (int64_t id = 0; id < count; ++id) labels.push_back(fmt::format("LABEL_{}", id));
     return labels;
   });
 }

@@ -9,7 +9,7 @@
 #include "clients/formats/json_builder.h"
 #include "clients/formats/json_reader.h"
 #include "clients/formats/npy.h"
-#include "clients/formats/numbers.h"
+#include "tasks/support/numbers.h"
 
 namespace cameo {
 namespace {

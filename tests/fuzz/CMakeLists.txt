@@ -13,4 +13,5 @@ endfunction()
 
 cameo_fuzzer(fuzz readers.cc cameo_clients cameo_clients_internals cameo_server protobuf::libprotobuf)
 cameo_fuzzer(fuzz_tokenizer tokenizer.cc cameo_tasks cameo_tasks_internals)
+cameo_fuzzer(fuzz_files files.cc cameo_tasks cameo_tasks_internals cameo_ops_internals fmt::fmt)
 cameo_fuzzer(fuzz_chat chat.cc cameo_tasks cameo_tasks_internals)

@@ -15,6 +15,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 import random_graphs
 import toy_chats
@@ -142,6 +143,23 @@ def tokenizer_seeds():
     yield "\n".join(toy_folders.TOKENS).encode() + b"\0Lovelace"
 
 
+def table_seeds():
+    yield 'Title\n\nid,Amount,count,kind\n=1,"1,234.5",12.0, é \n,,,\n2,NA,true,"a ""b"""\n'.encode()
+    yield b"\xef\xbb\xbf;a;b\r\n0;1,5;2e3\r\n1;1.234;\r\nTotal;1;2"
+    yield b"1\t2\n3\t4\n"
+    yield b'[{"id": "a", "amount": NaN, "count": 1, "kind": null}, {"kind": "b", "count": -2,},]'
+    yield b'{"a": 1.5, "b": true}\n{"b": 2, "a": "3"}\n'
+
+
+def photo_seeds():
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    pixels = np.random.default_rng(0).integers(0, 256, (5, 9, 3), np.uint8)
+    for kind in ["JPEG", "PNG", "WEBP"]:
+        yield saved(Image.fromarray(pixels).save, kind, exif=exif)
+    yield saved(Image.fromarray(pixels[..., 0] * np.uint16(257)).save, "PNG")
+
+
 SEEDS = {
     "model": model_seeds,
     "npy": lambda: [saved(np.save, array) for array in ARRAYS],
@@ -152,11 +170,14 @@ SEEDS = {
     "http": http_seeds,
     "grpc": grpc_seeds,
     "config": lambda: [config.encode() for config in CONFIGS],
+    "table": table_seeds,
+    "photo": photo_seeds,
     "tokenizer": tokenizer_seeds,
     "template": lambda: [source.encode() for source in toy_chats.FAMILIES.values()],
     "schema": lambda: [json.dumps(schema).encode() for schema in toy_chats.SCHEMAS],
 }
 OWN_PROGRAMS = {"tokenizer": "fuzz_tokenizer", "template": "fuzz_chat", "schema": "fuzz_chat"}
+OWN_PROGRAMS |= {"table": "fuzz_files", "photo": "fuzz_files"}
 
 
 def prepare(reader, folder):

@@ -189,12 +189,12 @@ RECIPES = {
 }
 
 
-def obtain(name):
+def obtain(name, recipe):
     folder, partial = CACHE / name, CACHE / f".{name}"
     if not folder.exists():
         shutil.rmtree(partial, ignore_errors=True)
         partial.mkdir(parents=True)
-        answers = RECIPES[name](partial)
+        answers = recipe(partial)
         (partial / "answers.json").write_text(json.dumps(answers, default=lambda number: number.item()))
         partial.rename(folder)
     return folder
@@ -202,4 +202,4 @@ def obtain(name):
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or RECIPES:
-        print(obtain(name))
+        print(obtain(name, RECIPES[name]))

@@ -10,7 +10,7 @@
 #include "clients/cli/terminal/terminal.h"
 #include "clients/formats/bad_input.h"
 #include "clients/formats/file.h"
-#include "clients/formats/port.h"
+#include "tasks/support/port.h"
 
 namespace cameo::cli {
 namespace {
@@ -55,9 +55,9 @@ void print_info(const ModelInfo& info) {
 }
 
 void print_task(const TaskInfo& task) {
-  std::string details;
+  std::string details = task.max_tokens > 0 ? fmt::format(", up to {} tokens", task.max_tokens) : "";
   for (const auto& [key, value] : task.details) details += fmt::format(", {} {}", key, value);
-  print_line(fmt::format("\nTask: {}, up to {} tokens{}", task.name, task.max_tokens, details));
+  print_line(fmt::format("\nTask: {}{}", task.name, details));
   print_ports("task input", task.inputs);
   print_ports("task output", task.outputs);
 }

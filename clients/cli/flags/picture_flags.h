@@ -8,6 +8,6 @@ class App;
 
 namespace cameo::cli {
 
-void add_picture_flags(CLI::App& command, PictureOptions& options);
+void add_picture_flags(CLI::App& command, PictureFlags& flags);
 
 }  // namespace cameo::cli

@@ -1,5 +1,7 @@
 #include "clients/cli/flags/text_flags.h"
 
+#include <absl/strings/numbers.h>
+
 #include <algorithm>
 
 #include "tasks/support/text.h"
@@ -15,6 +17,7 @@ const std::vector<std::string> kParameters = {"aggregation_strategy",
                                               "function_to_apply",
                                               "handle_impossible_answer",
                                               "ignore_labels",
+                                              "iou",
                                               "max_answer_len",
                                               "max_seq_len",
                                               "max_tokens",
@@ -23,6 +26,7 @@ const std::vector<std::string> kParameters = {"aggregation_strategy",
                                               "prompt_name",
                                               "raw_scores",
                                               "stride",
+                                              "threshold",
                                               "top_k",
                                               "truncate",
                                               "truncation_direction"};
@@ -36,6 +40,7 @@ void add_parameter(const std::string& argument, TextOptions& options) {
   auto& parameter = options.parameters[argument.substr(0, equals)];
   parameter = value;
   if (value == "true" || value == "false") parameter = value == "true";
+  if (double number = 0; value.find('.') != std::string::npos && absl::SimpleAtod(value, &number)) parameter = number;
   if (const std::optional<int64_t> count = parse_count(value)) parameter = *count;
 }
 

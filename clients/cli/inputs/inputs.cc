@@ -10,15 +10,16 @@
 
 #include "cameo/onnx_values.h"
 #include "clients/cli/inputs/invented_inputs.h"
-#include "clients/cli/inputs/picture_input.h"
+#include "clients/cli/photos/photo_files.h"
 #include "clients/cli/terminal/terminal.h"
 #include "clients/formats/bad_input.h"
 #include "clients/formats/file.h"
 #include "clients/formats/json_reader.h"
 #include "clients/formats/npy.h"
 #include "clients/formats/npz.h"
-#include "clients/formats/numbers.h"
-#include "clients/formats/port.h"
+#include "tasks/pictures/picture_input.h"
+#include "tasks/support/numbers.h"
+#include "tasks/support/port.h"
 
 namespace cameo::cli {
 namespace {
@@ -49,15 +50,15 @@ NamedTensor read_numbered_input(const fs::path& file, size_t number, const std::
   return {port->name, parse_onnx_value(message, *port)};
 }
 
-// Reads a folder in the layout of ONNX's tests: input_0.pb, input_1.pb and so on.
-Inputs read_folder(const std::string& folder, const std::vector<Port>& ports) {
+// Reads a folder in the layout of ONNX's tests: input_0.pb, input_1.pb and so on, or likewise for another `kind`.
+Inputs read_folder(const std::string& folder, const std::vector<Port>& ports, const std::string& kind = "input") {
   std::map<size_t, fs::path> files;
   for (const fs::path& file : fs::directory_iterator(folder)) {
     size_t number = 0;
-    if (RE2::FullMatch(file.filename().string(), R"(input_(0|[1-9]\d{0,8})\.pb)", &number)) files[number] = file;
+    if (RE2::FullMatch(file.filename().string(), kind + R"(_(0|[1-9]\d{0,8})\.pb)", &number)) files[number] = file;
   }
   if (files.empty() && !std::ranges::all_of(ports, &Port::has_default)) {
-    throw bad_input("this folder has no input_0.pb; give the folder that has it, or each file as -i NAME=FILE");
+    throw bad_input("this folder has no {}_0.pb; give the folder that has it, or each file as -i NAME=FILE", kind);
   }
   Inputs inputs;
   for (const auto& file : files) {
@@ -83,6 +84,38 @@ Inputs read_archive(const Source& source, const std::vector<Port>& ports) {
   return arrays;
 }
 
+Tensor read_picture(std::string_view file, const Port& port, const ModelInfo& info, const std::string& model_path,
+                    const InputOptions& options) {
+  const PictureInput input(port, info, model_path, PictureOptions(options.pictures.settings), options.dimensions);
+  Tensor pixels = input.prepare(file).tensor;
+  if (!input.source().empty())
+    print_to_stderr("note", fmt::format("prepared input '{}' as {} says", port.name, input.source()));
+  return pixels;
+}
+
+// Reads a value that stands in place of a file, as in sr=16000. Text that could be a file's name must be in quotes, so
+// that a slip in a name is never taken for a value.
+std::optional<Tensor> read_literal(const std::string& text, const Port& port) {
+  std::error_code absent;
+  if (std::filesystem::exists(text, absent)) return std::nullopt;
+  const bool is_json = RE2::FullMatch(text, R"((?s)\[.*\]|".*"|\{.*\})");
+  Tensor value;
+  if (port.dtype == DType::kString && !is_json) {
+    if (RE2::PartialMatch(text, R"(^\S*/\S*$|\.[A-Za-z]\w{1,5}$)")) return std::nullopt;
+    value = Tensor::of<std::string>({}, {text});
+  } else if (is_json || RE2::FullMatch(text, R"(-?(\d+(\.\d+)?([eE][-+]?\d+)?|Infinity)|NaN|true|false|null)")) {
+    value = parse_json_input(text, port);
+  } else {
+    return std::nullopt;
+  }
+  std::vector<int64_t> shape = value.shape();
+  if (port.shape && !is_container(port.dtype) && shape.size() < port.shape->size()) {
+    shape.insert(shape.begin(), port.shape->size() - shape.size(), 1);
+    return value.reshaped(shape);
+  }
+  return value;
+}
+
 Inputs read_source(const Source& source, const ModelInfo& info, const std::string& model_path,
                    const InputOptions& options) {
   const std::vector<Port>& ports = info.inputs;
@@ -91,6 +124,9 @@ Inputs read_source(const Source& source, const ModelInfo& info, const std::strin
     if (!source.name.empty()) throw bad_input("a folder holds all the inputs; leave out '{}='", source.name);
     return read_folder(source.path, ports);
   }
+  if (!source.name.empty()) {
+    if (auto value = read_literal(source.path, PortIndex(ports).named(source.name))) return {{source.name, *value}};
+  }
   const std::string extension = extension_of(source.path);
   if (extension == ".npz") return read_archive(source, ports);
 
@@ -98,8 +134,8 @@ Inputs read_source(const Source& source, const ModelInfo& info, const std::strin
   const std::string bytes = is_known || !fs::exists(source.path, ignored) ? read_file(source.path) : "";
   if (!is_known) {
     throw bad_input(
-        "inputs are read from .npy, .npz, .json, .pb, .jpg, .png and .webp files, and texts from .txt and .jsonl; save "
-        "it as one of those");
+        "inputs are read from .npy, .npz, .json, .pb, .jpg, .png and .webp files, and by `run` and `infer` from .txt, "
+        ".jsonl and .csv; save it as one of those");
   }
   if (extension == ".json" && source.name.empty()) return parse_json_inputs(bytes, ports);
 
@@ -169,7 +205,9 @@ Source parse_source(const std::string& argument) {
 
 Inputs gather_inputs(const ModelInfo& info, const std::string& model_path, const InputOptions& options) {
   const std::vector<Port>& ports = info.inputs;
-  if (!options.text.parameters.empty()) throw bad_input("--truncate and -p are only for text");
+  if (!options.text.parameters.empty())
+    throw bad_input(
+        "--truncate and -p are only for text and other tasks, as are the flags for tables and for finding objects");
   Inputs inputs = read_sources(info, model_path, options);
   InputInventor inventor(ports, inputs, options.dimensions);
   std::map<std::string, Tensor> given = by_name(inputs);
@@ -197,6 +235,25 @@ std::vector<std::vector<int64_t>> gather_shapes(const ModelInfo& info, const std
     shapes.push_back(given.contains(port.name) ? given.at(port.name).shape() : inventor.shape_for(port));
   }
   return shapes;
+}
+
+Inputs read_saved_outputs(const std::string& path, const std::vector<Port>& ports) {
+  return within(path, [&] {
+    std::error_code absent;
+    if (fs::is_directory(path, absent)) return read_folder(path, ports, "output");
+    if (extension_of(path) == ".npy" && ports.size() > 1)
+      throw bad_input("it holds one array, but the model has {} outputs; save them as .npz", ports.size());
+    Inputs outputs = read_source({"", path}, {.inputs = ports}, "", {});
+    const PortIndex index(ports);
+    std::erase_if(outputs,
+                  [&](const NamedTensor& array) { return array.name.ends_with(".labels") && !index.find(array.name); });
+    for (auto& [name, tensor] : outputs) {
+      const Port* port = index.find(name);
+      if (port && port->dtype != DType::kUndefined)
+        attempt([&, &value = tensor] { value = convert_safely(value, port->dtype); });
+    }
+    return outputs;
+  });
 }
 
 void refuse_overwriting_input(const std::string& output, const std::string& model_path, const InputOptions& options) {

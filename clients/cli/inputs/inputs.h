@@ -25,6 +25,9 @@ std::vector<NamedTensor> gather_inputs(const ModelInfo& info, const std::string&
 std::vector<std::vector<int64_t>> gather_shapes(const ModelInfo& info, const std::string& model_path,
                                                 const InputOptions& options);
 
+// Reads outputs as -o saves them, in .npz, .npy, .json or a folder, and converts their types where that is safe.
+std::vector<NamedTensor> read_saved_outputs(const std::string& path, const std::vector<Port>& ports);
+
 // Throws if saving to `output`, a file or a folder, would overwrite the model or an input file.
 void refuse_overwriting_input(const std::string& output, const std::string& model_path, const InputOptions& options);
 

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "clients/formats/bad_input.h"
-#include "clients/formats/port.h"
+#include "tasks/support/port.h"
 
 namespace cameo::cli {
 namespace {

@@ -7,15 +7,17 @@
 #include <filesystem>
 
 #include "cameo/onnx_values.h"
+#include "clients/cli/outputs/row_output.h"
 #include "clients/cli/outputs/top.h"
+#include "clients/cli/photos/photo_files.h"
 #include "clients/cli/terminal/terminal.h"
 #include "clients/formats/bad_input.h"
 #include "clients/formats/file.h"
 #include "clients/formats/json_builder.h"
 #include "clients/formats/npy.h"
 #include "clients/formats/npz.h"
-#include "clients/formats/numbers.h"
-#include "clients/formats/port.h"
+#include "tasks/support/numbers.h"
+#include "tasks/support/port.h"
 
 namespace cameo::cli {
 namespace {
@@ -86,9 +88,21 @@ void save_in_folder(const std::vector<Port>& ports, const std::vector<Tensor>& v
   }
 }
 
+std::string as_rows(const std::vector<Port>& ports, const std::vector<Tensor>& values, tables::RowFormat format) {
+  const std::vector<bool> is_repeat = find_repeats(ports);
+  std::vector<tables::Column> columns;
+  for (size_t i = 0; i < ports.size(); ++i) {
+    const Tensor& value = values[i];
+    if (!is_repeat[i])
+      columns.push_back({ports[i].name, value.rank() == 0 ? value.reshaped({1}) : value, ports[i].labels});
+  }
+  return tables::RowWriter(format).write(columns);
+}
+
 void save(const std::vector<Port>& ports, const std::vector<Tensor>& values, const std::string& path) {
   const std::string extension = extension_of(path);
   if (extension == ".json") return write_file(path, as_json(ports, values));
+  if (const auto format = row_format_of(path)) return write_file(path, as_rows(ports, values, *format));
   if (extension == ".npz") return write_npz(path, as_arrays(ports, values));
   if (extension == ".npy") {
     const std::vector<NamedTensor> arrays = as_arrays(ports, values);
@@ -135,6 +149,23 @@ void print_summary(const std::vector<Port>& ports, const std::vector<Tensor>& va
 
 }  // namespace
 
+void check_output_name(const std::string& path) {
+  const std::string extension = extension_of(path);
+  std::error_code absent;
+  if (extension.empty() || extension == ".npy" || extension == ".npz" || row_format_of(path) ||
+      std::filesystem::is_directory(path, absent))
+    return;
+  throw bad_input(
+      "{}: cameo does not save these outputs as {}; use .csv, .tsv, .json, .jsonl, .npy or .npz, or end a folder's "
+      "name with /{}",
+      path, extension, is_picture(extension) ? ". For a photo with its boxes, use --draw" : "");
+}
+
+void refuse_unused_flags(const OutputOptions& options) {
+  if (!options.drawings.empty()) throw bad_input("--draw is only for photos");
+  if (!options.labels_file.empty() && options.top == 0) throw bad_input("--labels needs --top, a table or photos");
+}
+
 std::string first_elements(const Tensor& value, const Port& port) {
   const std::optional<Numbers> numbers = is_plain(value.dtype()) ? std::optional(Numbers(value)) : std::nullopt;
   const auto element = [&](int64_t i) {
@@ -151,11 +182,12 @@ std::string first_elements(const Tensor& value, const Port& port) {
   return value.size() > kElementsShown ? text + ", ..." : text;
 }
 
-void deliver_outputs(const ModelInfo& info, const std::vector<Tensor>& values, const OutputOptions& options) {
+void deliver_outputs(const ModelInfo& info, const std::vector<Tensor>& values, const OutputOptions& options,
+                     const std::vector<std::string>& labels) {
   const std::vector<Port>& ports = info.outputs;
   if (!options.path.empty()) within(options.path, [&] { save(ports, values, options.path); });
   if (options.top > 0) {
-    print_top(info, values, options);
+    print_top(info, values, options, labels);
   } else if (options.json) {
     fmt::print("{}", as_json(ports, values));
   } else if (options.path.empty()) {

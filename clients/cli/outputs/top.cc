@@ -1,50 +1,18 @@
 #include "clients/cli/outputs/top.h"
 
-#include <absl/strings/escaping.h>
-#include <re2/re2.h>
-
 #include <algorithm>
-#include <map>
 
 #include "clients/cli/terminal/terminal.h"
 #include "clients/formats/bad_input.h"
 #include "clients/formats/json_builder.h"
-#include "clients/formats/numbers.h"
 #include "server/models/classification.h"
-#include "tasks/support/files.h"
+#include "tasks/folders/labels.h"
+#include "tasks/support/numbers.h"
 
 namespace cameo::cli {
 namespace {
 
-using Labels = std::map<int64_t, std::string>;
-
-Labels numbered(const std::vector<std::string>& names) {
-  Labels labels;
-  for (const std::string& name : names) labels.emplace(labels.size(), name);
-  return labels;
-}
-
-// Exporters write a list of quoted names, or a dictionary from numbers to them, in JSON or as Python prints it.
-Labels labels_in_metadata(const ModelInfo& info) {
-  const RE2 entry(R"re((?:"?(\d{1,9})"?\s*:\s*)?("(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'))re");
-  Labels labels;
-  for (const auto& [key, value] : info.metadata) {
-    if (!labels.empty() || (key != "labels" && key != "names" && key != "id2label")) continue;
-    re2::StringPiece rest(value);
-    for (std::string number, quoted; RE2::FindAndConsume(&rest, entry, &number, &quoted);) {
-      std::string& label = labels[number.empty() ? std::ssize(labels) : std::stoi(number)];
-      const std::string escaped = quoted.substr(1, quoted.size() - 2);
-      if (!absl::CUnescape(escaped, &label)) label = escaped;
-    }
-  }
-  return labels;
-}
-
-Labels labels_in_file(const std::string& path) {
-  std::vector<std::string> lines = read_lines(path);
-  while (!lines.empty() && lines.back().empty()) lines.pop_back();
-  return numbered(lines);
-}
+using Labels = std::vector<std::string>;
 
 struct Class {
   int64_t index;
@@ -64,16 +32,16 @@ Ranking rank(const std::string& output, const Tensor& scores, int64_t count, con
   for (int64_t first = 0; first < scores.size(); first += std::ssize(order)) {
     std::vector<Class>& row = ranking.rows.emplace_back();
     for (const int64_t i : server::top_k(order, count, [&](int64_t index) { return numbers[first + index]; })) {
-      row.push_back({i, numbers.text(first + i), labels.contains(i) ? labels.at(i) : ""});
+      row.push_back({i, numbers.text(first + i), i < std::ssize(labels) ? labels[i] : ""});
     }
   }
   return ranking;
 }
 
 std::vector<Ranking> rank_outputs(const ModelInfo& info, const std::vector<Tensor>& values,
-                                  const OutputOptions& options) {
+                                  const OutputOptions& options, const Labels& own) {
   const bool has_file = !options.labels_file.empty();
-  const Labels shared = has_file ? labels_in_file(options.labels_file) : labels_in_metadata(info);
+  const Labels shared = has_file ? tasks::labels_in_file(options.labels_file) : own;
   std::vector<Ranking> rankings;
   std::string shapes;
   for (size_t i = 0; i < values.size(); ++i) {
@@ -83,8 +51,7 @@ std::vector<Ranking> rank_outputs(const ModelInfo& info, const std::vector<Tenso
         fmt::format("{}'{}' is {} {}", i > 0 ? ", " : "", port.name, name_of(value.dtype()), to_string(value.shape()));
     if (!is_float(value.dtype()) || value.rank() == 0) continue;
     const bool fits = value.shape().back() == std::ssize(shared);
-    if (fits || !has_file)
-      rankings.push_back(rank(port.name, value, options.top, fits ? shared : numbered(port.labels)));
+    if (fits || !has_file) rankings.push_back(rank(port.name, value, options.top, fits ? shared : port.labels));
   }
   if (!rankings.empty()) return rankings;
   if (!has_file) throw bad_input("--top needs an output of floats, but {}", shapes);
@@ -94,8 +61,9 @@ std::vector<Ranking> rank_outputs(const ModelInfo& info, const std::vector<Tenso
 
 }  // namespace
 
-void print_top(const ModelInfo& info, const std::vector<Tensor>& values, const OutputOptions& options) {
-  const std::vector<Ranking> rankings = rank_outputs(info, values, options);
+void print_top(const ModelInfo& info, const std::vector<Tensor>& values, const OutputOptions& options,
+               const Labels& labels) {
+  const std::vector<Ranking> rankings = rank_outputs(info, values, options, labels);
   if (options.json) {
     JsonBuilder json;
     const auto write_class = [&](const Class& best) {

@@ -8,7 +8,7 @@
 
 #include "clients/cli/terminal/terminal.h"
 #include "clients/formats/json_builder.h"
-#include "clients/formats/port.h"
+#include "tasks/support/port.h"
 
 namespace cameo::cli {
 namespace {
@@ -30,8 +30,17 @@ std::string shell_word(const std::string& text) {
   return word + "'";
 }
 
+bool takes_photos(const std::string& task) { return task == "image-classification" || task == "object-detection"; }
+
+// Describes what the task takes, beside the graph's own inputs.
+std::string describe_task(const std::string& task) {
+  if (task.empty() || task == "table") return "";
+  return fmt::format("{} for {}", takes_photos(task) ? "photos" : "text", task);
+}
+
 std::string sample_for(const std::string& task) {
-  if (task.empty()) return "--random";
+  if (task.empty() || task == "table") return "--random";
+  if (takes_photos(task)) return "-i photo.jpg";
   const char* const lead = task == "reranking"            ? "--query 'Who?' "
                            : task == "question-answering" ? "--question 'Who?' "
                                                           : "";
@@ -59,7 +68,7 @@ void print_startup_report_as_json(const server::StartupReport& report) {
 void print_startup_report_as_text(const server::StartupReport& report) {
   Table table({"model", ">version", "inputs"});
   for (const server::ServedModel& model : report.models) {
-    std::string inputs = model.task.empty() ? "" : fmt::format("text for {}", model.task);
+    std::string inputs = describe_task(model.task);
     for (const Port& port : model.inputs) {
       inputs +=
           fmt::format("{}{} {} {}", inputs.empty() ? "" : ", ", port.name, describe_type(port), describe_shape(port));

@@ -8,10 +8,11 @@
 
 namespace cameo::cli {
 
-std::unique_ptr<const Pipeline> load_pipeline(Engine& engine, const LoadOptions& options) {
+std::unique_ptr<const Pipeline> load_pipeline(Engine& engine, const LoadOptions& options,
+                                              const TaskSettings& settings) {
   auto pipeline = [&] {
     const Progress progress("Loading");
-    return std::make_unique<const Pipeline>(engine, options.location, options.model);
+    return std::make_unique<const Pipeline>(engine, options.location, options.model, settings);
   }();
   for (const std::string& warning : pipeline->warnings()) print_to_stderr("warning", warning);
   return pipeline;

@@ -11,7 +11,8 @@
 namespace cameo::cli {
 
 // Shows the progress of the load, and prints its warnings.
-std::unique_ptr<const Pipeline> load_pipeline(Engine& engine, const LoadOptions& options);
+std::unique_ptr<const Pipeline> load_pipeline(Engine& engine, const LoadOptions& options,
+                                              const TaskSettings& settings = {});
 
 // Returns the parameters that -p and its kin have set.
 Parameters parameters_of(const InputOptions& options);

@@ -9,6 +9,7 @@
 #include "clients/formats/bad_input.h"
 #include "clients/formats/file.h"
 #include "clients/formats/json_builder.h"
+#include "tasks/support/rows.h"
 
 namespace cameo::cli {
 namespace {
@@ -21,30 +22,8 @@ constexpr size_t kBytesAtATime = 32 << 10;
 // If a task has this output, its other outputs list answers, and this one says which row each belongs to.
 constexpr std::string_view kRow = "row";
 
-// Joins tensors along their first axis.
-Tensor stacked(const std::vector<Tensor>& parts) {
-  std::vector<int64_t> shape = parts[0].shape();
-  shape.at(0) = 0;
-  for (const Tensor& part : parts) shape[0] += part.shape().at(0);
-  Tensor whole(parts[0].dtype(), shape);
-  int64_t done = 0;
-  for (const Tensor& part : parts) {
-    if (part.dtype() != whole.dtype() || part.size() > whole.size() - done)
-      throw bad_input("the answers differ in shape");
-    if (part.dtype() == DType::kString) {
-      std::ranges::copy(part.values<std::string>(), whole.values<std::string>().begin() + done);
-    } else {
-      std::copy_n(part.data(), part.byte_size(), whole.data() + done * size_of(part.dtype()));
-    }
-    done += part.size();
-  }
-  return whole;
-}
-
 Tensor entry_of(const Tensor& column, int64_t index) {
-  const int64_t offset = index * (column.byte_size() / column.shape()[0]);
-  return Tensor::wrap(column.dtype(), {column.shape().begin() + 1, column.shape().end()}, column.data() + offset,
-                      column.owner());
+  return row_of(column, index).reshaped({column.shape().begin() + 1, column.shape().end()});
 }
 
 // Holds the outputs for all rows.

@@ -10,6 +10,9 @@ TaskCall read_tei_rerank(JsonView body, const TaskInfo& task);
 TaskCall read_inference_client_call(JsonView body, const TaskInfo& task);
 TaskCall read_speech_call(JsonView body, const TaskInfo& task);
 
+TaskCall read_photo_call(JsonView body, const TaskInfo& task);
+TaskCall read_table_call(JsonView body, const TaskInfo& task);
+
 // Returns a call to a classifier, or to a reranker as a classifier with one label. `pairs` may be empty. The reply has
 // a list of labels and scores for each text, best first, and these lists are in another one if `is_nested`.
 TaskCall classification_call(const TaskInfo& task, const std::vector<JsonView>& texts,

@@ -96,10 +96,15 @@ TaskCall read_questions(JsonView body, const TaskInfo& /*task*/) {
 }  // namespace
 
 TaskCall read_inference_client_call(JsonView body, const TaskInfo& task) {
-  static const std::map<std::string_view, ReadCall> kReaders = {
-      {tasks::kSpeechRecognition, read_speech_call}, {"embedding", read_embedding},
-      {"question-answering", read_questions},        {"reranking", read_reranking},
-      {"text-classification", read_classification},  {"token-classification", read_entities}};
+  static const std::map<std::string_view, ReadCall> kReaders = {{tasks::kSpeechRecognition, read_speech_call},
+                                                                {"embedding", read_embedding},
+                                                                {"image-classification", read_photo_call},
+                                                                {"object-detection", read_photo_call},
+                                                                {"table", read_table_call},
+                                                                {"question-answering", read_questions},
+                                                                {"reranking", read_reranking},
+                                                                {"text-classification", read_classification},
+                                                                {"token-classification", read_entities}};
   const auto reader = kReaders.find(task.name);
   if (reader == kReaders.end()) reject("this route does not serve {}; use the inference protocol", task.name);
   if (body["parameters"]["candidate_labels"]) reject("cameo does not implement zero-shot classification");

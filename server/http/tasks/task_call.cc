@@ -38,6 +38,8 @@ void call_task(const Exchange& exchange, const Servable& model, JsonView body, c
   const InferencePtr& inference = exchange.inference;
   inference->model = model.name();
   inference->traceparent = exchange.request->header("traceparent").value_or("");
+  // A table's rows have null for a missing value, as they may on their way in.
+  const bool allows_nan = tasks::file_input_of(model.spec().task_setup.task->info()) == tasks::kTable;
   const auto write = std::make_shared<decltype(TaskCall::write)>();
   const auto decode = [&] {
     const TaskInfo& task = model.spec().task_setup.task->info();
@@ -47,16 +49,17 @@ void call_task(const Exchange& exchange, const Servable& model, JsonView body, c
     inference->parameters = std::make_shared<Parameters>(std::move(call.parameters));
     *write = std::move(call.write);
   };
-  exchange.service.infer(inference, decode, [exchange, write] {
+  exchange.service.infer(inference, decode, [exchange, write, allows_nan] {
     if (exchange.inference->error) return exchange.fail(*exchange.inference->error);
     // Writing a number as text takes several times as long as its bytes suggest.
     constexpr size_t kTextPerByte = 4;
-    exchange.service.convert(kTextPerByte * http_codec::bytes_as_text(*exchange.inference), [exchange, write] {
-      respond_with(exchange, [&](JsonWriter& json) {
-        refuse_non_finite(*exchange.inference);
-        (*write)(Answers(*exchange.inference), json);
-      });
-    });
+    exchange.service.convert(kTextPerByte * http_codec::bytes_as_text(*exchange.inference),
+                             [exchange, write, allows_nan] {
+                               respond_with(exchange, [&](JsonWriter& json) {
+                                 if (!allows_nan) refuse_non_finite(*exchange.inference);
+                                 (*write)(Answers(*exchange.inference), json);
+                               });
+                             });
   });
 }
 
@@ -67,6 +70,13 @@ const RequestedOutput& Answers::output(std::string_view name) const {
   if (found == inference_.requested.end())
     fail(ErrorCode::kUnavailable, "the model was replaced as the request arrived");
   return *found;
+}
+
+std::vector<NamedTensor> Answers::all() const {
+  std::vector<NamedTensor> outputs;
+  outputs.reserve(inference_.requested.size());
+  for (const RequestedOutput& output : inference_.requested) outputs.push_back({output.name, output.tensor});
+  return outputs;
 }
 
 std::span<const float> Answers::row(std::string_view name, size_t index) const {

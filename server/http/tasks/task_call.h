@@ -18,6 +18,7 @@ class Answers {
 
   const std::string& model() const { return inference_.model; }
   const RequestedOutput& output(std::string_view name) const;
+  std::vector<NamedTensor> all() const;
 
   template <typename T>
   std::span<const T> column(std::string_view name) const {

@@ -18,7 +18,8 @@ class LanguageModel;
 class Pipeline {
  public:
   // Throws if the model does not load, or has no task.
-  Pipeline(Engine& engine, const ModelLocation& location, const ModelOptions& options = {});
+  Pipeline(Engine& engine, const ModelLocation& location, const ModelOptions& options = {},
+           const TaskSettings& settings = {});
 
   const Task& task() const { return *setup_.task; }
   const std::vector<std::string>& warnings() const { return setup_.warnings; }

@@ -127,7 +127,7 @@ def test_an_unsafe_conversion_gives_both_types(refusal, identity, tmp_path, decl
         ("x.npz", b"PK\x03\x04 and no more", "not a whole .npz"),
         ("x.json", b"[[[1,\n2,,]]]", "line 2"),
         ("x.json", b'[[["1"]]]', 'the string "1"'),
-        ("x.csv", b"1,2,3\n", ".npy, .npz, .json, .pb"),
+        ("x.dat", b"1,2,3\n", ".npy, .npz, .json, .pb"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -219,3 +219,28 @@ def test_bytes_that_are_not_text_never_reach_json(cameo, save_model, tmp_path):
     np.save(tmp_path / "x.npy", np.array([b"caf\xe9"]))
     model = save_model("g (string[1] x) => (string[1] y) { y = Identity(x) }")
     assert "not UTF-8" in cameo("run", model, "-i", tmp_path / "x.npy", "--json", status=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("port", "literal", "expected"),
+    [
+        ("int64", "16000", 16000),
+        ("float[n, 1]", "-0.5", [[-0.5]]),
+        ("int32[1, n]", "[1, 2]", [[1, 2]]),
+        ("bool[1]", "true", [True]),
+        ("string[1]", "Hello, world.", ["Hello, world."]),
+        ("string", '"a.txt"', "a.txt"),
+    ],
+)
+def test_a_value_may_stand_in_place_of_a_file(cameo, save_model, port, literal, expected):
+    model = save_model(f"g ({port} x) => ({port} y) {{ y = Identity(x) }}")
+    assert json.loads(cameo("run", model, "-i", f"x={literal}", "--json").stdout) == {"y": expected}
+
+
+@pytest.mark.parametrize(
+    ("port", "literal", "text"),
+    [("int64", "1.5", "takes int64"), ("float", "1.npy", "cannot open"), ("string", "words.npy", "cannot open")],
+)
+def test_a_slip_is_not_taken_for_a_value(cameo, save_model, port, literal, text):
+    model = save_model(f"g ({port} x) => ({port} y) {{ y = Identity(x) }}")
+    assert text in cameo("run", model, "-i", f"x={literal}", status=1).stderr

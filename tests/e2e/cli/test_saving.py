@@ -55,3 +55,13 @@ def test_a_string_that_numpy_would_shorten_is_refused(cameo, save_model, tmp_pat
     (tmp_path / "x.json").write_text(json.dumps(["a\0"]))
     job = ["run", save_model("g (string[1] x) => (string[1] y) { y = Identity(x) }"), "-i", tmp_path / "x.json"]
     assert "zero byte" in cameo(*job, "-o", tmp_path / "y.npy", status=1).stderr
+
+
+def test_an_unknown_extension_is_not_a_folder(cameo, save_model, tmp_path):
+    job = ["run", save_model(TWO), "-i", "x=[1, -2]", "-o"]
+    assert "end a folder's name with /" in cameo(*job, tmp_path / "out.xlsx", status=1).stderr
+    assert not (tmp_path / "out.xlsx").exists()
+    for name in ["run.1/", "run.1", "out.csv"]:
+        cameo(*job, name, cwd=tmp_path)
+    assert (tmp_path / "run.1/output_1.pb").exists()
+    assert (tmp_path / "out.csv").read_text() == "y,z\n-1.0,1.0\n2.0,2.0\n"

@@ -9,7 +9,8 @@ import pytest
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 import toy_folders
-from toy_models import DECODER, DECODER_WEIGHTS, serialized, times
+import toy_photos
+from toy_models import DECODER, DECODER_WEIGHTS, SCORES, serialized, times
 
 
 def output_of(*command):
@@ -99,3 +100,22 @@ def test_another_project_links_the_installed_libraries(cameo_binary, serve, digi
         "refused: Request for unknown model: 'letters' is not found",
         "streaming: 1",
     ]
+
+
+def test_infer_names_the_best_classes(cameo, server, serve, tmp_path):
+    job = ["-i", "x=[[1, 2, 3], [0.5, 0.25, 0]]", "--top=1", "--json"]
+    best = json.loads(cameo("infer", server.grpc_address, "scores", *job).stdout)["y"]
+    assert best == [[{"index": 2, "score": 3, "label": "snow leopard"}], [{"index": 0, "score": 0.5, "label": "cat"}]]
+    named = serve(toy_photos.save(tmp_path / "named.onnx", SCORES, metadata={"labels": '["a", "b", "c: d"]'}))
+    best = json.loads(cameo("infer", named.grpc_address, "named", *job, "-o", tmp_path / "y.json").stdout)["y"]
+    assert [row[0]["label"] for row in best] == ["c: d", "a"]
+    assert json.loads((tmp_path / "y.json").read_text()) == {"y": [[1, 2, 3], [0.5, 0.25, 0]]}
+
+
+@pytest.mark.parametrize("values", ["[[1, 2, 3], [4, 5, 6]]", "[[[1], [2], [3]], [[4], [5], [6]]]"])
+def test_compare_follows_a_configs_reshape(cameo, serve, repository, values):
+    shapes = "data_type: TYPE_FP32 dims: [3, 1] reshape { shape: [3] }"
+    config = f'max_batch_size: 4 input {{ name: "x" {shapes} }} output {{ name: "y" {shapes} }}'
+    server = serve(repository.add("m", SCORES, config=config))
+    job = ["compare", repository.path / "m/1/model.onnx", server.grpc_address, "-i", f"x={values}"]
+    assert "agrees" in cameo(*job).stdout
