@@ -3,10 +3,13 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from PIL import Image
 
 import cameo
 import toy_folders as toys
 import toy_generators as generators
+import toy_photos
+import toy_whisper
 from mock_hub import Hub
 
 
@@ -19,7 +22,7 @@ def test_embed(tmp_path):
     assert_allclose(model.embed(iter(toys.TEXTS), normalize=True, dimensions=3), toys.unit(wanted[:, :3]), atol=2e-5)
     assert len(model.embed([])) == 0
     assert_allclose(model.embed("cat " * 99, truncate=True), toys.embeddings(["cat " * 99])[0], atol=2e-5)
-    with pytest.raises(cameo.InvalidArgument, match="text 1 is NoneType"):
+    with pytest.raises(cameo.InvalidArgument, match="not NoneType"):
         model.embed(["good", None])
     with pytest.raises(cameo.InvalidArgument, match="is for embedding, but generate needs"):
         model.generate("Hi")
@@ -47,6 +50,44 @@ def test_classify(tmp_path):
         assert list(scores) == sorted(wanted, key=wanted.get, reverse=True)
         assert model.classify(text) == scores
     assert model.classify([]) == []
+
+
+def test_classify_photos(tmp_path):
+    model = cameo.load(toy_photos.classifier(tmp_path / "model"))
+    red, blue = toy_photos.photo(tmp_path / "a.png", (255, 51, 0)), toy_photos.photo(tmp_path / "b.png", (0, 0, 255))
+    scores = model.classify(red)
+    assert list(scores) == ["red", "green", "blue"]
+    assert_allclose([*scores.values()], toy_photos.softmax(np.array([1, 0.2, 0])), atol=1e-5)
+    assert model.classify(str(red)) == model.classify(red.read_bytes()) == model.classify(Image.open(red)) == scores
+    assert [[*best] for best in model.classify([red, blue, blue] * 7, top_k=1)] == [["red"], ["blue"], ["blue"]] * 7
+    with pytest.raises(cameo.NoSuchFile, match=r"absent\.png"):
+        model.classify(tmp_path / "absent.png")
+    with pytest.raises(cameo.InvalidArgument, match="give a path or the bytes of a file, not ndarray"):
+        model.classify(np.zeros((8, 8, 3)))
+
+
+def test_a_bare_classifier_with_its_labels_and_flags(tmp_path):
+    path = toy_photos.bare_classifier(tmp_path / "bare.onnx")
+    model = cameo.load(path, labels=["warm", "warm", "cold"], pictures={"resize": "stretch", "normalize": "unit"})
+    scores = model.classify(toy_photos.photo(tmp_path / "a.png", (255, 51, 0)), function_to_apply="none")
+    assert scores == pytest.approx({"warm": 1, "cold": 0})
+
+
+def test_detect(tmp_path):
+    model, photo = (
+        cameo.load(toy_photos.yolo(tmp_path / "yolo.onnx")),
+        toy_photos.photo(tmp_path / "a.png", size=(64, 64)),
+    )
+    assert model.detect(photo, threshold=0.75) == [("cat", pytest.approx(0.9), (8, 24, 24, 40))]
+    assert model.detect([photo, photo], threshold=0.95) == [[], []]
+
+
+def test_transcribe(tmp_path):
+    model = cameo.load(toy_whisper.whisper(tmp_path / "whisper"))
+    (tmp_path / "german.wav").write_bytes(toy_whisper.encoded(toy_whisper.say("german", rate=44100), 44100))
+    echo = toy_whisper.encoded(toy_whisper.say("echo"), kind="FLAC")
+    assert model.transcribe(tmp_path / "german.wav") == "Guten Tag."
+    assert model.transcribe([echo, echo], language="en", task="translate") == ["SeT", "SeT"]
 
 
 def test_any_task_by_its_tensors(tmp_path):

@@ -11,7 +11,7 @@ from ._errors import Fail, InvalidArgument, InvalidGraph, InvalidProtobuf, NoSuc
 from ._installation import load_plugin
 from ._metadata import ModelMetadata, NodeArg
 from ._options import ExecutionMode, ExecutionOrder, GraphOptimizationLevel, RunOptions, SessionOptions
-from ._pipeline import Pipeline, load
+from ._pipeline import Detection, Pipeline, load
 from ._providers import get_all_providers, get_available_providers, get_device
 from ._session import InferenceSession, IOBinding
 from ._stand_in import (
@@ -24,6 +24,7 @@ from ._stand_in import (
 __version__ = _core.version()
 
 __all__ = [
+    "Detection",
     "ExecutionMode",
     "ExecutionOrder",
     "Fail",

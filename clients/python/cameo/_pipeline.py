@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from . import _core
 from ._errors import InvalidArgument
 from ._installation import certificate_authorities
+from ._items import File, contents_of, is_one, listed, text_of
 from ._options import Precision, model_options
 
 if TYPE_CHECKING:
@@ -19,6 +20,9 @@ if TYPE_CHECKING:
 
 Parameter = bool | int | float | str | None
 
+# A request holds all its files in memory, and what they decode to.
+_FILES_IN_A_REQUEST = 16
+
 
 @cache
 def _prepare_downloads() -> None:
@@ -26,14 +30,22 @@ def _prepare_downloads() -> None:
 
 
 def load(
-    source: str | os.PathLike[str], *, threads: int = 0, device: str = "cpu", precision: Precision = "f32"
+    source: str | os.PathLike[str],
+    *,
+    threads: int = 0,
+    device: str = "cpu",
+    precision: Precision = "f32",
+    labels: Sequence[str] = (),
+    pictures: Mapping[str, object] | None = None,
 ) -> Pipeline:
     """Loads a model with its task, from FOLDER[:VARIANT], an .onnx file or hf://ORG/NAME[@REVISION][:VARIANT].
 
-    The options are the command's. With 0 threads, a run may use every CPU.
+    The options are the command's. With 0 threads, a run may use every CPU. A bare model for photos needs its `labels`,
+    and in `pictures` the command's flags for preparing them, as in {"resize": "crop", "short-side": 256}.
     """
     _prepare_downloads()
-    core = _core.Pipeline(os.fsencode(source), model_options(threads, device, precision))
+    flags = {name: str(value) for name, value in (pictures or {}).items()}
+    core = _core.Pipeline(os.fsencode(source), model_options(threads, device, precision), flags, labels)
     for warning in core.warnings():
         warnings.warn(f"{os.fspath(source)}: {warning}", stacklevel=2)
     return Pipeline(core)
@@ -43,12 +55,13 @@ def _given(**settings: Any) -> dict[str, Any]:
     return {name: value for name, value in settings.items() if value is not None}
 
 
-def _texts(texts: str | Iterable[str]) -> list[str]:
-    rows = [texts] if isinstance(texts, str) else list(texts)
-    for number, text in enumerate(rows):
-        if not isinstance(text, str):
-            raise InvalidArgument(f"text {number} is {type(text).__name__}, not str")
-    return rows
+class Detection(NamedTuple):
+    """An object in a photo."""
+
+    label: str
+    score: float
+    box: tuple[float, float, float, float]
+    """This is xmin, ymin, xmax and ymax, in the pixels of the upright photo."""
 
 
 class Pipeline:
@@ -81,27 +94,62 @@ class Pipeline:
         """Returns a vector for each text. One that is too long for the model is refused, unless `truncate` is set."""
         self._require("embed", "embedding")
         parameters = _given(normalize=normalize, dimensions=dimensions, prompt_name=prompt_name, truncate=truncate)
-        vectors = self._run_rows("embedding", {"text": _texts(texts)}, parameters)
-        return vectors[0] if isinstance(texts, str) else vectors
+        vectors = self._run_texts(texts, "embedding", parameters)
+        return vectors[0] if is_one(texts) else vectors
 
     def rerank(
         self, query: str, texts: Iterable[str], *, raw_scores: bool = False, truncate: bool = False
     ) -> NDArray[np.float32]:
         """Returns how well each text answers the query, from 0 to 1, in the order of the texts."""
         self._require("rerank", "reranking")
-        rows = _texts(texts)
-        columns = {"query": _texts([query]) * len(rows), "text": rows}
-        return self._run_rows("score", columns, {"raw_scores": raw_scores, "truncate": truncate})
+        return self._run_texts(texts, "score", {"raw_scores": raw_scores, "truncate": truncate}, query=text_of(query))
 
-    def classify(self, items: Any, *, raw_scores: bool = False, truncate: bool = False) -> Any:
-        """Returns a dict of each label's score for each text, with the best label first."""
-        self._require("classify", "text-classification")
-        scores = self._run_rows(
-            "scores", {"text": _texts(items)}, _given(raw_scores=raw_scores or None, truncate=truncate)
-        )
-        labels = self._core.outputs()[-1].labels
-        answers = [dict(sorted(zip(labels, row, strict=True), key=lambda pair: -pair[1])) for row in scores.tolist()]
-        return answers[0] if isinstance(items, str) else answers
+    def classify(
+        self, items: Any, *, top_k: int | None = None, function_to_apply: str | None = None, truncate: bool = False
+    ) -> Any:
+        """Returns a dict of labels and scores for each text or photo, with the best label first.
+
+        A photo is a path, the bytes of a file, or an image of Pillow's. By default a photo gets its 5 best labels, and
+        a text all. `function_to_apply` is "softmax", "sigmoid" or "none".
+        """
+        self._require("classify", "text-classification", "image-classification")
+        if top_k is not None and top_k < 1:
+            raise InvalidArgument(f"top_k must be at least 1, not {top_k}")
+        if self.task == "image-classification":
+            rankings = self._run_photos(
+                items, ["label", "score"], _given(top_k=top_k, function_to_apply=function_to_apply)
+            )
+        else:
+            scores = self._run_texts(items, "scores", _given(function_to_apply=function_to_apply, truncate=truncate))
+            labels = self._core.outputs()[-1].labels
+            rankings = [sorted(zip(labels, row, strict=True), key=lambda pair: -pair[1]) for row in scores.tolist()]
+        answers: list[dict[str, float]] = [{} for _ in rankings]
+        for answer, ranking in zip(answers, rankings, strict=True):
+            for label, score in ranking[:top_k]:
+                answer.setdefault(label, score)  # Two classes may share a name, as ImageNet's cranes do.
+        return answers[0] if is_one(items) else answers
+
+    def detect(
+        self, photos: File, *, threshold: float | None = None, iou: float | None = None, top_k: int | None = None
+    ) -> Any:
+        """Returns a list of Detections for each photo, with the best first. Photos are as for `classify`."""
+        self._require("detect", "object-detection")
+        found = self._run_photos(photos, ["label", "score", "box"], _given(threshold=threshold, iou=iou, top_k=top_k))
+        answers = [[Detection(label, score, tuple(box)) for label, score, box in objects] for objects in found]
+        return answers[0] if is_one(photos) else answers
+
+    def transcribe(
+        self, sounds: File, *, language: str | None = None, task: str | None = None, prompt: str | None = None
+    ) -> Any:
+        """Returns the text of each sound, which is a path or the bytes of a file.
+
+        `task` is "transcribe", or "translate" for English. `prompt` suggests spellings.
+        """
+        self._require("transcribe", "automatic-speech-recognition")
+        parameters = _given(language=language, task=task, prompt=prompt)
+        replies = self._run_in_parts("audio", sounds, contents_of, _FILES_IN_A_REQUEST, parameters)
+        texts = [text for _, outputs in replies for text in outputs["text"]]
+        return texts[0] if is_one(sounds) else texts
 
     def generate(
         self,
@@ -141,21 +189,42 @@ class Pipeline:
         if self.task not in tasks:
             raise InvalidArgument(f"this model is for {self.task}, but {method} needs one for {' or '.join(tasks)}")
 
-    def _run_rows(self, output: str, columns: Mapping[str, list[Any]], parameters: Mapping[str, Any]) -> NDArray[Any]:
-        """Runs any number of rows, although a request to a task has a limit."""
+    def _run_texts(self, texts: Any, output: str, parameters: Mapping[str, Any], **shared: str) -> NDArray[Any]:
         import numpy as np
 
-        count = len(next(iter(columns.values())))
-        if count == 0:
-            (shape,) = (port.shape for port in self._core.outputs() if port.name == output)
-            return np.empty([0 for _ in shape or [0]], np.float32)
-        parts = []
-        for first in range(0, count, _core.MAX_ROWS):
-            inputs = {name: rows[first : first + _core.MAX_ROWS] for name, rows in columns.items()}
+        replies = self._run_in_parts("text", texts, text_of, _core.MAX_ROWS, parameters, **shared)
+        if parts := [outputs[output] for _, outputs in replies]:
+            return np.concatenate(parts)
+        (shape,) = (port.shape for port in self._core.outputs() if port.name == output)
+        return np.empty([0 for _ in shape or [0]], np.float32)
+
+    def _run_photos(self, photos: Any, names: list[str], parameters: Mapping[str, Any]) -> list[list[Any]]:
+        """Returns the answers about each photo, each as its values of the named outputs."""
+        answers: list[list[Any]] = []
+        for count, outputs in self._run_in_parts("image", photos, contents_of, _FILES_IN_A_REQUEST, parameters):
+            part: list[list[Any]] = [[] for _ in range(count)]
+            for row, *values in zip(*(outputs[name].tolist() for name in ["row", *names]), strict=True):
+                part[row].append(values)
+            answers += part
+        return answers
+
+    def _run_in_parts(
+        self,
+        name: str,
+        items: Any,
+        read: Callable[[Any], object],
+        size: int,
+        parameters: Mapping[str, Any],
+        **shared: str,
+    ) -> Iterator[tuple[int, dict[str, Any]]]:
+        """Runs any number of items in requests of up to `size`. Gives each request's number of items, and its outputs."""
+        rows = listed(items)
+        for first in range(0, len(rows), size):
+            part = [read(item) for item in rows[first : first + size]]
             try:
-                parts.append(self._core.run(inputs, parameters, None)[output])
+                outputs = self._core.run({name: part, **shared}, parameters, None)
             except InvalidArgument as error:
                 if first == 0:
                     raise
                 raise InvalidArgument(f"counting from item {first}: {error}") from None
-        return np.concatenate(parts)
+            yield len(part), outputs

@@ -12,12 +12,14 @@
 namespace cameo::python {
 namespace {
 
+using Flags = std::map<std::string, std::string>;
 using Parameter = std::variant<bool, int64_t, double, std::string>;
 
 class BoundPipeline {
  public:
-  BoundPipeline(const nb::bytes& source, const ModelOptions& options)
-      : pipeline_(load(locate(path_from(source)), options)), inputs_(info().inputs) {
+  BoundPipeline(const nb::bytes& source, const ModelOptions& options, Flags pictures, std::vector<std::string> labels)
+      : pipeline_(load(locate(path_from(source)), options, {std::move(pictures), std::move(labels)})),
+        inputs_(info().inputs) {
     warnings_.insert(warnings_.end(), pipeline_->warnings().begin(), pipeline_->warnings().end());
   }
 
@@ -59,9 +61,10 @@ class BoundPipeline {
     return location;
   }
 
-  static Owned<const Pipeline> load(const ModelLocation& location, const ModelOptions& options) {
+  static Owned<const Pipeline> load(const ModelLocation& location, const ModelOptions& options,
+                                    const TaskSettings& settings) {
     return load_stoppably<Pipeline>(options, [&](Engine& engine, const ModelOptions& stoppable) {
-      return new Pipeline(engine, location, stoppable);
+      return new Pipeline(engine, location, stoppable, settings);
     });
   }
 
@@ -75,7 +78,7 @@ class BoundPipeline {
 void bind_pipeline(nb::module_& module) {
   module.attr("MAX_ROWS") = Task::kMaxRows;
   nb::class_<BoundPipeline>(module, "Pipeline")
-      .def(nb::init<const nb::bytes&, const ModelOptions&>())
+      .def(nb::init<const nb::bytes&, const ModelOptions&, Flags, std::vector<std::string>>())
       .def("task", [](const BoundPipeline& pipeline) { return pipeline.info().name; })
       .def("details", [](const BoundPipeline& pipeline) { return pipeline.info().details; })
       .def("outputs", [](const BoundPipeline& pipeline) { return pipeline.info().outputs; })

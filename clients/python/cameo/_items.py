@@ -1,0 +1,41 @@
+"""Turns one item or several, as callers give them, into the rows of a task's input."""
+
+import io
+import os
+from collections.abc import Iterable
+from typing import Any
+
+from ._errors import InvalidArgument, NoSuchFile
+
+# This is a path, the contents of a file, or an image of Pillow's.
+File = Any
+
+
+def is_one(items: object) -> bool:
+    return isinstance(items, str | bytes) or not isinstance(items, Iterable)
+
+
+def listed(items: Any) -> list[Any]:
+    return [items] if is_one(items) else list(items)
+
+
+def text_of(item: object) -> str:
+    if not isinstance(item, str):
+        raise InvalidArgument(f"a text must be str, not {type(item).__name__}")
+    return item
+
+
+def contents_of(file: File) -> bytes:
+    if isinstance(file, bytes):
+        return file
+    if hasattr(file, "getexif"):
+        encoded = io.BytesIO()
+        file.convert("RGB").save(encoded, "PNG", compress_level=0, exif=file.getexif())
+        return encoded.getvalue()
+    if not isinstance(file, str | os.PathLike):
+        raise InvalidArgument(f"give a path or the bytes of a file, not {type(file).__name__}")
+    try:
+        with open(file, "rb") as stream:
+            return stream.read()
+    except FileNotFoundError as error:
+        raise NoSuchFile(*error.args, error.filename) from None
