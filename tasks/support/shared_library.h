@@ -2,6 +2,8 @@
 
 #include <dlfcn.h>
 
+#include <string>
+
 #include "ops/fail.h"
 
 namespace cameo::tasks {
@@ -10,7 +12,7 @@ namespace cameo::tasks {
 class SharedLibrary {
  public:
   // `need` is the error for a machine that lacks the library.
-  SharedLibrary(const char* file, const char* need) : handle_(dlopen(file, RTLD_NOW)), need_(need) {}
+  SharedLibrary(const char* file, const char* need) : handle_(open(file)), need_(need) {}
 
   template <typename Function>
   Function* find(const char* name) const {
@@ -20,6 +22,12 @@ class SharedLibrary {
   }
 
  private:
+  // The Python wheel brings its own copy, under a name that nothing else in the process will ask for.
+  static void* open(const std::string& file) {
+    void* const own = dlopen(("cameo-" + file).c_str(), RTLD_NOW);
+    return own ? own : dlopen(file.c_str(), RTLD_NOW);
+  }
+
   void* handle_;
   const char* need_;
 };

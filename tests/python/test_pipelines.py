@@ -1,5 +1,7 @@
 """`cameo.load`, on small models whose answers NumPy can compute."""
 
+import io
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -87,6 +89,7 @@ def test_transcribe(tmp_path):
     (tmp_path / "german.wav").write_bytes(toy_whisper.encoded(toy_whisper.say("german", rate=44100), 44100))
     echo = toy_whisper.encoded(toy_whisper.say("echo"), kind="FLAC")
     assert model.transcribe(tmp_path / "german.wav") == "Guten Tag."
+    assert model.transcribe(io.BytesIO(echo)) == "Sgt"
     assert model.transcribe([echo, echo], language="en", task="translate") == ["SeT", "SeT"]
 
 

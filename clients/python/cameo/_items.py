@@ -7,12 +7,12 @@ from typing import Any
 
 from ._errors import InvalidArgument, NoSuchFile
 
-# This is a path, the contents of a file, or an image of Pillow's.
+# This is a path, the contents of a file, an open binary file, or an image of Pillow's.
 File = Any
 
 
 def is_one(items: object) -> bool:
-    return isinstance(items, str | bytes) or not isinstance(items, Iterable)
+    return isinstance(items, str | bytes | io.IOBase) or not isinstance(items, Iterable)
 
 
 def listed(items: Any) -> list[Any]:
@@ -28,6 +28,8 @@ def text_of(item: object) -> str:
 def contents_of(file: File) -> bytes:
     if isinstance(file, bytes):
         return file
+    if isinstance(file, io.BufferedIOBase):
+        return file.read()
     if hasattr(file, "getexif"):
         encoded = io.BytesIO()
         file.convert("RGB").save(encoded, "PNG", compress_level=0, exif=file.getexif())

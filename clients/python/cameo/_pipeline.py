@@ -217,7 +217,7 @@ class Pipeline:
         parameters: Mapping[str, Any],
         **shared: str,
     ) -> Iterator[tuple[int, dict[str, Any]]]:
-        """Runs any number of items in requests of up to `size`. Gives each request's number of items, and its outputs."""
+        """Runs the items in requests of up to `size`. Gives each request's number of items, and its outputs."""
         rows = listed(items)
         for first in range(0, len(rows), size):
             part = [read(item) for item in rows[first : first + size]]
