@@ -13,6 +13,7 @@ import numpy as np
 import onnxruntime
 import pytest
 
+import toy_whisper
 from python_tools import ROOT
 
 SOURCE = "hf://Xenova/all-MiniLM-L6-v2"
@@ -66,16 +67,8 @@ def test_the_wheel_is_small_and_has_its_notices(wheel):
     assert wheel.stat().st_size < 30e6
     with zipfile.ZipFile(wheel) as archive:
         names = {Path(name).name for name in archive.namelist()}
-    assert names >= {
-        "libcurl4",
-        "libtbb12",
-        "libgrpc29",
-        "libbz2-1.0",
-        "nanobind",
-        "Apache-2.0",
-        "py.typed",
-        "_core.pyi",
-    }
+    assert names >= {"libcurl4", "libsndfile1", "libtbb12", "libbz2-1.0", "nanobind", "Apache-2.0"}
+    assert names >= {"py.typed", "_core.pyi"}
 
 
 def test_the_wheel_in_a_root_with_only_python(wheel, check_minilm, tmp_path):
@@ -95,6 +88,12 @@ def test_the_wheel_in_a_root_with_only_python(wheel, check_minilm, tmp_path):
     (root / "proc/self/exe").symlink_to("/venv/lib/python3.11/site-packages/cameo/bin/cameo")
     inside = ["chroot", root, "env", "-u", "SSL_CERT_FILE", "-u", "SSL_CERT_DIR", "HF_HOME=/cache"]
     check_minilm(inside, "/venv")
+
+    toy_whisper.whisper(root / "whisper")
+    (root / "german.flac").write_bytes(toy_whisper.encoded(toy_whisper.say("german", rate=44100), 44100, "FLAC"))
+    script = "import cameo; print(cameo.load('/whisper').transcribe('/german.flac'))"
+    assert run(*inside, "/venv/bin/python", "-c", script) == "Guten Tag.\n"
+    assert run(*inside, "/venv/bin/cameo", "run", "/whisper", "-i", "/german.flac") == "Guten Tag.\n"
 
     shutil.copy(ROOT / "examples/digits/model.onnx", root)
     script = "import cameo; cameo.InferenceSession('/model.onnx', cameo.SessionOptions(device='opencl'))"
