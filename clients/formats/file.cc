@@ -1,5 +1,7 @@
 #include "clients/formats/file.h"
 
+#include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -28,10 +30,15 @@ FileWriter::FileWriter(const std::string& path) : path_(path) {
     file_.reset(std::fopen(path.c_str(), "wb"));
   } else if (!fs::exists(old) || access(path_.c_str(), W_OK) == 0) {
     partial_ = fs::path(path_).replace_filename(fmt::format(".cameo-{:08x}", std::random_device()()));
-    file_.reset(std::fopen(partial_.c_str(), "wbx"));
+    // A file with no name vanishes even if the command is killed. Not every system can make one, and name it later.
+    const fs::path folder = fs::absolute(path_).parent_path();
+    const int nameless =
+        fs::exists("/proc/self/fd", ignored) ? open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666) : -1;
+    is_nameless_ = nameless >= 0;
+    file_.reset(is_nameless_ ? fdopen(nameless, "wb") : std::fopen(partial_.c_str(), "wbx"));
   }
   if (!file_) throw cannot_write();
-  if (fs::is_regular_file(old)) fs::permissions(partial_, old.permissions(), ignored);
+  if (fs::is_regular_file(old)) fchmod(fileno(file_.get()), static_cast<mode_t>(old.permissions()));
 }
 
 FileWriter::~FileWriter() {
@@ -43,6 +50,9 @@ void FileWriter::write(std::string_view bytes) {
 }
 
 void FileWriter::commit() {
+  const std::string self = fmt::format("/proc/self/fd/{}", fileno(file_.get()));
+  if (is_nameless_ && linkat(AT_FDCWD, self.c_str(), AT_FDCWD, partial_.c_str(), AT_SYMLINK_FOLLOW) != 0)
+    throw cannot_write();
   if (std::fclose(file_.release()) != 0) throw cannot_write();
   if (!partial_.empty() && std::rename(partial_.c_str(), path_.c_str()) != 0) throw cannot_write();
   partial_.clear();

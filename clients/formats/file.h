@@ -23,6 +23,7 @@ class FileWriter {
  private:
   std::string path_;
   std::string partial_;  // This is empty for a pipe or a device, which is written in place.
+  bool is_nameless_ = false;
   std::unique_ptr<std::FILE, int (*)(std::FILE*)> file_{nullptr, std::fclose};
 };
 

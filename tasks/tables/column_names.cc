@@ -42,6 +42,7 @@ std::vector<int> ColumnNames::find_in(const Cells& header) const {
   std::vector<int> columns(names_.size(), kAbsent);
   for (const auto& [key, candidates] : alike) {
     for (const size_t wanted : by_key_.at(key)) {
+      checkpoint(10 * static_cast<int64_t>(candidates.size() + by_key_.at(key).size()));
       const std::string& name = names_[wanted];
       std::vector<int> exact = candidates;
       std::erase_if(exact, [&](int column) { return trimmed(header[column]) != name; });

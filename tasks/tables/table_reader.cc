@@ -20,13 +20,14 @@ namespace {
 constexpr size_t kRowsAtATime = 256;
 constexpr size_t kBytesAtATime = 4 << 20;
 
+constexpr size_t kMaxKept = 1024;
 constexpr int kAbsent = ColumnNames::kAbsent;
 
-Cells list_in(const Parameters& parameters, std::string_view key) {
+Cells list_in(const Parameters& parameters, std::string_view key, size_t most) {
   const std::string text = parameters.text(key).value_or("");
   Cells names;
   for (const std::string_view name : split(text, ',')) names.emplace_back(trimmed(name));
-  if (names.size() > kMaxColumns) reject("parameter '{}' may name {} columns", key, kMaxColumns);
+  if (names.size() > most) reject("parameter '{}' may name {} columns", key, most);
   return names;
 }
 
@@ -67,8 +68,8 @@ std::optional<int64_t> first_lost(const Tensor& wide, const Tensor& narrow) {
 }  // namespace
 
 TableOptions::TableOptions(const Parameters& parameters)
-    : columns(list_in(parameters, "columns")),
-      keep(list_in(parameters, "keep")),
+    : columns(list_in(parameters, "columns", kMaxColumns)),
+      keep(list_in(parameters, "keep", kMaxKept)),
       has_header(parameters.flag("header")) {
   const std::optional<std::string> mark = parameters.text("decimal");
   if (mark && mark != "point" && mark != "comma") reject("parameter 'decimal' must be 'point' or 'comma'");
@@ -158,7 +159,10 @@ class TableReader::Reading {
 
   CsvLayout layout_of(std::string_view start) const {
     if (options_.has_header != false) {
-      if (std::optional<CsvLayout> layout = layout_by_names(start, slots_)) return std::move(*layout);
+      // A name such as "1" may as well be a value in a table that has no header.
+      std::optional<CsvLayout> layout = layout_by_names(start, slots_);
+      const auto is_value = [](const std::string& cell) { return is_number(cell) || is_missing(cell); };
+      if (layout && !(may_go_in_order() && std::ranges::all_of(layout->top.cells, is_value))) return std::move(*layout);
     }
     if (may_go_in_order())
       return layout_by_look(start, reader_.inputs_.front().port.dtype == DType::kString, options_.has_header);

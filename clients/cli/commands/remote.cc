@@ -80,6 +80,7 @@ void infer_photos(const RemoteModel& model, const Photos& photos, const InferOpt
 
 void infer(const InferOptions& options) {
   refuse_overwriting_input(options.outputs.path, "", options.inputs);
+  refuse_overwriting_input(options.outputs.path, options.outputs.labels_file, {});
   const RemoteModel model(options.remote);
   check_output_name(options.outputs.path);
   const std::string table = find_table(options.inputs, options.outputs, [&] { return model.info().inputs; });

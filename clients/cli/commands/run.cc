@@ -130,6 +130,7 @@ bool run_on_photos(Engine& engine, const Photos& photos, const RunOptions& optio
 void run(const RunOptions& options) {
   if (options.prompt) return run_prompt(options);
   refuse_overwriting_input(options.outputs.path, options.load.path, options.inputs);
+  refuse_overwriting_input(options.outputs.path, options.outputs.labels_file, {});
   Engine engine(options.load.threads);
   check_output_name(options.outputs.path);
   const std::string table =

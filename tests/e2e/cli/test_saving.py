@@ -28,6 +28,7 @@ def test_a_file_that_the_command_reads_is_not_overwritten(cameo, save_model, tmp
         ["run", model, "-i", "x=x.npy", "-o", "./x.npy"],
         ["run", model, "-i", "x.npy", "-o", "link.npy"],
         ["run", model, "-i", "output_0.pb", "-o", "."],
+        ["run", model, "--random", "--top=1", "--labels=x.npy", "-o", "x.npy"],
         ["inspect", model, "--plan", "-o", model],
         ["bench", model, "--random", "--seconds=0", "--profile", "--trace", model],
     ]:

@@ -3,7 +3,9 @@
 import csv
 import io
 import json
+import os
 import resource
+import subprocess
 import unicodedata
 
 import numpy as np
@@ -103,6 +105,15 @@ def test_a_late_fault_leaves_no_part_of_the_result(score, tmp_path):
     assert sorted(file.name for file in tmp_path.iterdir()) == ["model.onnx", "rows.csv"]
 
 
+def test_an_interrupted_run_leaves_nothing(cameo_binary, save_model, tmp_path):
+    os.mkfifo(tmp_path / "rows.csv")
+    command = [cameo_binary, "run", save_model(echo("float")), "-i", "rows.csv", "-o", "scores.csv"]
+    with subprocess.Popen(command, cwd=tmp_path) as process, (tmp_path / "rows.csv").open("wb", 0) as pipe:
+        pipe.write(b"1\n" * (2 << 20))  # The pipe holds far less, so most of this has been scored.
+        process.kill()
+    assert sorted(file.name for file in tmp_path.iterdir()) == ["model.onnx", "rows.csv"]
+
+
 @pytest.mark.parametrize(
     ("table", "flags"),
     [
@@ -121,6 +132,7 @@ def test_a_matrix_takes_the_columns_in_order(score, table, flags):
 
 def test_a_matrix_is_never_filled_by_a_guess(score):
     assert score(MATRIX, "a,y,b,c\n1,cat,2,3\n", "--keep=y") == "input.y,y.0,y.1,y.2\ncat,1.0,2.0,3.0\n"
+    assert score(MATRIX, "5,6,7\n1,2,3\n", "--keep=1") == "1,y.0,y.1,y.2\n5,5.0,6.0,7.0\n1,1.0,2.0,3.0\n"
     assert "--columns" in score(MATRIX, "id,a,b,c\n1,2,3,4\n", status=1)
     assert "--header" in score(MATRIX, "0,1,2\n1,2,3\n", status=1)
     assert "--header" in score(echo("string"), "a\nb\n", status=1)
