@@ -39,10 +39,6 @@ def test_greedy_replies(serve, name):
 @pytest.mark.parametrize("name", ["smollm2", "smollm2_int4", "smollm2_genai_int4"])
 def test_a_chat_on_opencl(serve, name):
     server = serve(f"m={CACHE / name}", "--device=opencl")
-    file_bytes = sum(file.stat().st_size for file in (CACHE / name).glob("model.onnx*"))
-    weight_bytes = server.metric("cameo_device_memory_in_use_bytes")
-    print(f"{name}: {weight_bytes / file_bytes:.2f} times its file")
-    assert 0.3 * file_bytes < weight_bytes <= 1.2 * file_bytes or not name.endswith("int4")
 
     def chat(messages, tokens):
         """Returns the reply, and the bytes that were copied to and from the device for it."""
@@ -55,6 +51,12 @@ def test_a_chat_on_opencl(serve, name):
     reply, _ = chat(CHATS[0], TOKENS)
     wanted = json.loads((CACHE / name / "answers.json").read_text())["chats"][0]
     assert record(reply.choices[0].message.content, reply.usage) == wanted
+
+    # This counts the plans that the chat has compiled, and its arena and cache too.
+    file_bytes = sum(file.stat().st_size for file in (CACHE / name).glob("model.onnx*"))
+    share_of_file = server.metric("cameo_device_memory_in_use_bytes") / file_bytes
+    print(f"{name}: {share_of_file:.2f} times its file")
+    assert 0.5 < share_of_file <= 1.2
 
     # The prompt is in the prefix cache now, so each of these replies is one step. The second has the longer context.
     longer = [*CHATS[0], {"role": "assistant", "content": wanted["text"]}, {"role": "user", "content": "Go on."}]
