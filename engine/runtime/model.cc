@@ -12,6 +12,7 @@
 #include "engine/runtime/execution/executable.h"
 #include "engine/runtime/execution/profiler.h"
 #include "engine/runtime/execution/small_vector.h"
+#include "engine/runtime/full_mask.h"
 #include "engine/runtime/last_position.h"
 #include "engine/runtime/state/kv_cache.h"
 #include "engine/runtime/state/sequence_state.h"
@@ -51,13 +52,15 @@ bool is_on_host(const ModelOptions& options) { return options.device == "cpu" ||
 
 // Returns the model as the plans see it.
 std::shared_ptr<const Subgraph> source_of(onnx::ImportedModel& imported, const Ports& ports, const StateMap& state,
-                                          const std::optional<BestLogits>& best_logits) {
+                                          const std::optional<BestLogits>& best_logits, std::optional<int> mask) {
   Subgraph source{std::exchange(imported.body, nullptr), ports.parameters()};
   if (state.pairs().empty()) return std::make_shared<const Subgraph>(std::move(source));
 
   // Each branch gets a plan of its own with no If in it, so that the KV caches inside the If can grow in place.
   if (const int input = imported.branch_input; input >= 0)
     source.parameters[input].pinned = is_flag(source.parameters[input].type);
+
+  if (mask) source = with_full_mask_switch(std::move(source), *mask);
 
   std::vector<int> with_positions;
   for (int output = 0; const Port& port : ports.info().outputs) {
@@ -80,7 +83,8 @@ class Model::Impl {
         ports_(std::move(imported.info)),
         state_(ports_, options, std::exchange(imported.find_state_uses, nullptr)),
         best_logits_(is_on_host(options) ? std::nullopt : BestLogits::find(info(), state_)),
-        plans_(source_of(imported, ports_, state_, best_logits_),
+        mask_(best_logits_ ? find_attention_mask(info()) : std::nullopt),
+        plans_(source_of(imported, ports_, state_, best_logits_, mask_),
                {choose_target(pool, options, threads_, state_.indices()), options.optimize, options.precision}),
         slot_count_(plans_.input_count()) {
     if (options.precision == Precision::kInt8 && !is_on_host(options)) {
@@ -183,6 +187,7 @@ class Model::Impl {
     if (best_logits_) best_logits_->select(request.best_logits_only, wanted);
     if (std::ranges::count(wanted, false) == 0) wanted.clear();
     ports_.check(slots);
+    if (mask_ && request.state && is_full_mask(slots[*mask_])) all_slots[slots.size()] = &switch_on_;
     if (request.last_position_only && all_slots.size() > slots.size()) all_slots.back() = &switch_on_;
     own.invocation = {all_slots,        {&request}, {}, nullptr, own.input_capacities, own.output_capacities,
                       std::move(wanted)};
@@ -220,8 +225,10 @@ class Model::Impl {
   Ports ports_;
   StateMap state_;
   std::optional<BestLogits> best_logits_;
+  std::optional<int> mask_;  // This is set only for a decoder on a device.
   PlanCache plans_;
-  size_t slot_count_;  // The plans take the model's inputs, and perhaps the switch for the last position.
+  size_t slot_count_;  // The plans take the model's inputs, and perhaps the switches for a full mask and the last
+                       // position.
   Tensor switch_on_ = Tensor::of<bool>({}, {true});
 };
 

@@ -103,10 +103,11 @@ def pair(folder):
 
 def forgetful(folder):
     """It fills a cache but never reads it, so a device can run every one of its nodes."""
-    graph = """g (int64[b, n] input_ids, int64[b, n] position_ids, float[b, p, 16] past)
+    graph = """g (int64[b, n] input_ids, int64[b, t] attention_mask, int64[b, n] position_ids, float[b, p, 16] past)
             => (float[b, n, size] logits, float[b, t, 16] present) {
         words = Gather(table, input_ids)  where = Gather(places, position_ids)  both = Add(words, where)
-        present = Concat<axis = 1>(past, both)  logits = MatMul(both, head)
+        present = Concat<axis = 1>(past, both)  plain = MatMul(both, head)
+        seen = Cast<to = 1>(attention_mask)  least = ReduceMin<keepdims = 0>(seen)  logits = Mul(plain, least)
     }"""
     save(folder, graph, {name: WEIGHTS[name] for name in ["table", "places", "head"]})
     return describe(folder)

@@ -317,6 +317,20 @@ def test_generation_downloads_only_the_best_logits(serve, tmp_path):
         assert complete(**settings, logprobs=0) == (text, all_bytes)
 
 
+def test_only_a_mask_that_hides_something_is_uploaded(serve, tmp_path):
+    server = serve(toys.forgetful(tmp_path / "toy"), "--device", "opencl")
+
+    def step(mask, sequence):
+        before, ids = server.metric("cameo_device_uploaded_bytes_total"), np.array([[7]])
+        feeds = {"input_ids": ids, "position_ids": 0 * ids, "attention_mask": np.array([mask])}
+        logits = server.infer("toy", feeds, outputs=["logits"], sequence_id=sequence, sequence_start=True)["logits"]
+        np.testing.assert_allclose(logits[0, 0], toys.forgetful_logits([7]) * min(mask), atol=1e-5)
+        return server.metric("cameo_device_uploaded_bytes_total") - before
+
+    step([1, 1], 1)
+    assert step([1] * 1000, 2) == step([1] * 10, 3) == step([0] + [1] * 999, 4) - 8000
+
+
 def test_minilm_on_opencl(serve, cameo, minilm):
     ids = np.random.default_rng(1).integers(1000, 2000, (2, 9))
     feeds = {"input_ids": ids, "attention_mask": (np.arange(9) < [[9], [6]]).astype(int), "token_type_ids": 0 * ids}
