@@ -55,6 +55,13 @@ def test_embeddings(serve, name):
     )
 
 
+def test_embeddings_on_opencl(serve):
+    server = serve("minilm=hf://Xenova/all-MiniLM-L6-v2", "--device=opencl")
+    reply = openai.OpenAI(base_url=f"{server.url}/v1", api_key="none").embeddings.create(model="minilm", input=TEXTS)
+    agrees([entry.embedding for entry in reply.data], unit(answers_of("minilm")["texts"]))
+    assert server.metric("cameo_device_steps_total") > 50 * len(TEXTS)
+
+
 def test_reranking(serve):
     server, logits = serve(CACHE / "reranker"), np.array(answers_of("reranker")["logits"])
     for client in [cohere.ClientV2, cohere.Client]:
