@@ -76,12 +76,12 @@ class Call {
 template <typename T, typename Load>
 Owned<const T> load_stoppably(ModelOptions options, const Load& load) {
   Engine& its_engine = engine();
-  if (options.device != "cpu" && options.device != "reference") note_use_of_device();
   Owned<const T> loaded;
   Call::run_stoppable([&](std::stop_token stop) {
     options.stop = std::move(stop);
     loaded.reset(load(its_engine, options));
   });
+  if (options.device != "cpu" && options.device != "reference") note_use_of_device();
   return loaded;
 }
 

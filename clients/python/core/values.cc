@@ -222,7 +222,7 @@ Tensor Inputs::convert_map(nb::handle value, std::span<const DType> contents) {
   return container(DType::kMap, {keys, values});
 }
 
-Tensor Inputs::borrow(nb::object given) {
+Tensor Inputs::borrow(nb::handle given) {
   const DType dtype = engine_type(given);
   const nb::object& array = arrays_.emplace_back(dense_array(given, stored_type(dtype)));
   const npy_intp* const sizes = PyArray_DIMS(as_array(array));
@@ -271,7 +271,7 @@ std::string path_from(const nb::bytes& encoded) {
 }
 
 nb::str to_text(std::string_view bytes) {
-  return nb::steal<nb::str>(own(PyUnicode_DecodeUTF8(bytes.data(), std::ssize(bytes), "replace")).release());
+  return nb::steal<nb::str>(own(PyUnicode_DecodeUTF8(bytes.data(), bytes.size(), "replace")).release());
 }
 
 }  // namespace cameo::python

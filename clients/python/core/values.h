@@ -37,7 +37,7 @@ class Inputs {
  private:
   Tensor convert(nb::handle value, DType dtype, std::span<const DType> contents);
   Tensor convert_map(nb::handle value, std::span<const DType> contents);
-  Tensor borrow(nb::object array);
+  Tensor borrow(nb::handle given);
 
   std::vector<nb::object> arrays_;
 };
