@@ -7,6 +7,8 @@ from pathlib import Path
 import onnx
 import pytest
 
+from mock_hub import Hub
+
 os.environ.update(ORT_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_TELEMETRY="1", LANGSMITH_TRACING="false")
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -45,6 +47,18 @@ def save_model(tmp_path):
         return path
 
     return save
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    """A hub on loopback, which hf:// sources then use, with an empty cache."""
+    mock = Hub()
+    monkeypatch.setenv("HF_ENDPOINT", mock.url)
+    monkeypatch.setenv("HF_HOME", str(tmp_path / "home"))
+    for name in ["HF_HUB_CACHE", "HF_HUB_OFFLINE", "HF_TOKEN", "http_proxy", "all_proxy", "ALL_PROXY"]:
+        monkeypatch.delenv(name, raising=False)
+    yield mock
+    mock.stop()
 
 
 @pytest.fixture(scope="session")

@@ -12,7 +12,6 @@ import toy_folders as toys
 import toy_generators as generators
 import toy_photos
 import toy_whisper
-from mock_hub import Hub
 
 
 def test_embed(tmp_path):
@@ -115,21 +114,13 @@ def test_generate(tmp_path):
     assert len(parts) == 1
 
 
-def test_a_model_from_a_hub_on_loopback(tmp_path, monkeypatch):
-    hub = Hub()
-    monkeypatch.setenv("HF_ENDPOINT", hub.url)
-    monkeypatch.setenv("HF_HOME", str(tmp_path / "home"))
-    for name in ["HF_HUB_CACHE", "HF_HUB_OFFLINE", "HF_TOKEN", "http_proxy", "all_proxy", "ALL_PROXY"]:
-        monkeypatch.delenv(name, raising=False)
-    try:
-        hub.publish("org/name", toys.bare_encoder(tmp_path / "made"))
-        with pytest.warns(UserWarning, match="hf://org/name: .*mean"):
-            model = cameo.load("hf://org/name")
-        assert_allclose(model.embed(["good"], normalize=False), toys.embeddings(["good"]), atol=2e-5)
-        with pytest.raises(cameo.NoSuchFile):
-            cameo.load("hf://org/other")
-    finally:
-        hub.stop()
+def test_a_model_from_the_hub(hub, tmp_path):
+    hub.publish("org/name", toys.bare_encoder(tmp_path / "made"))
+    with pytest.warns(UserWarning, match="hf://org/name: .*mean"):
+        model = cameo.load("hf://org/name")
+    assert_allclose(model.embed(["good"], normalize=False), toys.embeddings(["good"]), atol=2e-5)
+    with pytest.raises(cameo.NoSuchFile):
+        cameo.load("hf://org/other")
 
 
 def test_a_model_without_a_task(digits):

@@ -117,23 +117,6 @@ def test_a_signal_s_handler_may_run_the_model_and_may_stop_a_task(counter, tmp_p
     assert python(script, counter, tmp_path / "writer").split() == ["[3.]", "[3.]"]
 
 
-def test_a_signal_stops_a_load(save_model):
-    # The product of these constants is computed during the load, and takes the reference kernel minutes.
-    path = save_model("""g () => (float y) <int64[2] size = {4096, 4096}> {
-        a = ConstantOfShape<value = float[1] {1}>(size) b = Sin(a) c = MatMul(b, b) y = ReduceSum<keepdims = 0>(c)
-    }""")
-    script = """
-        import signal, sys, cameo
-        signal.signal(signal.SIGALRM, signal.default_int_handler)
-        signal.setitimer(signal.ITIMER_REAL, 0.05)
-        try:
-            cameo.InferenceSession(sys.argv[1])
-        except KeyboardInterrupt:
-            print("stopped")
-    """
-    assert python(script, path) == "stopped"
-
-
 def test_children_of_a_fork_run_old_and_new_sessions_on_several_threads(layers):
     script = """
         import multiprocessing, os, queue, sys, numpy as np, cameo

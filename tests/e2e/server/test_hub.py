@@ -12,20 +12,8 @@ from numpy.testing import assert_allclose
 
 import toy_folders as toys
 import toy_generators
-from mock_hub import Hub
 
 MEAN = toys.embeddings(["good"])
-
-
-@pytest.fixture
-def hub(tmp_path, monkeypatch):
-    mock = Hub()
-    monkeypatch.setenv("HF_ENDPOINT", mock.url)
-    monkeypatch.setenv("HF_HOME", str(tmp_path / "home"))
-    for name in ["HF_HUB_CACHE", "HF_HUB_OFFLINE", "HF_TOKEN", "http_proxy", "all_proxy", "ALL_PROXY"]:
-        monkeypatch.delenv(name, raising=False)
-    yield mock
-    mock.stop()
 
 
 @pytest.fixture
