@@ -3,6 +3,8 @@
 import itertools
 import json
 import queue
+import ssl
+import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 
 import jsonschema
@@ -351,6 +353,16 @@ def test_the_inference_protocol(server):
         assert bool(text) != response.parameters["triton_final_response"].bool_param
     server.grpc.stop_stream()
     assert texts == [reply(encode(prompt), 30) for prompt in prompts]
+
+
+def test_a_stream_over_tls(serve, folder, pem):
+    server = serve(folder / "toy", "--tls-cert", pem / "server.pem", "--tls-key", pem / "server.key")
+    body = json.dumps({"prompt": "a", "max_tokens": 200, "stream": True}).encode()
+    trusting = ssl.create_default_context(cafile=pem / "server.pem")
+    with urllib.request.urlopen(f"https://{server.http_address}/v1/completions", body, context=trusting) as stream:
+        *events, last = (line.removeprefix(b"data: ") for line in stream if line.strip())
+    assert "".join(json.loads(event)["choices"][0]["text"] for event in events) == reply(encode("a"), 200)
+    assert last == b"[DONE]\n"
 
 
 def test_a_client_that_leaves_stops_its_work_and_a_slow_one_holds_up_nobody(serve, folder):

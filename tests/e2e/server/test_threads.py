@@ -7,6 +7,7 @@ import time
 
 import pytest
 
+import toy_generators as toys
 from serving import json_input, post, under_load, wait_until
 from toy_models import COUNT, TOTAL, times
 
@@ -75,3 +76,30 @@ def test_requests_sequences_and_reloads_at_once(serve, repository, flags):
             reload()
     wait_until(lambda: server.metric("cameo_running_batches") == 0)
     assert server.metric("nv_inference_request_failure", model="count", reason="CANCELED") > 0
+
+
+def test_generations_that_wait_for_memory_and_are_abandoned(serve, tmp_path):
+    # A limit this low gives the models a fixed room whatever a sanitizer adds, and the room holds about four replies.
+    models = [toys.decoder(tmp_path / name, values=8192) for name in ["first", "second"]]
+    server, numbers = serve(*models, "--threads=3", "--memory-limit=16MiB"), itertools.count()
+
+    def request(**settings):
+        number = next(numbers)
+        return {"model": models[number % 2].name, "prompt": "ab" * (number % 5 + 1), "max_tokens": 8} | settings
+
+    def complete():
+        body = request(n=2)
+        reply = server.call("POST", "/v1/completions", body)
+        # The request itself may find no room to arrive in, but it must not be given up once it has a model.
+        assert reply.status == 200 or (reply.status == 429 and b"model '" not in reply.body), reply.body
+        for choice in reply.json.get("choices", []):
+            assert choice["text"] == toys.reply(toys.encode(body["prompt"]), 8)
+
+    def abandon():
+        with server.connect() as connection:
+            connection.sendall(post("/v1/completions", json.dumps(request(stream=True, max_tokens=50))))
+            time.sleep(0.05)
+
+    with under_load(complete, 5), under_load(abandon, 2):
+        wait_until(lambda: server.metric("cameo_generated_tokens_total") > 500)
+    wait_until(lambda: server.metric("cameo_running_batches") == 0)
