@@ -65,7 +65,7 @@ def median_seconds(engines: list[Transcribe], file: bytes, has_times: bool, roun
             start = time.perf_counter()
             words.append(transcribe(file, has_times).split())
             own_times.append(time.perf_counter() - start)
-        assert difflib.SequenceMatcher(None, *words, autojunk=False).ratio() > 0.9, words
+        assert difflib.SequenceMatcher(a=words[0], b=words[1], autojunk=False).ratio() > 0.9, words
     return [statistics.median(own_times) for own_times in times]
 
 

@@ -71,7 +71,7 @@ void add_shape_flags(CLI::App& command, InputOptions& options) {
   };
   command
       .add_option("-i,--input", options.sources,
-                  "An input's file or value, all inputs in .npz, .json or a table, or photos; repeatable")
+                  "An input's file or value, all inputs in .npz, .json or a table, photos or sounds; repeatable")
       ->allow_extra_args(false)
       ->option_text("[NAME=]FILE");
   command
@@ -79,6 +79,8 @@ void add_shape_flags(CLI::App& command, InputOptions& options) {
                                                      "The size of a named dimension; default 1")
       ->allow_extra_args(false)
       ->option_text("NAME=N");
+  command.add_option("--sample-rate", options.sample_rate, "The rate of the model's sound; default: as its files say")
+      ->option_text("HZ");
   add_picture_flags(command, options.pictures);
 }
 
@@ -91,7 +93,8 @@ void add_json_flag(CLI::App& command, bool& json) { command.add_flag("--json", j
 
 void add_output_flags(CLI::App& command, OutputOptions& options) {
   command
-      .add_option("-o,--output", options.path, "Save the outputs to .csv, .tsv, .json, .jsonl, .npy, .npz or a folder")
+      .add_option("-o,--output", options.path,
+                  "Save the outputs to .csv, .tsv, .json, .jsonl, .npy, .npz, .wav, .srt or a folder")
       ->option_text("FILE");
   command.add_option("--top", options.top, "Print the highest scores, with their labels")
       ->check(CLI::PositiveNumber)
@@ -154,6 +157,7 @@ void add_run_command(CLI::App& app) {
                                         "cameo run model.onnx -i image=cat.npy -o out.npz\n"
                                         "  cameo run hf://Xenova/all-MiniLM-L6-v2 -i texts.txt -o vectors.npy\n"
                                         "  cameo run yolo11n.onnx -i photos/ -o boxes.csv --draw marked/\n"
+                                        "  cameo run whisper/ -i talk.mp3 -o talk.srt\n"
                                         "  cameo run model.onnx -i rows.csv -o scores.csv --keep id",
                                         run);
   add_input_flags(command, options.inputs);
@@ -223,7 +227,7 @@ void add_inspect_command(CLI::App& app) {
   add_json_flag(command, options.json);
   add_load_flags(command, options.load);
   for (const char* flag : {"--input", "--dim", "--device", "--precision", "--no-optimize", "--resize", "--filter",
-                           "--normalize", "--mean", "--channels"}) {
+                           "--normalize", "--mean", "--channels", "--sample-rate"}) {
     command.get_option(flag)->needs(plan);
   }
 }

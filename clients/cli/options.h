@@ -36,6 +36,7 @@ struct InputOptions {
   bool random = false;
   std::map<std::string, int64_t> dimensions;
   PictureFlags pictures;
+  std::optional<int> sample_rate;  // This is for a sound that is saved, too.
   TextOptions text;
 };
 
@@ -45,6 +46,7 @@ struct OutputOptions {
   int top = 0;  // If this is above 0, this many of the highest scores are printed.
   std::string labels_file;
   std::string drawings;  // Copies of the photos are saved here, with their boxes.
+  int sample_rate = 0;   // This is 0 unless the outputs can be saved as sound.
 };
 
 struct RemoteOptions {

@@ -47,12 +47,13 @@ class JsonBuilder {
   // labels, each row of the last axis becomes an object with those keys.
   void value(const Tensor& tensor, const Port& port = {});
 
+  // Writes text that is JSON already.
+  void literal(std::string_view text);
+
   // Returns the JSON, with a newline at its end.
   std::string text() const;
 
  private:
-  void literal(std::string_view text);
-
   std::unique_ptr<server::JsonWriter> writer_;
 };
 

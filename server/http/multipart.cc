@@ -18,7 +18,7 @@ constexpr size_t kMaxHeaderBytes = 8 << 10;
 std::optional<std::string_view> take_until(std::string_view& text, std::string_view separator) {
   const void* found = text.empty() ? nullptr : memmem(text.data(), text.size(), separator.data(), separator.size());
   if (!found) return std::nullopt;
-  const std::string_view before(text.data(), static_cast<const char*>(found));
+  const std::string_view before = text.substr(0, static_cast<const char*>(found) - text.data());
   text.remove_prefix(before.size() + separator.size());
   return before;
 }

@@ -29,7 +29,7 @@ struct MemoryFile {
     MemoryFile& file = of(self);
     count = std::min(count, file.size - file.position);
     if (count <= 0) return 0;
-    std::copy_n(file.data + file.position, count, static_cast<char*>(to));
+    std::copy_n(file.bytes.data() + file.position, count, static_cast<char*>(to));
     file.position += count;
     return count;
   }
@@ -50,8 +50,8 @@ struct MemoryFile {
     return {libsndfile().open_virtual(&calls, mode, &info, this), libsndfile().close};
   }
 
-  const char* data = nullptr;
-  sf_count_t size = 0;
+  std::span<const char> bytes;
+  sf_count_t size = 0;  // The file has this many of them so far.
   bool hides_end = false;
   std::span<char> room;
   sf_count_t position = 0;
@@ -98,7 +98,7 @@ struct SoundFile::State {
   explicit State(std::string_view bytes)
       : format(format_of(bytes)),
         // Given the size of an MP3 with no count of its frames, libsndfile guesses one, and stops reading there.
-        memory{bytes.data(), std::ssize(bytes), format == Format::kMp3},
+        memory{bytes, std::ssize(bytes), format == Format::kMp3},
         handle(memory.open(SFM_READ, info)) {}
 
   void check_length(int64_t frames) const {
@@ -115,7 +115,9 @@ struct SoundFile::State {
     const bool is_short = format == Format::kFlac && info.frames != SF_COUNT_MAX && frames_read < info.frames;
     const bool has_rest =
         (format == Format::kMp3 || format == Format::kOgg) && memory.size - memory.position > kMostBytesOfTags;
-    if (!is_short && !has_rest && libsndfile().error(handle.get()) == SF_ERR_NO_ERROR) return;
+    // An MP3 that was recorded from a stream ends in the middle of a frame.
+    const bool has_failed = format != Format::kMp3 && libsndfile().error(handle.get()) != SF_ERR_NO_ERROR;
+    if (!is_short && !has_rest && !has_failed) return;
     reject("the sound breaks off after {:.1f} seconds, where the file is damaged or joined to another; {}",
            static_cast<double>(frames_read) / info.samplerate, kCure);
   }
@@ -148,9 +150,12 @@ std::optional<int64_t> SoundFile::declared_frames() const {
 int64_t SoundFile::read(std::span<float> samples) {
   constexpr int64_t kWorkPerSample = 10;
   constexpr float kLoudest = 0x1p31F;  // Some programs write floats on the scale of integers.
-  checkpoint(kWorkPerSample * std::ssize(samples));
+  // libsndfile drops the whole of a read that meets a broken frame of an MP3, so those reads are short.
+  constexpr int64_t kMp3Granule = 576;
   State& state = *state_;
-  const int64_t wanted = std::ssize(samples) / channels();
+  const int64_t wanted =
+      std::min(std::ssize(samples) / channels(), state.format == Format::kMp3 ? kMp3Granule : INT64_MAX);
+  checkpoint(kWorkPerSample * wanted * channels());
   const int64_t frames = std::max<int64_t>(libsndfile().readf_float(state.handle.get(), samples.data(), wanted), 0);
   state.check_length(state.frames_read += frames);
   if (frames == 0 || libsndfile().error(state.handle.get()) != SF_ERR_NO_ERROR) state.check_end();
@@ -164,7 +169,7 @@ std::string encode_wav(std::span<const float> samples, int channels, int rate) {
   constexpr size_t kHeaderRoom = 256;
   std::string bytes(kHeaderRoom + samples.size() * sizeof(int16_t), '\0');
   if (bytes.size() > UINT32_MAX) reject("a WAV file holds at most 4 GiB");
-  MemoryFile memory{.data = bytes.data(), .room = bytes};
+  MemoryFile memory{.bytes = bytes, .room = bytes};
   SF_INFO info{.samplerate = rate, .channels = channels, .format = SF_FORMAT_WAV | SF_FORMAT_PCM_16};
   MemoryFile::Handle handle = memory.open(SFM_WRITE, info);
   const int64_t frames = std::ssize(samples) / channels;

@@ -26,7 +26,7 @@ class SoundFile {
   // A file that was written as a stream does not say how long it is.
   std::optional<int64_t> declared_frames() const;
 
-  // Fills as much of `samples` as it can with whole frames, and returns their number, which is 0 at the end.
+  // Puts some whole frames at the start of `samples`, and returns their number, which is 0 at the end.
   int64_t read(std::span<float> samples);
 
  private:

@@ -57,14 +57,14 @@ Whisper::Encoder read_encoder(const Candidate& model) {
   return {path, *features, *states};
 }
 
-// A form and a command line give every value as text.
-double read_temperature(const Parameters::Value& value) {
+// A form gives every value as text.
+double read_temperature(const Parameters& parameters) {
   double temperature = -1;
-  if (const auto* number = std::get_if<double>(&value)) temperature = *number;
-  if (const auto* number = std::get_if<int64_t>(&value)) temperature = static_cast<double>(*number);
-  if (const auto* text = std::get_if<std::string>(&value)) {
+  if (const auto* text = std::get_if<std::string>(parameters.find("temperature"))) {
     const char* const end = text->data() + text->size();
     if (std::from_chars(text->data(), end, temperature).ptr != end) temperature = -1;
+  } else {
+    temperature = parameters.number("temperature").value_or(0);
   }
   const bool is_in_range = temperature >= 0 && temperature <= 1;
   if (!is_in_range) reject("'temperature' must be a number from 0 to 1");
@@ -134,7 +134,7 @@ SpeechSettings Whisper::read_settings(const Parameters& parameters) const {
     if (!is_multilingual && settings.language != defaults_.language) reject("the model knows only English");
   }
   if (const std::optional<std::string> task = parameters.text("task")) settings.task = task_named(*task);
-  if (const Parameters::Value* value = parameters.find("temperature")) settings.temperature = read_temperature(*value);
+  settings.temperature = read_temperature(parameters);
   settings.prompt = tokens_of_prompt(trimmed(parameters.text("prompt").value_or("")));
   settings.wants_times = parameters.flag("return_timestamps").value_or(settings.wants_times);
   return settings;

@@ -10,6 +10,8 @@
 #include "clients/cli/outputs/row_output.h"
 #include "clients/cli/photos/run_photos.h"
 #include "clients/cli/reports/latencies.h"
+#include "clients/cli/sound/sound_tensors.h"
+#include "clients/cli/sound/transcribe.h"
 #include "clients/cli/tables/run_table.h"
 #include "clients/cli/tasks/task_runs.h"
 #include "clients/cli/terminal/progress.h"
@@ -82,6 +84,12 @@ void infer(const InferOptions& options) {
   refuse_overwriting_input(options.outputs.path, "", options.inputs);
   refuse_overwriting_input(options.outputs.path, options.outputs.labels_file, {});
   const RemoteModel model(options.remote);
+  if (is_for_speech(options.inputs, [&] { return model.info(); })) {
+    const auto call = [&](const NamedTensor& files, const TextOptions& settings, const Transcriber::OnText&) {
+      return model.run({files}, {.text = settings});
+    };
+    return Transcriber(options.inputs, options.outputs).run(call);
+  }
   check_output_name(options.outputs.path);
   const std::string table = find_table(options.inputs, options.outputs, [&] { return model.info().inputs; });
   if (!table.empty()) return infer_table(model, table, options);
@@ -94,17 +102,20 @@ void infer(const InferOptions& options) {
     return run_text(TextRows(options.inputs), call, {}, options.outputs);
   }
 
-  const std::vector<NamedTensor> inputs = gather_inputs(model.info(), "", options.inputs);
+  const ModelInfo info = model.info();
+  OutputOptions rest = with_sample_rate(options.outputs, {info, "", options.inputs.sample_rate});
+  const std::vector<NamedTensor> inputs = gather_inputs(info, "", options.inputs);
   std::vector<Port> ports;
   std::vector<Tensor> values;
   for (auto& [name, tensor] : model.run(inputs, options.inputs)) {
     ports.push_back({.name = name, .dtype = tensor.dtype()});
     values.push_back(std::move(tensor));
   }
-  OutputOptions rest = options.outputs;
   if (rest.top > 0 && rest.labels_file.empty()) {
     // The labels are incomplete, so they stay out of the saved file.
-    if (!rest.path.empty()) deliver_outputs({.outputs = ports}, values, {.path = std::exchange(rest.path, "")});
+    if (!rest.path.empty())
+      deliver_outputs({.outputs = ports}, values,
+                      {.path = std::exchange(rest.path, ""), .sample_rate = rest.sample_rate});
     ask_for_labels(model, inputs, values, rest.top, ports);
   }
   deliver_outputs({.outputs = ports}, values, rest);

@@ -6,6 +6,8 @@
 #include "clients/cli/outputs/outputs.h"
 #include "clients/cli/outputs/row_output.h"
 #include "clients/cli/photos/run_photos.h"
+#include "clients/cli/sound/sound_tensors.h"
+#include "clients/cli/sound/transcribe.h"
 #include "clients/cli/tables/run_table.h"
 #include "clients/cli/tasks/task_runs.h"
 #include "clients/cli/terminal/progress.h"
@@ -43,6 +45,14 @@ void run_on_text(Engine& engine, const RunOptions& options) {
   run_text(
       rows, [&](const auto& inputs) { return pipeline->run(inputs, parameters); }, pipeline->task().info().outputs,
       options.outputs);
+}
+
+void run_on_speech(Engine& engine, const RunOptions& options) {
+  Transcriber transcriber(options.inputs, options.outputs);
+  const auto pipeline = load_pipeline(engine, options.load);
+  transcriber.run([&](const NamedTensor& files, const TextOptions& settings, const Transcriber::OnText& on_text) {
+    return pipeline->run({files}, parameters_of({.text = settings}), on_text);
+  });
 }
 
 // The columns fill the graph's inputs or, if the model takes text, its task's.
@@ -132,6 +142,8 @@ void run(const RunOptions& options) {
   refuse_overwriting_input(options.outputs.path, options.load.path, options.inputs);
   refuse_overwriting_input(options.outputs.path, options.outputs.labels_file, {});
   Engine engine(options.load.threads);
+  if (is_for_speech(options.inputs, [&] { return read_model_info(options.load.path); }))
+    return run_on_speech(engine, options);
   check_output_name(options.outputs.path);
   const std::string table =
       find_table(options.inputs, options.outputs, [&] { return read_model_info(options.load.path).inputs; });
@@ -142,11 +154,13 @@ void run(const RunOptions& options) {
   if (has_text(options.inputs)) return run_on_text(engine, options);
 
   const Model model = load_model(engine, options.load);
+  const OutputOptions delivery =
+      with_sample_rate(options.outputs, {model.info(), options.load.path, options.inputs.sample_rate});
   const std::vector<NamedTensor> inputs = gather_inputs(model.info(), options.load.path, options.inputs);
   const std::vector<Tensor> outputs =
       within(describe_run(options.load.path, options.inputs), [&] { return model.run(inputs); });
   const bool ranks = options.outputs.top > 0;
-  deliver_outputs(model.info(), outputs, options.outputs,
+  deliver_outputs(model.info(), outputs, delivery,
                   ranks ? tasks::labels_of(model.info(), options.load.location) : std::vector<std::string>());
 }
 

@@ -18,14 +18,19 @@ const std::vector<std::string> kParameters = {"aggregation_strategy",
                                               "handle_impossible_answer",
                                               "ignore_labels",
                                               "iou",
+                                              "language",
                                               "max_answer_len",
                                               "max_seq_len",
                                               "max_tokens",
                                               "max_tokens_per_doc",
                                               "normalize",
+                                              "prompt",
                                               "prompt_name",
                                               "raw_scores",
+                                              "return_timestamps",
                                               "stride",
+                                              "task",
+                                              "temperature",
                                               "threshold",
                                               "top_k",
                                               "truncate",
@@ -39,6 +44,7 @@ void add_parameter(const std::string& argument, TextOptions& options) {
   const std::string value = argument.substr(equals + 1);
   auto& parameter = options.parameters[argument.substr(0, equals)];
   parameter = value;
+  if (argument.starts_with("prompt=")) return;  // This is text even if it looks like a number.
   if (value == "true" || value == "false") parameter = value == "true";
   if (double number = 0; value.find('.') != std::string::npos && absl::SimpleAtod(value, &number)) parameter = number;
   if (const std::optional<int64_t> count = parse_count(value)) parameter = *count;

@@ -11,6 +11,7 @@
 #include "cameo/onnx_values.h"
 #include "clients/cli/inputs/invented_inputs.h"
 #include "clients/cli/photos/photo_files.h"
+#include "clients/cli/sound/sound_tensors.h"
 #include "clients/cli/terminal/terminal.h"
 #include "clients/formats/bad_input.h"
 #include "clients/formats/file.h"
@@ -130,12 +131,13 @@ Inputs read_source(const Source& source, const ModelInfo& info, const std::strin
   const std::string extension = extension_of(source.path);
   if (extension == ".npz") return read_archive(source, ports);
 
-  const bool is_known = extension == ".npy" || extension == ".pb" || extension == ".json" || is_picture(extension);
+  const bool is_known =
+      extension == ".npy" || extension == ".pb" || extension == ".json" || is_picture(extension) || is_sound(extension);
   const std::string bytes = is_known || !fs::exists(source.path, ignored) ? read_file(source.path) : "";
   if (!is_known) {
     throw bad_input(
-        "inputs are read from .npy, .npz, .json, .pb, .jpg, .png and .webp files, and by `run` and `infer` from .txt, "
-        ".jsonl and .csv; save it as one of those");
+        "inputs are read from .npy, .npz, .json, .pb, .jpg, .png, .webp, .wav, .flac, .mp3 and .ogg files, and by "
+        "`run` and `infer` from .txt, .jsonl and .csv; save it as one of those");
   }
   if (extension == ".json" && source.name.empty()) return parse_json_inputs(bytes, ports);
 
@@ -145,6 +147,7 @@ Inputs read_source(const Source& source, const ModelInfo& info, const std::strin
   const Port port = source.name.empty() ? *implied : PortIndex(ports).named(source.name);
 
   if (is_picture(extension)) return {{port.name, read_picture(bytes, port, info, model_path, options)}};
+  if (is_sound(extension)) return {{port.name, read_sound(bytes, port, {info, model_path, options.sample_rate})}};
   if (extension == ".npy") return {{port.name, parse_npy(bytes)}};
   if (extension == ".json") return {{port.name, parse_json_input(bytes, port)}};
   return {{port.name, parse_onnx_value(bytes, port)}};

@@ -10,6 +10,7 @@
 #include "clients/cli/outputs/row_output.h"
 #include "clients/cli/outputs/top.h"
 #include "clients/cli/photos/photo_files.h"
+#include "clients/cli/sound/sound_tensors.h"
 #include "clients/cli/terminal/terminal.h"
 #include "clients/formats/bad_input.h"
 #include "clients/formats/file.h"
@@ -99,8 +100,10 @@ std::string as_rows(const std::vector<Port>& ports, const std::vector<Tensor>& v
   return tables::RowWriter(format).write(columns);
 }
 
-void save(const std::vector<Port>& ports, const std::vector<Tensor>& values, const std::string& path) {
+void save(const std::vector<Port>& ports, const std::vector<Tensor>& values, const OutputOptions& options) {
+  const std::string& path = options.path;
   const std::string extension = extension_of(path);
+  if (extension == ".wav") return write_file(path, as_wav(ports, values, options.sample_rate));
   if (extension == ".json") return write_file(path, as_json(ports, values));
   if (const auto format = row_format_of(path)) return write_file(path, as_rows(ports, values, *format));
   if (extension == ".npz") return write_npz(path, as_arrays(ports, values));
@@ -152,12 +155,12 @@ void print_summary(const std::vector<Port>& ports, const std::vector<Tensor>& va
 void check_output_name(const std::string& path) {
   const std::string extension = extension_of(path);
   std::error_code absent;
-  if (extension.empty() || extension == ".npy" || extension == ".npz" || row_format_of(path) ||
+  if (extension.empty() || extension == ".npy" || extension == ".npz" || extension == ".wav" || row_format_of(path) ||
       std::filesystem::is_directory(path, absent))
     return;
   throw bad_input(
-      "{}: cameo does not save these outputs as {}; use .csv, .tsv, .json, .jsonl, .npy or .npz, or end a folder's "
-      "name with /{}",
+      "{}: cameo does not save these outputs as {}; use .csv, .tsv, .json, .jsonl, .npy, .npz or .wav, or end a "
+      "folder's name with /{}",
       path, extension, is_picture(extension) ? ". For a photo with its boxes, use --draw" : "");
 }
 
@@ -185,7 +188,7 @@ std::string first_elements(const Tensor& value, const Port& port) {
 void deliver_outputs(const ModelInfo& info, const std::vector<Tensor>& values, const OutputOptions& options,
                      const std::vector<std::string>& labels) {
   const std::vector<Port>& ports = info.outputs;
-  if (!options.path.empty()) within(options.path, [&] { save(ports, values, options.path); });
+  if (!options.path.empty()) within(options.path, [&] { save(ports, values, options); });
   if (options.top > 0) {
     print_top(info, values, options, labels);
   } else if (options.json) {

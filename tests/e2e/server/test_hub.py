@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose
 
 import toy_folders as toys
 import toy_generators
+import toy_whisper
 
 MEAN = toys.embeddings(["good"])
 
@@ -222,3 +223,10 @@ def test_a_language_model_comes_with_its_encoder_settings_and_template(cameo, hu
     toys.write(translator, "chat_template.jinja", b"{{ messages[0].content }}")
     hub.publish("org/translator", translator)
     assert cameo("chat", "hf://org/translator", input="Hi").stdout == toy_generators.TOKENIZER.decode([40]) + "\n"
+
+
+def test_whisper_comes_with_all_three_graphs(cameo, hub, tmp_path):
+    hub.publish("org/whisper", toy_whisper.whisper(tmp_path / "whisper", "pair"))
+    toys.write(tmp_path, "a.wav", toy_whisper.encoded(toy_whisper.say("german")))
+    assert cameo("run", "hf://org/whisper", "-i", tmp_path / "a.wav").stdout == "Guten Tag.\n"
+    assert len(list(tmp_path.rglob("snapshots/*/*.onnx"))) == 3

@@ -1,15 +1,21 @@
 """A toy Whisper, through the clients that users have and through the command."""
 
 import json
+import os
+import re
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import openai
 import pytest
+import soundfile
 from huggingface_hub import InferenceClient
 
 import toy_whisper as toys
 from serving import Server
+from toy_folders import write
 from toy_whisper import encoded, say, silence
 
 # The client marks its call for translations as deprecated.
@@ -207,3 +213,49 @@ def test_a_sound_that_outgrows_the_memory_is_refused(serve, folder):
     with pytest.raises(openai.RateLimitError):
         audio.create(model="whisper-1", file=encoded(np.zeros(3 * 3600 * 1000, np.int16), 1000, "FLAC"))
     assert audio.create(model="whisper-1", file=encoded(say("hello"))).text == HELLO
+
+
+def test_the_command(cameo, folder, server, tmp_path):
+    hello, long = tmp_path / "hello.wav", tmp_path / "long.FLAC"
+    soundfile.write(hello, say("hello"), toys.RATE)
+    soundfile.write(long, LONG, toys.RATE)
+    for command in [["run", folder / "pair"], ["infer", server.grpc_address, "pair"]]:
+        assert cameo(*command, "-i", long).stdout == LONG_TEXT + "\n"
+        for name, wanted in {"out.srt": SRT, "out.vtt": VTT, "out.txt": HELLO + "\n"}.items():
+            assert cameo(*command, "-i", hello, "-o", tmp_path / name).stdout == ""
+            assert (tmp_path / name).read_text() == wanted
+        assert cameo(*command, "-i", tmp_path).stdout == f"{hello}: {HELLO}\n{long}: {LONG_TEXT}\n"
+        answer = json.loads(cameo(*command, "-i", hello, "--json", "-p", "language=de", "-p", "temperature=0.1").stdout)
+        assert (answer["file"], answer["text"], answer["language"]) == (str(hello), HELLO, "de")
+        assert [(segment["end"], segment["temperature"]) for segment in answer["segments"]] == [(1, 0.1), (2, 0.1)]
+
+    run = ["run", folder / "merged", "-i", tmp_path, "-o"]
+    assert "name it .jsonl" in cameo(*run, tmp_path / "all.srt", status=1).stderr
+    assert "is saved as .txt" in cameo(*run, tmp_path / "all.npz", status=1).stderr
+    write(tmp_path, "i.m4a", b"\0\0\0 ftypM4A ")
+    assert re.search("i.m4a: .* ffmpeg .*\n.* 1 of the 3 ", cameo(*run, tmp_path / "all.jsonl", status=1).stderr)
+    assert [json.loads(line)["text"] for line in (tmp_path / "all.jsonl").open()] == [HELLO, LONG_TEXT]
+
+
+def test_a_folder_that_asks_for_other_features_takes_only_tensors(cameo, tmp_path):
+    write(toys.whisper(tmp_path), "preprocessor_config.json", {"hop_length": 100})
+    write(tmp_path, "a.wav", encoded(say("hello")))
+    assert "cameo needs 'hop_length' to be 160" in cameo("run", tmp_path, "-i", tmp_path / "a.wav", status=1).stderr
+
+
+def test_the_recipes_in_the_docs(cameo_binary, serve, tmp_path, monkeypatch):
+    page = (Path(__file__).parents[3] / "docs" / "speech.md").read_text().split("## Sound for other models")[0]
+    server = serve(toys.whisper(tmp_path / "whisper"))
+    write(tmp_path, "talk.mp3", encoded(say("german", rate=44100), 44100, "MP3"))
+    write(tmp_path, "calls/first.wav", encoded(say("german")))
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", f"{cameo_binary.parent}:{os.environ['PATH']}")
+    page = page.replace("localhost:8000", server.http_address)
+    commands = re.findall(r"^\$ ((?:cameo run|curl) .*)", page, re.MULTILINE)
+    printed = [subprocess.run(line, shell=True, check=True, capture_output=True, text=True).stdout for line in commands]
+    assert len(printed) == 5
+    for text in [*filter(None, printed), Path("talk.srt").read_text(), Path("calls.jsonl").read_text()]:
+        assert "Guten Tag." in text
+    names = {}
+    exec(re.findall("```python\n(.*?)```", page, re.DOTALL)[0], names)
+    assert names["transcript"].text == "Guten Tag."
