@@ -100,25 +100,44 @@ void scale_in_two_passes(const Tensor& picture, std::span<const Taps> down, std:
   }
 }
 
-// OpenCV's weights have 11 bits after the point. It drops a few bits of each product, and rounds only at the end.
-void scale_as_opencv(const Tensor& picture, std::span<const Taps> down, std::span<const Taps> across, Tensor& result) {
-  const auto coarse = [](int32_t weight) { return (weight + (1 << (kFractionBits - 12))) >> (kFractionBits - 11); };
+// Holds the two source pixels that OpenCV mixes, and their weights, which have 11 bits after the point.
+struct Pair {
+  std::array<int64_t, 2> pixels;
+  std::array<int32_t, 2> weights;
+};
+
+std::vector<Pair> pairs_for(int64_t start, int64_t count, int64_t source, int64_t scaled) {
+  std::vector<Pair> pairs(count);
+  for (int64_t i = 0; i < count; ++i) {
+    // The place is rounded to a float on purpose, as it is there.
+    const auto place = static_cast<float>((start + i + 0.5) * (1 / (1.0 * scaled / source)) - 0.5);
+    const auto first = static_cast<int64_t>(std::floor(place));
+    const float share = place - std::floor(place);
+    const auto inside = [&](int64_t pixel) { return std::clamp<int64_t>(pixel, 0, source - 1); };
+    const auto fixed = [](float weight) { return static_cast<int32_t>(std::lrint(weight * (1 << 11))); };
+    pairs[i] = {{inside(first), inside(first + 1)}, {fixed(1 - share), fixed(share)}};
+  }
+  return pairs;
+}
+
+// OpenCV drops a few bits of each product, and rounds only at the end.
+void scale_as_opencv(const Tensor& picture, const Placement& placement, Tensor& result) {
+  const auto& [scaled, window, top, left, padding] = placement;
   const int64_t channels = picture.shape()[2], line = picture.shape()[1] * channels;
+  const std::vector<Pair> across = pairs_for(left, window.width, picture.shape()[1], scaled.width);
   const uint8_t* levels = picture.values<uint8_t>().data();
   uint8_t* next = result.values<uint8_t>().data();
-  for (const Taps& rows : down) {
-    checkpoint(10 * std::ssize(across));
-    for (const Taps& columns : across) {
+  for (const Pair& rows : pairs_for(top, window.height, picture.shape()[0], scaled.height)) {
+    checkpoint(10 * window.width);
+    for (const Pair& columns : across) {
       for (int64_t channel = 0; channel < channels; ++channel) {
-        int32_t sum = 0;
-        for (size_t r = 0; r < rows.weights.size(); ++r) {
-          const uint8_t* level = levels + (rows.first + r) * line + columns.first * channels + channel;
-          int32_t along_row = 0;
-          for (size_t c = 0; c < columns.weights.size(); ++c)
-            along_row += coarse(columns.weights[c]) * level[c * channels];
-          sum += (coarse(rows.weights[r]) * (along_row >> 4)) >> 16;
-        }
-        *next++ = std::min((sum + 2) >> 2, UINT8_MAX);
+        const auto part = [&](int which) {
+          const uint8_t* row = levels + rows.pixels[which] * line + channel;
+          const int32_t mixed = columns.weights[0] * row[columns.pixels[0] * channels] +
+                                columns.weights[1] * row[columns.pixels[1] * channels];
+          return (rows.weights[which] * (mixed >> 4)) >> 16;
+        };
+        *next++ = std::min((part(0) + part(1) + 2) >> 2, UINT8_MAX);
       }
     }
   }
@@ -148,12 +167,14 @@ Tensor resampled(const Tensor& picture, const Placement& placement, Filter filte
   const std::vector<Taps> down = taps_along(0, picture, placement, filter),
                           across = taps_along(1, picture, placement, filter);
   const bool is_deep = picture.dtype() == DType::kUint16, is_grey = picture.shape()[2] == 1;
-  const auto scale = is_deep                     ? scale_in_two_passes<uint16_t, 1>
-                     : filter == Filter::kOpenCv ? scale_as_opencv
-                     : is_grey                   ? scale_in_two_passes<uint8_t, 1>
-                                                 : scale_in_two_passes<uint8_t, 3>;
   Tensor result(picture.dtype(), {height, width, picture.shape()[2]});
-  scale(picture, down, across, result);
+  if (is_deep) {
+    scale_in_two_passes<uint16_t, 1>(picture, down, across, result);
+  } else if (filter == Filter::kOpenCv) {
+    scale_as_opencv(picture, placement, result);
+  } else {
+    (is_grey ? scale_in_two_passes<uint8_t, 1> : scale_in_two_passes<uint8_t, 3>)(picture, down, across, result);
+  }
   (is_deep ? pad<uint16_t> : pad<uint8_t>)(down, across, placement.padding, result);
   return result;
 }

@@ -75,32 +75,45 @@ def from_timm(folder):
     return {path.name: classify(path) for path in photos()}
 
 
-def seeded_yolo(design, **export):
+def seeded_yolo(design, side, **export):
     """The weights are random, with statistics and biases that make it find boxes, many of which overlap."""
 
     def recipe(folder):
         import cv2
         import torch
         from ultralytics import YOLO, settings
+        from ultralytics.data.augment import LetterBox
 
         settings.update(sync=False)
         torch.manual_seed(0)
         yolo = YOLO(design)
+        logits = {}
         for name, layer in yolo.model.named_modules():
             if isinstance(layer, torch.nn.BatchNorm2d):
+                # This keeps the activations almost linear. Otherwise they vanish on some photos and explode on others.
                 layer.momentum = 1.0
-                layer.weight.data.fill_(0.3)  # At full size, such a network magnifies rounding errors.
+                layer.weight.data.fill_(0.5)
+                layer.bias.data.fill_(2)
             if isinstance(layer, torch.nn.Conv2d) and "cv3" in name and layer.bias is not None:
-                torch.nn.init.normal_(layer.weight, 0, 0.2)
-                layer.bias.data.fill_(-4)
-        pixels = torch.stack([torch.from_numpy(cv2.resize(cv2.imread(path), (320, 320))) for path in photos()])
+                layer.bias.data.zero_()
+                layer.register_forward_hook(lambda layer, _, output: logits.update({layer: output}))
+        pixels = torch.stack([torch.from_numpy(LetterBox(side)(image=cv2.imread(path))) for path in photos()])
         with torch.no_grad():
-            yolo.model.train()(pixels.permute(0, 3, 1, 2) / 255)
+            yolo.model.train()(pixels.flip(3).permute(0, 3, 1, 2) / 255)
+            # In each head, the best place scores 0.95, and one in fifty passes the threshold.
+            for layer, output in logits.items():
+                best = output.amax(1)
+                scale = 4.1 / (best.max() - best.quantile(0.98))
+                layer.weight *= scale
+                layer.bias += 3 - scale * best.max()
+                layer._forward_hooks.clear()
         yolo.save(folder / "model.pt")
-        model = YOLO(YOLO(folder / "model.pt").export(format="onnx", simplify=False, **export), task="detect")
+        model = YOLO(
+            YOLO(folder / "model.pt").export(format="onnx", imgsz=side, simplify=False, **export), task="detect"
+        )
 
         def detect(path):
-            (result,) = model(path, verbose=False)
+            (result,) = model(path, imgsz=side, verbose=False)  # A dynamic model would get 640 by default.
             return [
                 {"label": result.names[int(kind)], "score": score, "box": dict(zip(EDGES, box, strict=True))}
                 for *box, score, kind in result.boxes.data.tolist()
@@ -117,9 +130,9 @@ RECIPES = {
     "vit": from_transformers("google/vit-base-patch16-224", "image-classification"),
     "timm": from_timm,
     "detr": from_transformers("facebook/detr-resnet-50", "object-detection"),
-    "yolo": seeded_yolo("yolo11n.yaml"),
-    "yolo-dynamic": seeded_yolo("yolov8n.yaml", dynamic=True),
-    "yolo-end-to-end": seeded_yolo("yolov10n.yaml"),
+    "yolo": seeded_yolo("yolo11n.yaml", 640),
+    "yolo-dynamic": seeded_yolo("yolov8n.yaml", 320, dynamic=True),
+    "yolo-end-to-end": seeded_yolo("yolov10n.yaml", 320),
 }
 
 

@@ -124,6 +124,12 @@ def between_bars(levels, above, below):
     return np.pad(levels, [(above, below), (0, 0), (0, 0)], constant_values=114)
 
 
+def test_opencvs_filter_gives_opencvs_bytes(seen_by):
+    """The sums are those of cv2.resize."""
+    for size, total in [("21, 32", 259023), ("423, 640", 103357667)]:
+        assert seen_by(f"uint8[{size}, 3]", "--resize=stretch", "--filter=opencv").sum() == total
+
+
 def test_a_letterbox_adds_grey_bars(seen_by):
     assert_same(seen_by("uint8[20, 20, 3]", "--resize=letterbox"), between_bars(as_opencv((20, 13)), 3, 4), 1)
 
