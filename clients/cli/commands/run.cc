@@ -103,16 +103,23 @@ void run_graph_on_photos(Engine& engine, const Photos& photos, const RunOptions&
 // Returns false if one photo is to be an ordinary input of the graph.
 bool run_on_photos(Engine& engine, const Photos& photos, const RunOptions& options) {
   const OutputOptions& outputs = options.outputs;
-  const bool needs_task = !options.inputs.text.parameters.empty() || !outputs.drawings.empty();
-  const bool wants_arrays = !outputs.path.empty() && !row_format_of(outputs.path);
-  const bool wants_tensors =
-      wants_arrays ||
-      (photos.is_one_file && (outputs.json || outputs.top > 0 || extension_of(outputs.path) == ".json"));
-
   const TaskSettings settings{options.inputs.pictures.settings, given_labels(outputs)};
   const TaskSetup setup = read_task(options.load.location, read_model_info(options.load.path), {}, settings);
   const bool has_task = setup.task && tasks::file_input_of(setup.task->info()) == tasks::kImage;
-  if (has_task && (needs_task || !wants_tensors) && options.inputs.dimensions.empty()) {
+
+  // An array holds the graph's own outputs. So does JSON for one photo, as it does for any other input.
+  const bool saves_arrays = !outputs.path.empty() && !row_format_of(outputs.path);
+  const bool saves_rows = row_format_of(outputs.path) && extension_of(outputs.path) != ".json";
+  const bool ranks_scores =
+      outputs.top > 0 && photos.is_one_file && !(has_task && setup.task->info().name == "object-detection");
+  const bool wants_json = photos.is_one_file && (outputs.json || !outputs.path.empty());
+  const bool wants_tensors =
+      saves_arrays || (!saves_rows && (ranks_scores || wants_json)) || !options.inputs.dimensions.empty();
+  const bool needs_task = !options.inputs.text.parameters.empty() || !outputs.drawings.empty() ||
+                          (!ranks_scores && (outputs.top > 0 || !outputs.labels_file.empty()));
+
+  if (has_task && (needs_task || !wants_tensors)) {
+    if (!options.inputs.dimensions.empty()) throw bad_input("--dim does not go with labels and boxes; use --size");
     const auto pipeline = load_pipeline(engine, options.load, settings);
     Parameters parameters = parameters_of(options.inputs);
     if (outputs.top > 0) parameters.add("top_k", int64_t{outputs.top});
@@ -120,19 +127,19 @@ bool run_on_photos(Engine& engine, const Photos& photos, const RunOptions& optio
     run_photos(photos.files, call, engine.threads(), outputs);
     return true;
   }
-  if (needs_task || (outputs.top > 0 ? !photos.is_one_file : !outputs.labels_file.empty())) {
-    throw bad_input(
-        "{} gives no labels or boxes: {}", options.load.path,
-        setup.has_fault
-            ? setup.why_no_task
-            : "cameo finds no classifier or detector in it. For a bare model, name its classes with --labels FILE");
+  if (needs_task) {
+    throw bad_input("{} gives no labels or boxes: {}", options.load.path,
+                    setup.has_fault ? setup.why_no_task : "if it is a bare classifier or YOLO, give --labels FILE");
   }
-  if (!photos.is_one_file) {
-    run_graph_on_photos(engine, photos, options);
-  } else if (has_task && !wants_arrays && outputs.top == 0) {
-    print_to_stderr("note", "these are the graph's own outputs; for labels and boxes as JSON, use -o FILE.jsonl");
+  if (photos.is_one_file) {
+    if (has_task && wants_json && !saves_arrays && !ranks_scores) {
+      print_to_stderr("note", "these are the graph's own outputs; for labels and boxes as JSON, use -o FILE.jsonl");
+    }
+    return false;
   }
-  return !photos.is_one_file;
+  for (const std::string& warning : setup.warnings) print_to_stderr("warning", warning);
+  run_graph_on_photos(engine, photos, options);
+  return true;
 }
 
 }  // namespace

@@ -40,6 +40,7 @@ def test_a_classifier_gives_labels_best_first(cameo, answers, tmp_path):
     found = answers(model, source=photo(tmp_path / "sea.png", (0, 100, 200)))
     assert [(answer["label"], answer["class_id"]) for answer in found] == [("blue", 2), ("green", 1), ("red", 0)]
     assert softmax(ORANGE) == scores_of(found)
+    assert softmax(ORANGE)[:1] == scores_of(answers(model, "--top=1"))
     assert ORANGE[:2] == scores_of(answers(model, "-p", "function_to_apply=none", "--top=2"))
     assert cameo("run", model, "-i", tmp_path / "sea.png").stdout.splitlines()[1].split()[1] == "blue"
     several = toy_photos.classifier(tmp_path / "several", problem_type="multi_label_classification")
@@ -90,6 +91,7 @@ def test_yolo_suppresses_within_each_class(answers, tmp_path):
     assert boxes_of(answers(model)) == [CAT, *DOGS]
     assert boxes_of(answers(model, "--iou=0.89")) == [CAT, TWIN, *DOGS]
     assert boxes_of(answers(model, "-p", "threshold=0.75")) == [CAT]
+    assert boxes_of(answers(model, "--top=2")) == [CAT, DOGS[0]]
     assert answers(model, "--threshold=1") == []
 
 
