@@ -58,7 +58,7 @@ std::vector<NamedTensor> Pipeline::run(const std::vector<NamedTensor>& inputs, c
 void Pipeline::run_job(Job& job, const ShouldStop& should_stop) const {
   // This many tokens repay a pass over the weights, and their activations still fit in the cache.
   constexpr int64_t kBatchTokens = 512;
-  // So do four photos of the usual 224 x 224 pixels.
+  // Photos go four at a time at the usual 224 x 224 pixels, and larger ones alone.
   constexpr int64_t kBatchLevels = 4 * 3 * 224 * 224;
   const int64_t most = tasks::file_input_of(task().info()) == tasks::kImage ? kBatchLevels : kBatchTokens;
   for (size_t first = 0, next = 0; first < job.runs.size(); first = next) {

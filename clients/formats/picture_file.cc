@@ -20,7 +20,7 @@ std::string encode_jpeg(const Tensor& pixels) {
   jpeg_compress_struct jpeg{.err = jpeg_std_error(&errors)};
   jpeg_create_compress(&jpeg);
   unsigned char* bytes = nullptr;
-  unsigned long size = 0;  // NOLINT(google-runtime-int): libjpeg takes this type.
+  unsigned long size = 0;
   jpeg_mem_dest(&jpeg, &bytes, &size);
   jpeg.image_height = pixels.shape()[0];
   jpeg.image_width = pixels.shape()[1];

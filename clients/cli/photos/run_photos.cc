@@ -24,7 +24,7 @@ namespace fs = std::filesystem;
 
 using tables::Column;
 
-// This many photos share each pass over the weights, and still keep the progress bar moving.
+// This many photos make a batch, and still keep the progress bar moving.
 constexpr size_t kPhotosAtATime = 4;
 
 // Decides where the copy of each photo goes. --draw names a folder or, for one photo, a file.
