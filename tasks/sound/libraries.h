@@ -2,6 +2,7 @@
 
 #include <sndfile.h>
 #include <soxr.h>
+#include <vorbis/codec.h>
 
 #include "tasks/support/shared_library.h"
 
@@ -21,6 +22,36 @@ struct Libsndfile {
   CAMEO_FUNCTION(sf_, writef_float);
 };
 
+inline const Libsndfile& libsndfile() {
+  static const Libsndfile functions;
+  return functions;
+}
+
+// libsndfile links libogg and libvorbis, so their functions are found through it.
+struct Libvorbis {
+  const SharedLibrary& library = libsndfile().library;
+  CAMEO_FUNCTION(ogg_, page_serialno);
+  CAMEO_FUNCTION(ogg_, stream_clear);
+  CAMEO_FUNCTION(ogg_, stream_init);
+  CAMEO_FUNCTION(ogg_, stream_packetout);
+  CAMEO_FUNCTION(ogg_, stream_pagein);
+  CAMEO_FUNCTION(ogg_, sync_buffer);
+  CAMEO_FUNCTION(ogg_, sync_clear);
+  CAMEO_FUNCTION(ogg_, sync_init);
+  CAMEO_FUNCTION(ogg_, sync_pageout);
+  CAMEO_FUNCTION(ogg_, sync_wrote);
+  CAMEO_FUNCTION(vorbis_, comment_clear);
+  CAMEO_FUNCTION(vorbis_, comment_init);
+  CAMEO_FUNCTION(vorbis_, info_clear);
+  CAMEO_FUNCTION(vorbis_, info_init);
+  CAMEO_FUNCTION(vorbis_, synthesis_headerin);
+};
+
+inline const Libvorbis& libvorbis() {
+  static const Libvorbis functions;
+  return functions;
+}
+
 struct Libsoxr {
   const SharedLibrary library{"libsoxr.so.0", "resampling sound needs soxr, which is Debian's libsoxr0"};
   CAMEO_FUNCTION(soxr_, create);
@@ -28,16 +59,11 @@ struct Libsoxr {
   decltype(&soxr_delete) const destroy = library.find<decltype(soxr_delete)>("soxr_delete");
 };
 
-#undef CAMEO_FUNCTION
-
-inline const Libsndfile& libsndfile() {
-  static const Libsndfile functions;
-  return functions;
-}
-
 inline const Libsoxr& libsoxr() {
   static const Libsoxr functions;
   return functions;
 }
+
+#undef CAMEO_FUNCTION
 
 }  // namespace cameo::tasks

@@ -5,6 +5,7 @@
 #include <cstdio>
 
 #include "tasks/sound/libraries.h"
+#include "tasks/sound/vorbis_headers.h"
 #include "tasks/support/errors.h"
 
 namespace cameo::tasks {
@@ -98,8 +99,9 @@ struct SoundFile::State {
   explicit State(std::string_view bytes)
       : format(format_of(bytes)),
         // Given the size of an MP3 with no count of its frames, libsndfile guesses one, and stops reading there.
-        memory{bytes, std::ssize(bytes), format == Format::kMp3},
-        handle(memory.open(SFM_READ, info)) {}
+        memory{bytes, std::ssize(bytes), format == Format::kMp3} {
+    if (format != Format::kOgg || !has_damaged_vorbis_headers(bytes)) handle = memory.open(SFM_READ, info);
+  }
 
   void check_length(int64_t frames) const {
     if (frames > kMaxHours * 3600 * info.samplerate)
@@ -111,7 +113,7 @@ struct SoundFile::State {
 
   // Decoders stop early at damage, or at the end of the first of several joined files, and the rest would be lost.
   void check_end() const {
-    constexpr int64_t kMostBytesOfTags = 16 << 10;
+    constexpr int64_t kMostBytesOfTags = 4 << 10;
     const bool is_short = format == Format::kFlac && info.frames != SF_COUNT_MAX && frames_read < info.frames;
     const bool has_rest =
         (format == Format::kMp3 || format == Format::kOgg) && memory.size - memory.position > kMostBytesOfTags;
@@ -125,8 +127,9 @@ struct SoundFile::State {
   const Format format;
   MemoryFile memory;
   SF_INFO info{};
-  const MemoryFile::Handle handle;
+  MemoryFile::Handle handle{nullptr, nullptr};
   int64_t frames_read = 0;
+  bool has_ended = false;  // The MP3 decoder can crash if it is read again after it has failed.
 };
 
 SoundFile::SoundFile(std::string_view bytes) : state_(std::make_unique<State>(without_tags(bytes))) {
@@ -153,12 +156,14 @@ int64_t SoundFile::read(std::span<float> samples) {
   // libsndfile drops the whole of a read that meets a broken frame of an MP3, so those reads are short.
   constexpr int64_t kMp3Granule = 576;
   State& state = *state_;
+  if (state.has_ended) return 0;
   const int64_t wanted =
       std::min(std::ssize(samples) / channels(), state.format == Format::kMp3 ? kMp3Granule : INT64_MAX);
   checkpoint(kWorkPerSample * wanted * channels());
   const int64_t frames = std::max<int64_t>(libsndfile().readf_float(state.handle.get(), samples.data(), wanted), 0);
   state.check_length(state.frames_read += frames);
-  if (frames == 0 || libsndfile().error(state.handle.get()) != SF_ERR_NO_ERROR) state.check_end();
+  state.has_ended = frames == 0 || libsndfile().error(state.handle.get()) != SF_ERR_NO_ERROR;
+  if (state.has_ended) state.check_end();
   if (!std::ranges::all_of(samples.first(frames * channels()), [](float x) { return std::abs(x) <= kLoudest; })) {
     reject("the sound has samples that are NaN, infinite or huge");
   }
