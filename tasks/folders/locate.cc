@@ -1,5 +1,6 @@
 #include <filesystem>
 
+#include "cameo/downloads.h"
 #include "tasks/folders/layout.h"
 #include "tasks/hub/fetch.h"
 #include "tasks/support/errors.h"
@@ -25,6 +26,13 @@ ModelLocation locate_model(const std::string& source, const FetchObserver& obser
   // For a folder with no such graph, the engine lists the ones that it has.
   ModelLocation location = graph ? tasks::location_of(*graph) : ModelLocation{.graph = folder};
   location.name = (fs::absolute(folder) / "").lexically_normal().parent_path().filename();
+  return location;
+}
+
+ModelLocation locate_model(const std::string& source, const FetchObserver& observer, const std::stop_token& stop) {
+  ModelLocation location;
+  const auto locate = [&] { location = locate_model(source, observer); };
+  if (const auto error = attempt_unless([&] { return stop.stop_requested(); }, locate)) throw Error(*error);
   return location;
 }
 

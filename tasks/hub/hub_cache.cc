@@ -9,8 +9,10 @@
 
 #include <array>
 #include <cerrno>
+#include <chrono>
 #include <cstring>
 #include <fstream>
+#include <thread>
 
 #include "tasks/folders/layout.h"
 #include "tasks/support/errors.h"
@@ -38,7 +40,10 @@ bool has_hash(const fs::path& path, const std::string& etag) {
   }
   std::ifstream file(path, std::ios::binary);
   std::array<char, 1 << 16> block;
-  while (file.read(block.data(), block.size()).gcount() > 0) EVP_DigestUpdate(hash.get(), block.data(), file.gcount());
+  while (file.read(block.data(), block.size()).gcount() > 0) {
+    checkpoint(file.gcount());
+    EVP_DigestUpdate(hash.get(), block.data(), file.gcount());
+  }
   std::array<char, EVP_MAX_MD_SIZE> digest;
   EVP_DigestFinal(hash.get(), reinterpret_cast<unsigned char*>(digest.data()), nullptr);
   return absl::BytesToHexString({digest.data(), etag.size() / 2}) == etag;
@@ -48,10 +53,20 @@ class FileLock {
  public:
   explicit FileLock(const fs::path& path) : file_(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0664)) {
     if (file_ < 0) reject("cannot write {}: {}", path.string(), std::strerror(errno));
-    while (flock(file_, LOCK_EX) != 0 && errno == EINTR) continue;
+    // Another process may hold the lock for as long as its download takes, so the wait must be able to stop.
+    while (flock(file_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+      if (const std::optional<Error> stopped = attempt(check_now)) {
+        close(file_);
+        throw Error(*stopped);
+      }
+      std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    }
   }
   FileLock(const FileLock&) = delete;
-  ~FileLock() { close(file_); }
+  ~FileLock() {
+    flock(file_, LOCK_UN);  // Closing alone would leave the lock to any child that was forked meanwhile.
+    close(file_);
+  }
 
  private:
   const int file_;

@@ -44,7 +44,10 @@ struct Transfer {
   const HubClient::OnProgress& on_progress;
 };
 
+// libcurl calls this at least once a second, even while nothing arrives. Only a download has a context.
 int report_progress(void* context, curl_off_t total, curl_off_t received, curl_off_t, curl_off_t) {
+  if (attempt(check_now)) return 1;
+  if (!context) return 0;
   const Transfer& transfer = *static_cast<const Transfer*>(context);
   const uint64_t earlier = transfer.earlier_bytes;
   return total > 0 && attempt([&] { transfer.on_progress(earlier + received, earlier + total); });
@@ -85,6 +88,8 @@ void HubClient::prepare(const std::string& url) {
   set(CURLOPT_CONNECTTIMEOUT, kConnectSeconds);
   set(CURLOPT_LOW_SPEED_LIMIT, 1L);
   set(CURLOPT_LOW_SPEED_TIME, kStallSeconds);
+  set(CURLOPT_NOPROGRESS, 0L);
+  set(CURLOPT_XFERINFOFUNCTION, report_progress);
   set(CURLOPT_ERRORBUFFER, details_.data());
   // A compressed reply would have another ETag, and could not be resumed.
   set(CURLOPT_ACCEPT_ENCODING, "identity");
@@ -109,6 +114,7 @@ std::string HubClient::header(const char* name) const {
 
 void HubClient::check(int result) const {
   if (result == CURLE_OK) return;
+  check_now();
   if (result != CURLE_HTTP_RETURNED_ERROR) {
     fail(ErrorCode::kUnavailable, "cannot fetch from {}: {}", endpoint_,
          details_[0] ? details_.data() : libcurl().easy_strerror(static_cast<CURLcode>(result)));
@@ -171,8 +177,6 @@ void HubClient::download(const std::string& url, const std::string& path, const 
   prepare(url);
   set(CURLOPT_WRITEDATA, file.get());
   set(CURLOPT_RESUME_FROM_LARGE, static_cast<curl_off_t>(transfer.earlier_bytes));
-  set(CURLOPT_NOPROGRESS, 0L);
-  set(CURLOPT_XFERINFOFUNCTION, report_progress);
   set(CURLOPT_XFERINFODATA, &transfer);
   const int result = libcurl().easy_perform(curl_.get());
   if (result == CURLE_WRITE_ERROR || std::fflush(file.get()) != 0) cannot_write();
