@@ -17,13 +17,9 @@ foreach(package IN LISTS packages)
 endforeach()
 
 cmake_host_system_information(RESULT release QUERY DISTRIB_VERSION_CODENAME)
-if(release STREQUAL bookworm)
-  if(missing)
-    message(FATAL_ERROR "cameo needs packages that are missing. Install them, and try again:\n"
-                        "  sudo apt-get install --no-install-recommends${missing}\n")
-  endif()
-  # cameo compiles without warnings here. With the same flags as `make`, the two share the compiler's cache.
-  set(CMAKE_COMPILE_WARNING_AS_ERROR ON)
+if(missing AND release STREQUAL bookworm)
+  message(FATAL_ERROR "cameo needs packages that are missing. Install them, and try again:\n"
+                      "  sudo apt-get install --no-install-recommends${missing}\n")
 elseif(missing)
   message(WARNING "This is not Debian 12. If the build fails, install your system's versions of:\n ${missing}\n")
 endif()

@@ -87,7 +87,9 @@ def main(destination: Path) -> None:
         built, repaired = Path(scratch, "built"), Path(scratch, "repaired")
         # NVIDIA's libraries are a gigabyte, and under a licence of their own.
         without_cuda = "--config-settings=cmake.define.CAMEO_CUDA=OFF"
-        options = ["--no-deps", "--no-build-isolation", "--no-cache-dir", "--verbose", without_cuda]
+        # With the same flags as `make`, the two share the compiler's cache.
+        like_make = "--config-settings=cmake.define.CMAKE_COMPILE_WARNING_AS_ERROR=ON"
+        options = ["--no-deps", "--no-build-isolation", "--no-cache-dir", "--verbose", without_cuda, like_make]
         run(sys.executable, "-m", "pip", "wheel", *options, "--wheel-dir", built, ROOT)
         with editing(only(built.iterdir())) as contents:
             add_libraries(contents / "cameo/lib/cameo")

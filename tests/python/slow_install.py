@@ -104,7 +104,9 @@ def test_the_wheel_in_a_root_with_only_python(wheel, check_minilm, tmp_path):
 
 def test_the_git_url_in_a_new_venv(check_minilm, tmp_path):
     run(sys.executable, "-m", "venv", tmp_path / "venv")
-    run(tmp_path / "venv/bin/pip", "install", f"git+file://{ROOT}", cwd=tmp_path)
+    # With the flags of `make`, the build finds its objects in the compiler's cache.
+    like_make = "--config-settings=cmake.define.CMAKE_COMPILE_WARNING_AS_ERROR=ON"
+    run(tmp_path / "venv/bin/pip", "install", like_make, f"git+file://{ROOT}", cwd=tmp_path)
     check_minilm(["env", f"HF_HOME={tmp_path}/cache"], tmp_path / "venv")
 
 

@@ -20,6 +20,10 @@ def test_pip_s_build_names_the_packages_that_are_missing(tmp_path):
     assert re.findall(r"\S+-dev", errors) == ["libtbb-dev", "libzip-dev"]
 
 
+def test_a_warning_cannot_fail_pip_s_build():
+    assert "WARNING_AS_ERROR" not in (ROOT / "cmake/pip.cmake").read_text() + (ROOT / "pyproject.toml").read_text()
+
+
 def test_the_wheel_gets_every_library_that_is_loaded_on_first_use():
     sources = "".join(path.read_text() for kind in ["h", "cc"] for path in (ROOT / "tasks").rglob(f"*.{kind}"))
     pattern = r'"(lib\w+\.so\.\d+)"'
