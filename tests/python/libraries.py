@@ -9,14 +9,18 @@ import cameo
 TEXTS = ["A cameo is a small carving.", "Hello world", "Shell is softer than agate, and can be worked with steel."]
 
 
-def optimum():
+def optimum(**options):
     from optimum.onnxruntime import ORTModelForFeatureExtraction
     from transformers import AutoTokenizer
 
     name = "Xenova/all-MiniLM-L6-v2"
-    model = ORTModelForFeatureExtraction.from_pretrained(name, subfolder="onnx", file_name="model.onnx")
+    model = ORTModelForFeatureExtraction.from_pretrained(name, subfolder="onnx", file_name="model.onnx", **options)
     inputs = AutoTokenizer.from_pretrained(name)(TEXTS, padding=True, return_tensors="pt")
     return model.session, model(**inputs).last_hidden_state.numpy()
+
+
+def optimum_with_bound_buffers():
+    return optimum(use_io_binding=True)
 
 
 def fastembed():
@@ -49,7 +53,7 @@ if __name__ == "__main__":
     if engine == "cameo":
         cameo.replace_onnxruntime()
     answers = {}
-    for library in [optimum, fastembed, silero]:
+    for library in [optimum, optimum_with_bound_buffers, fastembed, silero]:
         session, answers[library.__name__] = library()
         assert type(session).__module__.startswith(engine)
     np.savez(file, **answers)

@@ -10,7 +10,6 @@ import numpy as np
 import onnx
 
 ROOT = Path(__file__).resolve().parents[2]
-ENVIRONMENT = os.environ | {"PYTHONPATH": str(ROOT / "build/python")}
 
 # It adds 1 on each of `trips` trips, so it runs for as long as a test likes.
 COUNTER = """g (int64 trips, float[1] x) => (float[1] y) {
@@ -33,12 +32,18 @@ def layers():
     return model("g (float[n, 512] x) => (float[n, 512] y) { a = MatMul(x, w) b = Tanh(a) y = MatMul(b, w) }", w=weight)
 
 
+def environment():
+    return os.environ | {"PYTHONPATH": str(ROOT / "build/python")}
+
+
 def command(script, *arguments):
     return [sys.executable, "-c", textwrap.dedent(script), *map(str, arguments)]
 
 
 def python(script, *arguments):
     """Requires that the script ends well and complains of nothing, and returns what it printed."""
-    process = subprocess.run(command(script, *arguments), env=ENVIRONMENT, capture_output=True, text=True, timeout=120)
+    process = subprocess.run(
+        command(script, *arguments), env=environment(), capture_output=True, text=True, timeout=120
+    )
     assert (process.returncode, process.stderr) == (0, ""), process.stdout
     return process.stdout.strip()

@@ -141,6 +141,11 @@ def test_the_types_of_ml_dtypes(name):
     assert (z.dtype, z.tobytes()) == (x.dtype, x.tobytes())
 
 
+def test_a_float_in_a_list_does_not_round_its_integers():
+    (y,) = session("g (int64[2] x) => (int64[2] y) { y = Identity(x) }").run(None, {"x": [2**53 + 1, 1.0]})
+    assert y.tolist() == [2**53 + 1, 1]
+
+
 def test_any_byte_but_zero_is_true():
     (y,) = session("g (bool[3] x) => (float[3] y) { y = Cast<to = 1>(x) }").run(
         None, {"x": np.uint8([0, 1, 255]).view(bool)}
@@ -168,6 +173,7 @@ def test_strings_arrive_whole(x):
     ("type_", "x", "message"),
     [
         ("int64[n]", [1.5], "int64 cannot represent"),
+        ("int64[n]", [2**63], "input 'x'"),
         ("uint8[n]", [256], "uint8 cannot represent"),
         ("uint64[n]", [-1], "input 'x'"),
         ("bool[n]", [2], "bool cannot represent"),

@@ -90,7 +90,7 @@ def test_the_names_of_types_that_numpy_lacks(name):
     assert ports(cameo.InferenceSession(contents)) == ports(onnxruntime.InferenceSession(contents))
 
 
-@pytest.mark.parametrize("names", [None, [], ["z"], ("z", "y"), ["y", "y"]])
+@pytest.mark.parametrize("names", [None, [], ["z"], ("z", "y"), ["y", "y"], "", {"z": 1}.keys()])
 def test_chosen_outputs(names):
     feed = {"w": 2 * ROW, "x": ROW}
     assert form(cameo.InferenceSession(SUM).run(names, feed)) == form(
@@ -109,6 +109,42 @@ def test_metadata_and_providers(tmp_path):
     assert ours.get_modelmeta()._asdict() == {name: getattr(peer.get_modelmeta(), name) for name in names}
     assert (ours.get_providers(), ours.get_provider_options()) == (peer.get_providers(), peer.get_provider_options())
     assert cameo.get_device() == onnxruntime.get_device()
+
+
+def test_filling_in_a_shape_leaves_the_session_s_alone():
+    for module in [onnxruntime, cameo]:
+        session = module.InferenceSession(SUM)
+        session.get_inputs()[0].shape[0] = 1
+        assert [port.shape for port in {session.get_inputs()[0]}] == [["n", 2]]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        {"providers": [("CUDAExecutionProvider", {"device_id": 99}), "CPUExecutionProvider"]},
+        {"providers": ["CUDAExecutionProvider", "CPUExecutionProvider"], "provider_options": [{"device_id": "99"}]},
+        {"providers": ["CoreMLExecutionProvider"]},
+        {"providers": "CPUExecutionProvider"},
+        {"provider": ["CPUExecutionProvider"]},
+    ],
+)
+def test_careless_arguments_and_absent_providers_end_on_the_cpu(arguments):
+    def outcome(module):
+        options = module.SessionOptions()
+        options.intra_op_num_threads = -1
+        session = module.InferenceSession(SUM, options, **arguments)
+        outputs = session.run(None, {"x": ROW, "w": ROW})
+        return form(outputs), session.get_providers(), session._providers, session.end_profiling()
+
+    assert outcome(cameo) == outcome(onnxruntime)
+
+
+def test_what_is_ignored_gets_a_warning():
+    with pytest.warns(UserWarning, match="CUDAExecutionProvider"):
+        cameo.InferenceSession(SUM, providers=[("CUDAExecutionProvider", {"device_id": 99})])
+    with pytest.warns(UserWarning, match="no argument 'provider'"):
+        cameo.InferenceSession(SUM, provider="CPUExecutionProvider")
 
 
 def terminated(module):
@@ -180,9 +216,7 @@ def test_options_that_cannot_change_an_answer_are_accepted():
     options.enable_mem_pattern, options.execution_mode = False, cameo.ExecutionMode.ORT_PARALLEL
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     options.add_free_dimension_override_by_name("n", 1)
-    providers = [("CUDAExecutionProvider", {"device_id": 0}), "CPUExecutionProvider"]
-    with pytest.warns(UserWarning, match="no provider 'CUDAExecutionProvider'"):
-        session = cameo.InferenceSession(SUM, options, providers)
+    session = cameo.InferenceSession(SUM, options)
     assert session.get_inputs()[0].shape == [1, 2]
     assert session.run(["z"], {"x": ROW, "w": ROW})[0].tolist() == (-ROW).tolist()
     options.enable_profiling = True
@@ -198,8 +232,7 @@ def test_options_that_cannot_change_an_answer_are_accepted():
         lambda: cameo.SessionOptions().add_initializer("w", ROW),
         lambda: cameo.SessionOptions().register_custom_ops_library("operators.so"),
         lambda: cameo.InferenceSession(SUM, providers=[("CPUExecutionProvider", {"fast": 1})]),
-        lambda: cameo.InferenceSession(SUM).io_binding(),
-        lambda: cameo.IOBinding(cameo.InferenceSession(SUM)).bind_output("y"),
+        lambda: cameo.InferenceSession(SUM, read_config_from_model=1),
         lambda: cameo.InferenceSession(SUM, cameo.SessionOptions(device="abacus")),
         lambda: cameo.InferenceSession(model("g (float x) => (float y) { y = Guess(x) }")),
     ],

@@ -1,8 +1,10 @@
 """`cameo.load`, on small models whose answers NumPy can compute."""
 
 import io
+import tempfile
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from PIL import Image
@@ -27,6 +29,14 @@ def test_embed(tmp_path):
         model.embed(["good", None])
     with pytest.raises(cameo.InvalidArgument, match="is for embedding, but generate needs"):
         model.generate("Hi")
+
+
+def test_a_column_is_texts_but_the_names_of_columns_are_not(tmp_path):
+    model, table = cameo.load(toys.encoder(tmp_path)), pd.DataFrame({"text": toys.TEXTS})
+    assert_allclose(model.embed(table["text"]), toys.embeddings(toys.TEXTS), atol=2e-5)
+    for texts in [table, {"text": "good"}]:
+        with pytest.raises(cameo.InvalidArgument, match=f"not {type(texts).__name__}"):
+            model.embed(texts)
 
 
 def test_more_texts_than_one_request_takes(tmp_path):
@@ -88,7 +98,12 @@ def test_transcribe(tmp_path):
     (tmp_path / "german.wav").write_bytes(toy_whisper.encoded(toy_whisper.say("german", rate=44100), 44100))
     echo = toy_whisper.encoded(toy_whisper.say("echo"), kind="FLAC")
     assert model.transcribe(tmp_path / "german.wav") == "Guten Tag."
-    assert model.transcribe(io.BytesIO(echo)) == "Sgt"
+    assert model.transcribe(io.BytesIO(echo)) == model.transcribe(bytearray(echo)) == "Sgt"
+    for kind in [tempfile.SpooledTemporaryFile, tempfile.NamedTemporaryFile]:  # Web frameworks give uploads as these.
+        with kind() as upload:
+            upload.write(echo)
+            upload.seek(0)
+            assert model.transcribe(upload) == "Sgt"
     assert model.transcribe([echo, echo], language="en", task="translate") == ["SeT", "SeT"]
 
 

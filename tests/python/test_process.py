@@ -1,8 +1,11 @@
 """Threads, signals, forks, the end of the process, and the other libraries in it."""
 
+import fcntl
+import hashlib
 import os
 import queue
 import signal
+import socket
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -84,13 +87,52 @@ def test_ctrl_c_stops_a_run_and_the_session_goes_on(counter):
         except KeyboardInterrupt:
             print(session.run(None, {{"trips": 3, "x": [0]}})[0])
     """
-    with subprocess.Popen(tools.command(script, counter), env=tools.ENVIRONMENT, stdout=subprocess.PIPE) as process:
+    with subprocess.Popen(tools.command(script, counter), env=tools.environment(), stdout=subprocess.PIPE) as process:
         try:
             assert process.stdout.readline() == b"running\n"
             process.send_signal(signal.SIGINT)
             assert process.communicate(timeout=60)[0] == b"[3.]\n"
         finally:
             process.kill()
+
+
+def interrupted(call, *arguments):
+    """Requires that Ctrl-C ends the call, and that a model can be loaded and run afterwards."""
+    script = f"""
+        import os, signal, sys, threading, cameo
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGINT]).start()
+        signal.alarm(30)  # This kills a process that does not stop, before libcurl would give up.
+        try:
+            {call}
+        except KeyboardInterrupt:
+            print(cameo.InferenceSession({model(COUNTER)}).run(None, {{"trips": 3, "x": [0]}})[0])
+    """
+    assert python(script, *arguments) == "[3.]"
+
+
+def test_ctrl_c_stops_a_load(tmp_path):
+    # The load folds these products, which would take many minutes.
+    products = " ".join(f"a{i + 1} = MatMul(a{i}, a{i})" for i in range(20000))
+    graph = f"g (float[512, 512] x) => (float[512, 512] y) {{ {products} y = Add(x, a20000) }}"
+    (tmp_path / "slow.onnx").write_bytes(model(graph, a0=np.eye(512, dtype=np.float32)))
+    interrupted("cameo.InferenceSession(sys.argv[1])", tmp_path / "slow.onnx")
+
+
+def test_ctrl_c_stops_the_wait_for_a_silent_hub(hub, monkeypatch):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{silent.getsockname()[1]}")
+        interrupted("cameo.load('hf://org/name')")
+
+
+def test_ctrl_c_stops_the_wait_for_another_process_s_download(hub, tmp_path):
+    (tmp_path / "empty").mkdir()
+    hub.publish("org/name", tmp_path / "empty", **{"model.onnx": b"contents"})
+    locks = tmp_path / "home/hub/.locks/models--org--name"
+    locks.mkdir(parents=True)
+    with open(locks / f"{hashlib.sha256(b'contents').hexdigest()}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        interrupted("cameo.load('hf://org/name')")
 
 
 def test_a_signal_s_handler_may_run_the_model_and_may_stop_a_task(counter, tmp_path):
@@ -178,6 +220,60 @@ def test_the_process_ends_while_daemon_threads_are_running_models(counter, layer
     python(script, counter, layers)
 
 
+@pytest.mark.parametrize(
+    "x",
+    [
+        "np.ones((1000, 1000), np.int32).T",
+        "[np.ones(10**6, np.int64)]",
+        "type('Slow', (), {'__array__': lambda *_, **__: time.sleep(0.01) or np.ones((1, 1), np.int32)})()",
+    ],
+    ids=["copied", "converted", "made by Python"],
+)
+def test_the_process_ends_while_daemon_threads_are_preparing_inputs(x, save_model):
+    script = f"""
+        import sys, threading, time, numpy as np, cameo
+        session, x = cameo.InferenceSession(sys.argv[1]), {x}
+        def work(session, x):
+            for _ in range(10**6):
+                session.run(None, {{"x": x}})
+        for _ in range(4):
+            threading.Thread(target=work, args=[session, x], daemon=True).start()
+        time.sleep(0.1)
+
+        class Lingering:
+            def __del__(self, sleep=time.sleep):
+                sleep(0.1)  # The interpreter is ending, and the threads get time to find that out.
+        sys.lingering = Lingering()
+    """
+    python(script, save_model("g (int32[n, m] x) => (int64[2] y) { y = Shape(x) }"))
+
+
+def test_run_async_goes_on_after_the_main_thread_has_ended(counter):
+    script = """
+        import sys, threading, cameo
+        session = cameo.InferenceSession(sys.argv[1])
+        def again(outputs, left, message):
+            if left:
+                session.run_async(None, {"trips": 2, "x": outputs[0]}, again, left - 1)
+            else:
+                print(outputs[0])
+        threading.Thread(target=lambda: [threading.main_thread().join(), again([[0]], 50, "")]).start()
+    """
+    assert python(script, counter) == "[100.]"
+
+
+def test_callbacks_that_raise_are_reported_and_use_up_no_thread(monkeypatch):
+    session, reports = cameo.InferenceSession(model(COUNTER)), queue.SimpleQueue()
+    monkeypatch.setattr("sys.excepthook", lambda kind, *_: reports.put(kind))
+
+    def callback(outputs, kind, message):
+        raise kind
+
+    for kind in [KeyError, SystemExit] * (CROWD + 32):
+        session.run_async(None, {"trips": 1, "x": [0]}, callback, kind)
+        assert reports.get(timeout=60) is kind
+
+
 def test_the_import_loads_no_large_package_and_starts_no_thread():
     script = """
         import os, sys, cameo
@@ -218,6 +314,56 @@ def test_the_package_finds_its_plug_ins_and_a_child_does_not_use_their_drivers(l
         os.wait()
     """
     assert "forked after cameo had opened a device" in python(script, layers)
+
+
+def test_a_device_counts_as_open_even_if_the_load_failed(layers):
+    script = """
+        import contextlib, os, sys, cameo
+        with contextlib.suppress(cameo.Unsupported):
+            cameo.InferenceSession(sys.argv[1], cameo.SessionOptions(device=sys.argv[2], precision="int8"))
+        if os.fork() == 0:
+            try:
+                cameo.InferenceSession(sys.argv[1])
+            except cameo.Fail as error:
+                print(error, flush=True)
+            os._exit(0)
+        os.wait()
+    """
+    assert "forked after cameo had opened a device" in python(script, layers, "opencl")
+    assert python(script, layers, "opencl:99") == ""
+
+
+def test_the_first_provider_whose_device_opens_is_used(layers):
+    # OpenCL stands in for CUDA, which most machines lack.
+    script = """
+        import sys, warnings, numpy as np, cameo
+        cameo._providers._PLUGINS["CUDAExecutionProvider"] = "opencl"
+        warnings.showwarning = lambda message, *_: print(str(message).partition(":")[0])
+        cuda, cpu, outputs = "CUDAExecutionProvider", "CPUExecutionProvider", []
+        for providers in [[cpu, cuda], [(cuda, {"device_id": 99}), cpu], [cuda, cpu]]:
+            session = cameo.InferenceSession(sys.argv[1], providers=providers)
+            outputs += session.run(None, {"x": np.ones((4, 512), np.float32)})
+            np.testing.assert_allclose(outputs[-1], outputs[0], atol=1e-4)
+            print(*session.get_providers(), "opencl.so" in open("/proc/self/maps").read())
+    """
+    assert python(script, layers).splitlines() == [
+        "CPUExecutionProvider False",
+        "cameo cannot use 'CUDAExecutionProvider', and runs on the CPU",
+        "CPUExecutionProvider True",
+        "CUDAExecutionProvider CPUExecutionProvider True",
+    ]
+
+
+def test_the_command_ends_quietly_when_its_reader_has_gone():
+    reader, writer = os.pipe()
+    os.close(reader)
+    starter = tools.command("from cameo.__main__ import main; main()", "--help")
+    ours, plain = (
+        subprocess.run(command, env=tools.environment(), stdout=writer).returncode
+        for command in [starter, [ROOT / "build/bin/cameo", "--help"]]
+    )
+    os.close(writer)
+    assert ours == plain
 
 
 def test_the_package_starts_the_command():

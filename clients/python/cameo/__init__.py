@@ -7,15 +7,17 @@
 """
 
 from . import _core
+from ._binding import IOBinding, OrtValue
 from ._errors import Fail, InvalidArgument, InvalidGraph, InvalidProtobuf, NoSuchFile, Unsupported
 from ._installation import load_plugin
 from ._metadata import ModelMetadata, NodeArg
 from ._options import ExecutionMode, ExecutionOrder, GraphOptimizationLevel, RunOptions, SessionOptions
 from ._pipeline import Detection, Pipeline, load
 from ._providers import get_all_providers, get_available_providers, get_device
-from ._session import InferenceSession, IOBinding
+from ._session import InferenceSession
 from ._stand_in import (
     disable_telemetry_events,
+    preload_dlls,
     replace_onnxruntime,
     set_default_logger_severity,
     set_default_logger_verbosity,
@@ -37,6 +39,7 @@ __all__ = [
     "ModelMetadata",
     "NoSuchFile",
     "NodeArg",
+    "OrtValue",
     "Pipeline",
     "RunOptions",
     "SessionOptions",
@@ -47,6 +50,7 @@ __all__ = [
     "get_device",
     "load",
     "load_plugin",
+    "preload_dlls",
     "replace_onnxruntime",
     "set_default_logger_severity",
     "set_default_logger_verbosity",

@@ -6,8 +6,13 @@ from . import _core
 
 _FOLDER = os.path.dirname(__file__)
 COMMAND = os.path.join(_FOLDER, "bin", "cameo")
+_PLUGINS = os.path.join(_FOLDER, "lib", "cameo", "plugins")
 
-_core.set_plugin_folder(os.fsencode(os.path.join(_FOLDER, "lib", "cameo", "plugins")))
+_core.set_plugin_folder(os.fsencode(_PLUGINS))
+
+
+def has_plugin(name: str) -> bool:
+    return os.path.exists(os.path.join(_PLUGINS, f"{name}.so"))
 
 
 def load_plugin(path: str | os.PathLike[str]) -> None:

@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ._errors import InvalidArgument, NoSuchFile
@@ -12,7 +12,10 @@ File = Any
 
 
 def is_one(items: object) -> bool:
-    return isinstance(items, str | bytes | io.IOBase) or not isinstance(items, Iterable)
+    # Iterating over a dict or a table would give its keys, so it counts as one item, and is refused as that.
+    is_table = isinstance(items, Mapping) or getattr(items, "ndim", 1) != 1
+    is_file = isinstance(items, bytes | bytearray | memoryview) or hasattr(items, "readline")
+    return is_table or is_file or isinstance(items, str) or not isinstance(items, Iterable)
 
 
 def listed(items: Any) -> list[Any]:
@@ -26,10 +29,10 @@ def text_of(item: object) -> str:
 
 
 def contents_of(file: File) -> bytes:
-    if isinstance(file, bytes):
-        return file
-    if isinstance(file, io.BufferedIOBase):
-        return file.read()
+    if isinstance(file, bytes | bytearray | memoryview):
+        return bytes(file)
+    if hasattr(file, "readline") and isinstance(file.read(0), bytes):
+        return bytes(file.read())
     if hasattr(file, "getexif"):
         encoded = io.BytesIO()
         file.convert("RGB").save(encoded, "PNG", compress_level=0, exif=file.getexif())

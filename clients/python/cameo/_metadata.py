@@ -15,14 +15,22 @@ _ONNX_NAMES = {
 }
 
 
-class NodeArg(NamedTuple):
+class NodeArg:
     """An input or an output, as the file declares it."""
 
-    name: str
-    type: str
-    """This is a text such as "tensor(float)" or "seq(map(int64,tensor(float)))"."""
-    shape: list[int | str | None]
-    """Each axis is a size, a name, or None. The list is empty for a scalar, a container or an unknown rank."""
+    def __init__(self, name: str, type: str, shape: list[int | str | None]) -> None:
+        self.name = name
+        self.type = type
+        """This is a text such as "tensor(float)" or "seq(map(int64,tensor(float)))"."""
+        self._shape = shape
+
+    @property
+    def shape(self) -> list[int | str | None]:
+        """Each axis is a size, a name, or None. The list is empty for a scalar, a container or an unknown rank."""
+        return list(self._shape)  # Callers often fill in the sizes.
+
+    def __repr__(self) -> str:
+        return f"NodeArg(name={self.name!r}, type={self.type!r}, shape={self._shape})"
 
 
 class ModelMetadata(NamedTuple):
@@ -37,14 +45,14 @@ class ModelMetadata(NamedTuple):
     custom_metadata_map: dict[str, str]
 
 
-def _type_text(types: list[str]) -> str:
+def type_text(types: list[str]) -> str:
     outer, *inner = types or ["undefined"]
     if outer == "sequence":
-        return f"seq({_type_text(inner)})"
+        return f"seq({type_text(inner)})"
     if outer == "optional":
-        return f"optional({_type_text(inner)})"
+        return f"optional({type_text(inner)})"
     if outer == "map":
-        return f"map({''.join(inner[:1])},{_type_text(inner[1:])})"
+        return f"map({''.join(inner[:1])},{type_text(inner[1:])})"
     return f"tensor({_ONNX_NAMES.get(outer, outer.replace('_', ''))})"
 
 
@@ -53,4 +61,4 @@ def node_arg(port: _core.Port, named_sizes: dict[str, int]) -> NodeArg:
     types = ["sequence", "map", port.label_type, "float32"] if port.labels else port.types
     shape = [] if "sequence" in types or "map" in types else port.shape or []
     sizes = [named_sizes.get(size, size) if isinstance(size, str) else size for size in shape]
-    return NodeArg(port.name, _type_text(types), sizes)
+    return NodeArg(port.name, type_text(types), sizes)

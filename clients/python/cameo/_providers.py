@@ -1,20 +1,22 @@
-"""cameo offers one execution provider, under ONNX Runtime's name for it. SessionOptions.device chooses a device."""
+"""Turns ONNX Runtime's execution providers into cameo's devices."""
 
 import warnings
 from collections.abc import Mapping, Sequence
 
-from ._errors import InvalidArgument, Unsupported
+from ._errors import Unsupported
+from ._installation import has_plugin
 
 CPU = "CPUExecutionProvider"
 
 ProviderOptions = Mapping[str, object]
 Providers = Sequence[str | tuple[str, ProviderOptions]]
 
-_HARMLESS_OPTIONS = {"arena_extend_strategy", "use_arena"}
+_PLUGINS = {"CUDAExecutionProvider": "cuda"}
+_HARMLESS_CPU_OPTIONS = {"arena_extend_strategy", "use_arena"}
 
 
 def get_available_providers() -> list[str]:
-    """Returns ["CPUExecutionProvider"]."""
+    """Returns ["CPUExecutionProvider"], because a library that saw CUDA here would pass values in the GPU's memory."""
     return [CPU]
 
 
@@ -26,16 +28,18 @@ def get_device() -> str:
     return "CPU"
 
 
-def check_providers(providers: Providers | None, options: Sequence[ProviderOptions | None] | None) -> None:
-    """As in ONNX Runtime, a provider that is not available gets a warning, and its work goes to the CPU."""
-    if isinstance(providers, str):
-        raise InvalidArgument(f"'providers' must be a list, such as [{providers!r}]")
-    if providers is not None and options is not None and len(providers) != len(options):
-        raise InvalidArgument("'providers' and 'provider_options' must be of the same length")
-    for number, provider in enumerate(providers or []):
-        name, its_options = (provider, options[number] if options else {}) if isinstance(provider, str) else provider
-        if name != CPU:
-            message = f"cameo has no provider {name!r}, and ignores it; SessionOptions.device chooses a device"
-            warnings.warn(message, stacklevel=3)
-        elif unknown := set(its_options or {}) - _HARMLESS_OPTIONS:
-            raise Unsupported(f"cameo lacks these options of {CPU}: {', '.join(sorted(unknown))}")
+def choose_provider(providers: Providers | None, options: Sequence[ProviderOptions | None] | None) -> tuple[str, str]:
+    """Returns the first provider that is installed, and its device. An absent one gets a warning."""
+    listed_options = dict(enumerate(options or []))
+    installed = []
+    for number, provider in enumerate([providers] if isinstance(providers, str) else providers or []):
+        name, its_options = (provider, listed_options.get(number) or {}) if isinstance(provider, str) else provider
+        if name == CPU:
+            if unknown := set(its_options or {}) - _HARMLESS_CPU_OPTIONS:
+                raise Unsupported(f"cameo lacks these options of {CPU}: {', '.join(sorted(unknown))}")
+            installed.append((CPU, "cpu"))
+        elif name in _PLUGINS and has_plugin(_PLUGINS[name]):
+            installed.append((name, f"{_PLUGINS[name]}:{its_options.get('device_id', 0)}"))
+        else:
+            warnings.warn(f"this installation of cameo has no provider {name!r}, and ignores it", stacklevel=3)
+    return installed[0] if installed else (CPU, "cpu")

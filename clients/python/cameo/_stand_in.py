@@ -9,6 +9,7 @@ _NAMES = [
     "GraphOptimizationLevel",
     "IOBinding",
     "InferenceSession",
+    "OrtValue",
     "RunOptions",
     "SessionOptions",
     "get_available_providers",
@@ -19,8 +20,8 @@ _NAMES = [
 def replace_onnxruntime() -> None:
     """Makes the libraries that are imported after this call, such as Optimum, run their models on cameo.
 
-    If ONNX Runtime is installed, only its sessions, their options and their exceptions are replaced, since libraries
-    also import its tools. Otherwise `import onnxruntime` gives cameo.
+    If ONNX Runtime is installed, only its sessions and their options, values and exceptions are replaced, since
+    libraries also import its tools. Otherwise `import onnxruntime` gives cameo.
     """
     import cameo
 
@@ -49,3 +50,7 @@ set_default_logger_verbosity = set_default_logger_severity
 
 def disable_telemetry_events() -> None:
     """Does nothing, because cameo sends no reports."""
+
+
+def preload_dlls(*_: object, **__: object) -> None:
+    """Does nothing, because each plug-in loads its own libraries."""

@@ -1,6 +1,5 @@
 #include "call.h"
 
-#include <cxxabi.h>
 #include <pthread.h>
 #include <unistd.h>
 
@@ -11,6 +10,7 @@
 #include <thread>
 #include <utility>
 
+#include "cameo/devices.h"
 #include "cameo/error.h"
 
 namespace cameo::python {
@@ -23,10 +23,10 @@ constexpr int64_t kMsBetweenLooks = 100;
 
 std::atomic<int> calls_under_way = 0;
 std::atomic<bool> is_exiting = false;
+std::atomic<bool> has_used_device = false;
 thread_local bool is_main_thread = gettid() == getpid();
 
-// The interpreter's lock guards these three.
-bool has_used_device = false;
+// The interpreter's lock guards these two.
 bool has_just_forked = false;
 const char* why_unsafe = nullptr;
 
@@ -68,7 +68,9 @@ Engine& engine() {
   return engine;
 }
 
-void note_use_of_device() { has_used_device = true; }
+void note_open_devices() {
+  if (!device_usage().empty()) has_used_device = true;
+}
 
 bool is_engine_safe() { return why_unsafe == nullptr; }
 
@@ -85,12 +87,7 @@ void Call::finish() {
 }
 
 void Call::lock() {
-  try {
-    PyEval_RestoreThread(thread_);
-  } catch (const abi::__forced_unwind&) {
-    // An interpreter that is ending kills a daemon thread here. Unwinding it would abort the process, so it waits.
-    while (true) pause();
-  }
+  unless_killed([this] { PyEval_RestoreThread(thread_); });
 }
 
 bool Call::hears_signals() { return is_main_thread; }
@@ -109,11 +106,9 @@ void Call::call_back(const std::function<void()>& action) {
   if (has_raised_ || is_exiting) return;
   lock();
   try {
-    action();
+    unless_killed(action);
   } catch (nb::python_error& error) {
     error.restore();
-  } catch (const abi::__forced_unwind&) {
-    while (true) pause();
   } catch (const std::exception& error) {
     PyErr_SetString(PyExc_RuntimeError, error.what());
   }

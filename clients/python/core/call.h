@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cxxabi.h>
 #include <nanobind/nanobind.h>
+#include <unistd.h>
 
 #include <cstdint>
 #include <functional>
@@ -19,8 +21,19 @@ namespace nb = nanobind;
 // Returns the one engine of the process. It needs the interpreter's lock, and throws if a fork has made it unsafe.
 Engine& engine();
 
-// A driver does not survive a fork, so a child may use nothing once this has been called.
-void note_use_of_device();
+// An interpreter that is ending kills a daemon thread when that takes its lock, as any call of Python or NumPy may.
+// Unwinding such a thread would free objects without the lock, so it waits here for the process to end.
+template <typename Action>
+auto unless_killed(const Action& action) {
+  try {
+    return action();
+  } catch (const abi::__forced_unwind&) {
+    while (true) pause();
+  }
+}
+
+// A driver does not survive a fork, so a child may use nothing once this has found an open device.
+void note_open_devices();
 
 // Deletes what belongs to the engine. After an unsafe fork a destructor could wait forever for a lock, so it leaks.
 bool is_engine_safe();
@@ -79,9 +92,14 @@ Owned<const T> load_stoppably(ModelOptions options, const Load& load) {
   Owned<const T> loaded;
   Call::run_stoppable([&](std::stop_token stop) {
     options.stop = std::move(stop);
-    loaded.reset(load(its_engine, options));
+    try {
+      loaded.reset(load(its_engine, options));
+    } catch (...) {
+      note_open_devices();
+      throw;
+    }
+    note_open_devices();
   });
-  if (options.device != "cpu" && options.device != "reference") note_use_of_device();
   return loaded;
 }
 

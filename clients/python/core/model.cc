@@ -1,4 +1,3 @@
-#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
@@ -26,10 +25,9 @@ class BoundModel {
   const ModelInfo& info() const { return model_->info(); }
   int64_t batched_requests() const { return batcher_.batched_requests(); }
 
-  nb::list run(std::optional<std::vector<std::string>> names, nb::handle feed, const StopFlag* stop) {
+  nb::list run(std::vector<std::string> names, nb::handle feed, const StopFlag* stop) {
     Inputs inputs(feed, inputs_);
-    Request request{std::move(inputs.tensors)};
-    if (names) request.wanted = std::move(*names);
+    Request request{std::move(inputs.tensors), std::move(names)};
     Call::run([&](Call& call) {
       const auto should_stop = [&call, stop] { return (stop && stop->is_set) || call.should_stop(); };
       stop || Call::hears_signals() ? batcher_.run_alone(request, should_stop) : batcher_.run(request, should_stop);
@@ -102,7 +100,7 @@ void bind_model(nb::module_& module) {
       .def("outputs", [](const BoundModel& model) { return model.info().outputs; })
       .def("notes", notes_of)
       .def("batched_requests", &BoundModel::batched_requests)
-      .def("run", &BoundModel::run, nb::arg("output_names").none(), nb::arg("input_feed"), nb::arg("stop").none());
+      .def("run", &BoundModel::run, nb::arg("output_names"), nb::arg("input_feed"), nb::arg("stop").none());
 }
 
 }  // namespace cameo::python

@@ -7,6 +7,7 @@
 
 #include "bindings.h"
 #include "call.h"
+#include "cameo/downloads.h"
 #include "values.h"
 
 namespace cameo::python {
@@ -52,12 +53,8 @@ class BoundPipeline {
  private:
   ModelLocation locate(const std::string& source) {
     ModelLocation location;
-    Call::run([&](Call& call) {
-      const auto stop_if_asked = [&](std::string_view /*file*/, uint64_t /*bytes*/, uint64_t /*total*/) {
-        if (call.should_stop()) throw Error(ErrorCode::kCancelled, "the download was stopped");
-      };
-      location = locate_model(source, {stop_if_asked, [&](const std::string& text) { warnings_.push_back(text); }});
-    });
+    const FetchObserver observer{.on_warning = [this](const std::string& text) { warnings_.push_back(text); }};
+    Call::run_stoppable([&](const std::stop_token& stop) { location = locate_model(source, observer, stop); });
     return location;
   }
 

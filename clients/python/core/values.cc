@@ -29,7 +29,7 @@ nb::object own(void* result) {
 }
 
 void import_numpy() {
-  if (PyArray_ImportNumPyAPI() < 0) throw nb::python_error();
+  if (unless_killed(PyArray_ImportNumPyAPI) < 0) throw nb::python_error();
 }
 
 PyArrayObject* as_array(nb::handle array) { return reinterpret_cast<PyArrayObject*>(array.ptr()); }
@@ -58,7 +58,7 @@ DType engine_type(nb::handle array) {
   }
   const auto kind = nb::cast<std::string>(array.attr("dtype").attr("kind"));
   if (kind == "U" || kind == "S" || kind == "T") return DType::kString;
-  const std::string name = describe(array.attr("dtype").attr("name"));
+  const std::string name = describe(unless_killed([&] { return nb::getattr(array.attr("dtype"), "name"); }));
   for (auto number = static_cast<uint8_t>(DType::kBfloat16); number < static_cast<uint8_t>(DType::kSequence);
        ++number) {
     if (name_of(static_cast<DType>(number)) == name) return static_cast<DType>(number);
@@ -74,21 +74,28 @@ DType stored_type(DType dtype) {
 
 // Returns a dense and aligned array in the machine's byte order, which is `value` itself if it is one already.
 nb::object dense_array(nb::handle value, DType dtype) {
-  return own(PyArray_FromAny(value.ptr(), numpy_type(dtype), 0, 0, NPY_ARRAY_IN_ARRAY | NPY_ARRAY_FORCECAST, nullptr));
+  constexpr int kFlags = NPY_ARRAY_IN_ARRAY | NPY_ARRAY_FORCECAST;
+  return own(unless_killed([&] { return PyArray_FromAny(value.ptr(), numpy_type(dtype), 0, 0, kFlags, nullptr); }));
+}
+
+bool are_equal(nb::handle a, nb::handle b) {
+  const nb::object same = own(unless_killed([&] { return PyObject_RichCompare(a.ptr(), b.ptr(), Py_EQ); }));
+  const nb::object all = own(unless_killed([&] { return PyObject_CallMethod(same.ptr(), "all", nullptr); }));
+  return PyObject_IsTrue(all.ptr()) == 1;
 }
 
 // An array keeps its own type. Lists and Python's numbers have none, so they take the model's if it can hold them.
 nb::object array_for(nb::handle value, DType wanted) {
   if (PyArray_Check(value.ptr())) return nb::borrow(value);
   if (wanted == DType::kString) return dense_array(value, wanted);
-  nb::object array = own(PyArray_FROM_O(value.ptr()));
+  nb::object array = own(unless_killed([&] { return PyArray_FROM_O(value.ptr()); }));
   if (wanted == DType::kUndefined || nb::hasattr(value, "__array__")) return array;
   if (engine_type(array) == DType::kString) {
     refuse(fmt::format("it is a {} that does not hold numbers of type {}", type_of(value), name_of(wanted)));
   }
   // Python's integers are exact, and NumPy's guess at one type for them all may not be.
-  nb::object typed = dense_array(wanted == DType::kUint64 ? value : array, wanted);
-  if (!is_float(wanted) && !nb::bool_(typed.attr("__eq__")(array).attr("all")())) {
+  nb::object typed = dense_array(wanted == DType::kInt64 || wanted == DType::kUint64 ? value : array, wanted);
+  if (!is_float(wanted) && !are_equal(typed, array)) {
     refuse(fmt::format("it holds a number that {} cannot represent", name_of(wanted)));
   }
   return typed;
@@ -164,7 +171,7 @@ Inputs::Inputs(nb::handle feed, const PortIndex& index) {
     throw nb::type_error(fmt::format("the inputs must be a dict of names and values, not a {}", type_of(feed)).c_str());
   }
   // Another thread could change the caller's dictionary during a conversion.
-  const nb::object items = own(PyMapping_Items(feed.ptr()));
+  const nb::object items = own(unless_killed([&] { return PyMapping_Items(feed.ptr()); }));
   tensors.reserve(nb::len(items));
   std::vector<bool> is_given(index.ports.size());
   for (const nb::handle item : nb::borrow<nb::list>(items)) {
@@ -176,7 +183,8 @@ Inputs::Inputs(nb::handle feed, const PortIndex& index) {
     const Port& port = index.ports[number->second];
     is_given[number->second] = true;
     try {
-      if (!value.is_none() || port.dtype == DType::kOptional) input.tensor = convert(value, port.dtype, port.contents);
+      if (value.is_none() && port.dtype != DType::kOptional) continue;
+      input.tensor = unless_killed([&] { return convert(value, port.dtype, port.contents); });
     } catch (const Error& error) {
       throw error.within(fmt::format("input '{}'", input.name));
     } catch (const nb::python_error& error) {
