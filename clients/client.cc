@@ -82,11 +82,7 @@ inference::ModelInferRequest message_for(const RemoteRequest& request) {
     input.mutable_shape()->Assign(tensor.shape().begin(), tensor.shape().end());
     message.add_raw_input_contents(std::string(proto::bytes_of(proto::to_raw(tensor))));
   }
-  for (const std::string& name : request.wanted) {
-    auto& output = *message.add_outputs();
-    output.set_name(name);
-    if (request.classes > 0) (*output.mutable_parameters())["classification"].set_int64_param(request.classes);
-  }
+  for (const std::string& name : request.wanted) message.add_outputs()->set_name(name);
   auto& parameters = *message.mutable_parameters();
   for (const auto& [key, value] : request.parameters) {
     if (const auto* flag = std::get_if<bool>(&value)) parameters[key].set_bool_param(*flag);

@@ -5,16 +5,19 @@
 
 #include <jpeglib.h>
 #include <png.h>
+#include <webp/decode.h>
 #include <webp/demux.h>
 
 #include <algorithm>
 #include <charconv>
 #include <csetjmp>
+#include <exception>
 #include <memory>
 
 #include "cameo/memory.h"
 #include "ops/fail.h"
 #include "ops/media/image.h"
+#include "ops/resources/stop.h"
 
 namespace cameo {
 namespace {
@@ -22,6 +25,7 @@ namespace {
 using namespace std::string_view_literals;
 
 constexpr int kColours = 3;
+constexpr int64_t kWorkPerPixel = 5;
 
 [[noreturn]] void damaged(const char* format, std::string_view reason) {
   fail(ErrorCode::kInvalidInput, "the {} image cannot be decoded: {}", format, reason);
@@ -40,9 +44,22 @@ Tensor canvas(DType dtype, int64_t height, int64_t width, int64_t channels) {
 struct Escape {
   template <typename Calls>
   bool attempt(const Calls& calls) {
-    if (setjmp(place) != 0) return false;
+    if (setjmp(place) != 0) {
+      if (stop) std::rethrow_exception(stop);
+      return false;
+    }
     calls();
     return true;
+  }
+
+  // This is a checkpoint for the libraries' callbacks, through which no exception may pass.
+  void check(int64_t work) {
+    try {
+      checkpoint(work);
+    } catch (...) {
+      stop = std::current_exception();
+    }
+    if (stop) leave("");
   }
 
   [[noreturn]] void leave(const char* message) {
@@ -52,6 +69,7 @@ struct Escape {
 
   std::jmp_buf place;
   char reason[JMSG_LENGTH_MAX];
+  std::exception_ptr stop;
 };
 
 class JpegDecoder {
@@ -68,8 +86,9 @@ class JpegDecoder {
     errors_.output_message = [](j_common_ptr) {};
     progress_.progress_monitor = [](j_common_ptr jpeg) {
       constexpr int kMostScans = 500;  // Each scan costs a pass over the picture, and encoders write about ten.
-      if (reinterpret_cast<j_decompress_ptr>(jpeg)->input_scan_number <= kMostScans) return;
-      leave(jpeg->client_data, "it has over 500 scans");
+      const jpeg_decompress_struct& state = *reinterpret_cast<j_decompress_ptr>(jpeg);
+      if (state.input_scan_number > kMostScans) leave(jpeg->client_data, "it has over 500 scans");
+      static_cast<Escape*>(jpeg->client_data)->check(kWorkPerPixel * state.image_width);
     };
   }
   JpegDecoder(const JpegDecoder&) = delete;
@@ -172,6 +191,7 @@ class PngDecoder {
     if (!png_ || !info_) throw std::bad_alloc();
     call([&] {
       png_set_read_fn(png_, &file, read);
+      png_set_read_status_fn(png_, after_row);
       keep_only_text_and_exif();
       png_read_info(png_, info_);
     });
@@ -198,6 +218,11 @@ class PngDecoder {
     std::string_view& rest = *static_cast<std::string_view*>(png_get_io_ptr(png));
     if (size > rest.size()) png_error(png, "it is cut off");
     rest.remove_prefix(rest.copy(reinterpret_cast<char*>(bytes), size));
+  }
+
+  static void after_row(png_structp png, png_uint_32 /*row*/, int /*pass*/) {
+    // libpng does not tell this callback the width, so each row counts as the widest.
+    static_cast<Escape*>(png_get_error_ptr(png))->check(kWorkPerPixel * DecodeImage::kLongestSide);
   }
 
   template <typename Calls>
@@ -251,28 +276,44 @@ std::string webp_chunk(const WebPDemuxer* file, const char* name) {
   return bytes;
 }
 
+// Decodes a frame into its place in `pixels`. The decoder gets the bytes a few at a time, with a checkpoint in between.
+void decode_webp_frame(const WebPIterator& frame, Tensor& pixels) {
+  constexpr size_t kBytesAtATime = 1 << 14;
+  constexpr int64_t kWorkPerByte = 100;
+  // A lossless frame, or a lossy one's alpha, is held whole in a form of its own.
+  const MemoryReservation scratch(size_t{6} * frame.width * frame.height);
+  const int64_t stride = kColours * pixels.shape()[1];
+  const std::span<uint8_t> target =
+      pixels.values<uint8_t>().subspan(frame.y_offset * stride + frame.x_offset * kColours);
+  const std::unique_ptr<WebPIDecoder, void (*)(WebPIDecoder*)> decoder(
+      WebPINewRGB(MODE_RGB, target.data(), target.size(), static_cast<int>(stride)), WebPIDelete);
+  if (!decoder) throw std::bad_alloc();
+  VP8StatusCode status = VP8_STATUS_SUSPENDED;
+  for (size_t given = 0; status == VP8_STATUS_SUSPENDED && given < frame.fragment.size;) {
+    checkpoint(kWorkPerByte * kBytesAtATime);
+    given = std::min(given + kBytesAtATime, frame.fragment.size);
+    status = WebPIUpdate(decoder.get(), frame.fragment.bytes, given);
+  }
+  if (status != VP8_STATUS_OK) damaged("WebP", "it is damaged or cut off");
+}
+
 ImageFile decode_webp(std::string_view file) {
   const WebPData data{reinterpret_cast<const uint8_t*>(file.data()), file.size()};
   int width = 0, height = 0;
   if (!WebPGetInfo(data.bytes, data.size, &width, &height)) damaged("WebP", "its header is damaged");
   Tensor pixels = canvas(DType::kUint8, height, width, kColours);
 
-  // The decoder of animations reads still pictures too. It keeps two frames, with alpha.
-  const size_t count = int64_t{height} * width;
-  const MemoryReservation frames(2 * 4 * count);
-  const std::unique_ptr<WebPAnimDecoder, void (*)(WebPAnimDecoder*)> decoder(WebPAnimDecoderNew(&data, nullptr),
-                                                                             WebPAnimDecoderDelete);
-  WebPAnimInfo info{};
-  uint8_t* frame = nullptr;
-  int time = 0;
-  if (!WebPAnimDecoderGetInfo(decoder.get(), &info) || size_t{info.canvas_width} * info.canvas_height != count ||
-      !WebPAnimDecoderGetNext(decoder.get(), &frame, &time)) {
+  const std::unique_ptr<WebPDemuxer, void (*)(WebPDemuxer*)> chunks(WebPDemux(&data), WebPDemuxDelete);
+  WebPIterator frame{};
+  const std::unique_ptr<WebPIterator, void (*)(WebPIterator*)> release(&frame, WebPDemuxReleaseIterator);
+  if (!chunks || !WebPDemuxGetFrame(chunks.get(), 1, &frame) || frame.x_offset + frame.width > width ||
+      frame.y_offset + frame.height > height) {
     damaged("WebP", "it is damaged or cut off");
   }
-  uint8_t* colours = pixels.values<uint8_t>().data();
-  for (size_t i = 0; i < count; ++i) std::copy_n(frame + 4 * i, kColours, colours + kColours * i);
-  const WebPDemuxer* chunks = WebPAnimDecoderGetDemuxer(decoder.get());
-  return {pixels, webp_chunk(chunks, "EXIF"), webp_chunk(chunks, "XMP ")};
+  // The first frame of an animation may cover only a part of the picture.
+  if (frame.width < width || frame.height < height) std::ranges::fill(pixels.values<uint8_t>(), 0);
+  decode_webp_frame(frame, pixels);
+  return {pixels, webp_chunk(chunks.get(), "EXIF"), webp_chunk(chunks.get(), "XMP ")};
 }
 
 }  // namespace
@@ -291,7 +332,11 @@ Tensor decode_rgb(std::string_view file) {
   // ONNX's reference has Pillow turn 16-bit grey into bytes, which clips it.
   Tensor colours(DType::kUint8, {pixels.shape()[0], pixels.shape()[1], 3});
   uint8_t* next = colours.values<uint8_t>().data();
-  for (const uint16_t level : pixels.values<uint16_t>()) next = std::fill_n(next, 3, std::min<int>(level, UINT8_MAX));
+  for_each_piece(0, pixels.size(), [&](int64_t first, int64_t last) {
+    for (const uint16_t level : pixels.values<uint16_t>().subspan(first, last - first)) {
+      next = std::fill_n(next, 3, std::min<int>(level, UINT8_MAX));
+    }
+  });
   return colours;
 }
 

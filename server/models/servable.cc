@@ -26,9 +26,9 @@ void note_task(Inference& inference, const ModelSpec& spec) {
   if (spec.task_setup.task) {
     // A graph may call its pixels "image", as the task calls its files. The type then tells them apart.
     const auto is_task_input = [&](const NamedTensor& input) {
+      if (!spec.task_signature.inputs.find(input.name)) return false;
       const TensorSpec* own = spec.signature.inputs.find(input.name);
-      return spec.task_signature.inputs.find(input.name) &&
-             (!own || (input.tensor.dtype() == DType::kString && own->dtype != DType::kString));
+      return !own || (input.tensor.dtype() == DType::kString && own->dtype != DType::kString);
     };
     inference.is_for_task = std::ranges::any_of(inference.inputs, is_task_input);
     return;

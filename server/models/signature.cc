@@ -166,6 +166,19 @@ Tensor as_declared(const TensorSpec& spec, const RequestedOutput& output, std::o
   return reshaped(tensor, *spec.model_shape, spec.shape);
 }
 
+// The protocol has no place for labels, so a client that asks gets them as a further output, NAME.labels.
+void append_labels(const TensorSpecs& outputs, std::vector<RequestedOutput>& answers) {
+  for (size_t i = 0, count = answers.size(); i < count; ++i) {
+    const Labels labels = answers[i].labels;
+    std::string name = answers[i].name + ".labels";
+    if (!labels || answers[i].classes > 0 || answers[i].tensor.rank() == 0 || outputs.find(name)) continue;
+    const int64_t classes = answers[i].tensor.shape().back();
+    if (!labels_fit(*labels, classes)) continue;
+    const Tensor texts = Tensor::of({classes}, std::vector(labels->begin(), labels->begin() + classes));
+    answers.push_back({.name = std::move(name), .tensor = texts});
+  }
+}
+
 }  // namespace
 
 void ModelSignature::accept(Inference& inference) const {
@@ -197,6 +210,9 @@ void ModelSignature::present(Inference& inference) const {
       output.tensor =
           classify(output.tensor, output.classes, has_rows && output.tensor.rank() > 0, output.labels.get());
     });
+  }
+  if (inference.parameters && inference.parameters->flag("cameo_labels") == true) {
+    append_labels(outputs, inference.requested);
   }
 }
 

@@ -243,9 +243,11 @@ Versions Repository::load_versions(const Config& config, uint64_t salt, FileStam
     if (source.fingerprint(version) != fingerprint || !own_files->are_current()) {
       fail(ErrorCode::kUnavailable, "its files changed while they were being read");
     }
-    // A tokenizer that is half copied must not replace one that works.
+    // A tokenizer that is half copied must not replace one that works. A task without one comes unasked, so its fault
+    // must not keep a new graph from the clients that send tensors.
     const TaskSetup& setup = loaded.servable->spec().task_setup;
-    if (const ServablePtr& old = served[version].servable; old && old->spec().task_setup.task && setup.has_fault) {
+    const ServablePtr& old = served[version].servable;
+    if (old && old->spec().task_setup.task && old->spec().task_setup.tokenizer && setup.has_fault) {
       throw Error(ErrorCode::kInvalidModel, setup.why_no_task);
     }
     log(Level::kInfo, "loaded", {{"model", source.name}, {"version", current}});

@@ -7,6 +7,8 @@
 #include <memory>
 #include <optional>
 
+#include "ops/resources/stop.h"
+
 namespace cameo {
 namespace {
 
@@ -43,6 +45,7 @@ Tensor upright(const ImageFile& image) {
   const bool flips_columns = orientation == 2 || orientation == 3 || orientation == 7 || orientation == 8;
   Tensor picture(stored.dtype(), {transposes ? columns : rows, transposes ? rows : columns, channels});
   for (int64_t row = 0; row < rows; ++row) {
+    checkpoint(10 * columns);
     for (int64_t column = 0; column < columns; ++column) {
       const int64_t r = flips_rows ? rows - 1 - row : row, c = flips_columns ? columns - 1 - column : column;
       std::copy_n(stored.data() + (row * columns + column) * pixel_bytes, pixel_bytes,

@@ -38,10 +38,12 @@ Tensor grey(const Tensor& pixels) {
   if (pixels.shape()[2] == 1) return pixels;
   Tensor levels(DType::kUint8, {pixels.shape()[0], pixels.shape()[1], 1});
   const uint8_t* pixel = pixels.values<uint8_t>().data();
-  for (uint8_t& level : levels.values<uint8_t>()) {
-    level = (19595 * pixel[0] + 38470 * pixel[1] + 7471 * pixel[2] + 0x8000) >> 16;
-    pixel += kColours;
-  }
+  for_each_piece(0, levels.size(), [&](int64_t first, int64_t last) {
+    for (uint8_t& level : levels.values<uint8_t>().subspan(first, last - first)) {
+      level = (19595 * pixel[0] + 38470 * pixel[1] + 7471 * pixel[2] + 0x8000) >> 16;
+      pixel += kColours;
+    }
+  });
   return levels;
 }
 
@@ -67,8 +69,9 @@ bool PictureLayout::takes(Size picture) const {
 }
 
 Tensor PictureLayout::tensor_of(const Tensor& pixels, const Preprocessing& steps) const {
-  const auto& [scale, mean, deviation] = *steps.normalization;
-  if (is_grey() && !is_alike_in_all_colours(*steps.normalization)) {
+  const Normalization& normalization = *steps.normalization;
+  const double scale = normalization.scale;
+  if (is_grey() && !is_alike_in_all_colours(normalization)) {
     reject("the input is grey, but its normalization differs between red, green and blue");
   }
   const Placement placement = steps.fitting({pixels.shape()[0], pixels.shape()[1]});
@@ -88,10 +91,13 @@ Tensor PictureLayout::tensor_of(const Tensor& pixels, const Preprocessing& steps
   const std::span<float> values = result.values<float>();
   for (int64_t channel = 0; channel < channels; ++channel) {
     const int64_t colour = steps.is_bgr ? channels - 1 - channel : channel;
-    for (int64_t i = 0; i < count; ++i) {
-      values[channel_axis_ > height_axis_ ? i * channels + channel : channel * count + i] =
-          (levels[i * stored + colour % stored] * step - mean[colour]) / deviation[colour];
-    }
+    for_each_piece(0, count, [&](int64_t first, int64_t last) {
+      for (int64_t i = first; i < last; ++i) {
+        values[channel_axis_ > height_axis_ ? i * channels + channel : channel * count + i] =
+            (levels[i * stored + colour % stored] * step - normalization.mean[colour]) /
+            normalization.deviation[colour];
+      }
+    });
   }
   return result;
 }

@@ -1,6 +1,7 @@
 #include "tasks/tables/cells.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/numbers.h>
 #include <re2/re2.h>
 #include <utf8proc.h>
 
@@ -37,6 +38,8 @@ std::string look_of(std::string_view text) {
   return look;
 }
 
+size_t hash_of_look(std::string_view text) { return std::hash<std::string>()(look_of(text)); }
+
 std::string quoted(std::string_view cell) { return fmt::format("'{:.60}'", printable(cell)); }
 
 template <typename T>
@@ -54,6 +57,24 @@ bool is_number_with(char mark, std::string_view cell) {
   return RE2::FullMatch({cell.data(), cell.size()}, mark == '.' ? kWithPoint : kWithComma);
 }
 
+// Keyboards for Chinese and Japanese type full-width forms of ASCII, and typeset text has a minus sign of its own.
+// Unicode's compatibility forms would go too far, and turn 10² into 102.
+std::string narrowed(std::string_view cell) {
+  constexpr int32_t kFirstWide = 0xff01, kLastWide = 0xff5e, kMinus = 0x2212;
+  std::string text;
+  for (utf8proc_ssize_t size = 0; !cell.empty(); cell.remove_prefix(size)) {
+    int32_t point = 0;
+    size = std::max<utf8proc_ssize_t>(
+        utf8proc_iterate(reinterpret_cast<const utf8proc_uint8_t*>(cell.data()), std::ssize(cell), &point), 1);
+    if (point >= kFirstWide && point <= kLastWide) {
+      text += static_cast<char>(point - kFirstWide + '!');
+    } else {
+      text += point == kMinus ? "-" : cell.substr(0, size);
+    }
+  }
+  return std::string(trimmed(text));
+}
+
 bool has_mark(std::string_view cell) { return cell.find_first_of(".,") != std::string_view::npos; }
 
 std::optional<bool> truth_of(std::string_view cell) {
@@ -68,9 +89,13 @@ bool is_missing(std::string_view cell) {
   return std::ranges::any_of(kWords, [&](std::string_view word) { return equal_without_case(word, trimmed(cell)); });
 }
 
+bool is_numeral(std::string_view cell) {
+  return is_number_with('.', trimmed(cell)) || is_number_with(',', trimmed(cell));
+}
+
 bool is_number(std::string_view cell) {
-  cell = trimmed(cell);
-  return is_number_with('.', cell) || is_number_with(',', cell) || truth_of(cell);
+  const std::string text = narrowed(cell);
+  return is_numeral(text) || truth_of(text) || std::isinf(parsed<double>(text).value_or(0));
 }
 
 std::string folded(std::string_view text) {
@@ -79,31 +104,36 @@ std::string folded(std::string_view text) {
 }
 
 void check_encoding(std::string_view cell) {
-  if (!is_utf8(cell)) reject("{} is not UTF-8; save the file as \"CSV UTF-8\"", quoted(cell));
+  if (!is_utf8(cell)) reject("{} is not UTF-8; name the file's encoding, as in --encoding windows-1252", quoted(cell));
 }
 
 void NumberReader::learn_from(std::string_view cell) {
-  if (mark_ != 0 || !has_mark(cell)) return;
-  const bool fits_point = is_number_with('.', trimmed(cell)), fits_comma = is_number_with(',', trimmed(cell));
+  if (mark_ != 0 || (!has_mark(cell) && is_ascii(cell))) return;
+  const std::string text = narrowed(cell);
+  const bool fits_point = is_number_with('.', text), fits_comma = is_number_with(',', text);
   if (fits_point != fits_comma) mark_ = fits_point ? '.' : ',';
 }
 
 void NumberReader::prefer_point_in(std::string_view cell) {
-  if (mark_ == 0 && cell.find('.') != std::string_view::npos) mark_ = '.';
+  if (mark_ == 0 && leans_to_point_ && narrowed(cell).find('.') != std::string_view::npos) mark_ = '.';
 }
 
 // Returns the number as a program would write it.
 std::string NumberReader::plain(std::string_view cell) const {
-  if (const std::optional<bool> truth = truth_of(cell)) return *truth ? "1" : "0";
-  if (!is_number(cell)) reject("{} is not a number", quoted(cell));
-  if (mark_ == 0 && has_mark(cell)) {
+  const std::string number = narrowed(cell);
+  if (const std::optional<bool> truth = truth_of(number)) return *truth ? "1" : "0";
+  if (!is_numeral(number)) {
+    check_encoding(cell);
+    reject("{} is not a number", quoted(cell));
+  }
+  if (mark_ == 0 && has_mark(number)) {
     reject("{} may be a fraction or thousands; say which with --decimal point or --decimal comma", quoted(cell));
   }
-  if (!is_number_with(mark_, cell)) {
+  if (!is_number_with(mark_, number)) {
     reject("{} is not a number with a decimal {}, as the others are", quoted(cell), mark_ == '.' ? "point" : "comma");
   }
   std::string text;
-  for (const char c : cell) {
+  for (const char c : number) {
     if (c == mark_ || c == '-' || absl::ascii_isalnum(c)) text += c == mark_ ? '.' : c;
   }
   return text;
@@ -115,9 +145,10 @@ double NumberReader::real(std::string_view cell) const {
     if (const std::optional<double> value = parsed<double>(cell)) return *value;
   }
   if (is_missing(cell)) return NAN;
-  const std::optional<double> value = parsed<double>(plain(cell));
-  if (!value) reject("{} is out of range", quoted(cell));
-  return *value;
+  // Unlike std::from_chars, this reads 1e999 as infinity, and 1e-999 as zero.
+  double value = 0;
+  if (!absl::SimpleAtod(plain(cell), &value)) reject("{} is not a number", quoted(cell));
+  return value;
 }
 
 int64_t NumberReader::whole(std::string_view cell) const {
@@ -134,26 +165,38 @@ int64_t NumberReader::whole(std::string_view cell) const {
 }
 
 TextReader::TextReader(std::set<std::string> categories) {
-  for (const std::string& category : categories) {
-    checkpoint(500);
-    by_clean_form_.emplace(clean_form(category), category);
-    by_look_.emplace(look_of(category), category);
+  categories_.reserve(categories.size());
+  by_look_.reserve(categories.size());
+  while (!categories.empty()) {
+    checkpoint(200);
+    by_look_.emplace_back(hash_of_look(*categories.begin()), categories_.size());
+    categories_.push_back(std::move(categories.extract(categories.begin()).value()));
   }
-  categories_.merge(categories);
+  std::ranges::sort(by_look_);
+  has_look_alikes_ = std::ranges::adjacent_find(by_look_, {}, &std::pair<size_t, size_t>::first) != by_look_.end();
 }
 
+bool TextReader::knows(std::string_view text) const { return std::ranges::binary_search(categories_, text); }
+
 std::string TextReader::read(std::string_view cell) const {
-  if (categories_.contains(cell)) return std::string(cell);
+  if (knows(cell)) return std::string(cell);
   check_encoding(cell);
   std::string text = clean_form(cell);
-  if (categories_.empty()) return text;
-  if (const auto same = by_clean_form_.find(text); same != by_clean_form_.end()) return same->second;
-  // An encoder that pandas gave missing values has a category for them, which is exported as "nan".
-  if (is_missing(text)) return !categories_.contains("") && categories_.contains("nan") ? "nan" : "";
-  if (const auto alike = by_look_.find(look_of(text)); alike != by_look_.end()) {
-    reject("the model knows {}, but not {}; spell it the same way", quoted(alike->second), quoted(cell));
+  if (categories_.empty() || knows(text)) return text;
+  const std::string* alike = nullptr;
+  for (const auto& [hash, index] :
+       std::ranges::equal_range(by_look_, hash_of_look(text), {}, &std::pair<size_t, size_t>::first)) {
+    checkpoint(100);
+    if (clean_form(categories_[index]) == text) return categories_[index];
+    if (look_of(categories_[index]) == look_of(text)) alike = &categories_[index];
   }
-  return text;
+  // An encoder that pandas gave missing values has a category for them, which is exported as "nan". But beside a
+  // category "None", NONE may be either that or a missing value.
+  if (alike && (is_missing(text) ? *alike != "nan" : has_look_alikes_)) {
+    reject("{} may mean the model's {}; spell it the same way", quoted(cell), quoted(*alike));
+  }
+  if (is_missing(text)) return !knows("") && knows("nan") ? "nan" : "";
+  return alike ? *alike : text;
 }
 
 }  // namespace cameo::tables

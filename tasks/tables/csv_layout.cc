@@ -1,5 +1,7 @@
 #include "tasks/tables/csv_layout.h"
 
+#include <absl/strings/ascii.h>
+
 #include <algorithm>
 #include <map>
 #include <span>
@@ -62,7 +64,24 @@ bool counts_from_zero(std::span<const std::string> cells) {
          std::ranges::all_of(cells, [&](const std::string& cell) { return parse_count(cell) == next++; });
 }
 
-int64_t words_in(const Row& row) { return std::ranges::count_if(row.cells, std::not_fn(is_missing)); }
+// Signs alone, such as the ? that some tables have for a missing value, name no column.
+bool is_word(const std::string& cell) {
+  const auto is_letter = [](char c) { return absl::ascii_isalpha(c) || !absl::ascii_isascii(c); };
+  return std::ranges::any_of(cell, is_letter) && !is_missing(cell) && !is_number(cell);
+}
+
+int64_t filled_in(const Row& row) { return std::ranges::count_if(row.cells, std::not_fn(is_missing)); }
+
+bool has_number(const Row& row) { return std::ranges::any_of(row.cells, is_number); }
+
+// A note above the table may have a number too, as "Rows,150" does.
+bool starts_the_numbers(const Row& row) {
+  return has_number(row) && !(is_word(row.cells.front()) && filled_in(row) == 2);
+}
+
+int64_t fitness_as_header(const Row& row) {
+  return has_number(row) || std::ranges::none_of(row.cells, is_word) ? 0 : filled_in(row);
+}
 
 }  // namespace
 
@@ -73,7 +92,7 @@ std::optional<CsvLayout> layout_by_names(std::string_view start, const ColumnNam
   for (const char separator : {',', '\t', ';', '|'}) {
     for (Row& row : first_rows(start, separator)) {
       // A title may be the name of a column, but it stands alone in its row.
-      const size_t found = names.count_in(row.cells), score = 2 * found + (words_in(row) > 1 ? 1 : 0);
+      const size_t found = names.count_in(row.cells), score = 2 * found + (filled_in(row) > 1 ? 1 : 0);
       if (found == 0 || score <= most) continue;
       most = score;
       best = {separator, std::move(row)};
@@ -89,12 +108,14 @@ CsvLayout layout_by_look(std::string_view start, bool holds_text, std::optional<
   if (holds_text) {
     reject("its first row may be a header or data; name the model's columns with --columns, or say --header yes or no");
   }
-  const auto numbers =
-      std::ranges::find_if(rows, [](const Row& row) { return std::ranges::any_of(row.cells, is_number); });
-  const auto header = std::ranges::max_element(rows.begin(), numbers, {}, words_in);
-  if (header != numbers && words_in(*header) > 0) return {separator, *header, true};
+  const auto numbers = std::ranges::find_if(rows, starts_the_numbers);
+  const auto header = std::ranges::max_element(rows.begin(), numbers, {}, fitness_as_header);
+  if (header != numbers && fitness_as_header(*header) > 0) return {separator, *header, true};
 
   const Row& top = rows.front();
+  if (is_word(top.cells.front()) && has_number(top)) {
+    reject("row {} has words and numbers; if it is the header, say --header yes", top.number);
+  }
   if (counts_from_zero(top.cells)) {
     reject("row {} counts from 0, so it may be a header or data; say --header yes or --header no", top.number);
   }

@@ -3,7 +3,6 @@
 #include <re2/re2.h>
 
 #include "tasks/support/errors.h"
-#include "tasks/support/text.h"
 #include "tasks/tables/rows.h"
 
 namespace cameo::tables {
@@ -46,39 +45,42 @@ class BlockStream {
 
 class RecordHandler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, RecordHandler> {
  public:
-  RecordHandler(BlockStream& stream, const std::function<void(const Cells&, Row&)>& take)
-      : stream_(stream), take_(take) {}
+  RecordHandler(BlockStream& stream, const std::function<void(const Record&)>& take) : stream_(stream), take_(take) {}
 
-  int64_t number() const { return finished_ + 1; }
+  int64_t number() const { return record_.row.number; }
 
   bool StartArray() {
-    if (is_in_list_ || is_in_record_) refuse_nesting();
+    if (is_in_list_ || is_in_record_) return descend();
     return is_in_list_ = true;
   }
 
+  bool StartObject() {
+    if (is_in_record_) return descend();
+    return is_in_record_ = true;
+  }
+
   bool EndArray(rapidjson::SizeType /*count*/) {
+    if (depth_ > 0) return ascend();
     is_in_list_ = false;
     return true;
   }
 
-  bool StartObject() {
-    if (is_in_record_) refuse_nesting();
-    return is_in_record_ = true;
-  }
-
   bool EndObject(rapidjson::SizeType /*count*/) {
-    row_.number = ++finished_;
-    take_(keys_, row_);
-    keys_.clear();
-    row_.cells.clear();
+    if (depth_ > 0) return ascend();
+    take_(record_);
+    record_.keys.clear();
+    record_.row.cells.clear();
+    record_.nested.clear();
+    ++record_.row.number;
     stream_.start_record();
     is_in_record_ = false;
     return true;
   }
 
   bool Key(const char* text, rapidjson::SizeType size, bool /*copy*/) {
-    if (keys_.size() == kMaxColumns) reject("record {}: a record may have {} members", number(), kMaxColumns);
-    keys_.emplace_back(text, size);
+    if (depth_ > 0) return true;
+    if (record_.keys.size() == kMaxColumns) reject("record {}: a record may have {} members", number(), kMaxColumns);
+    record_.keys.emplace_back(text, size);
     return true;
   }
 
@@ -89,31 +91,38 @@ class RecordHandler : public rapidjson::BaseReaderHandler<rapidjson::UTF8<>, Rec
 
  private:
   bool add(std::string_view cell) {
-    if (!is_in_record_) refuse_nesting();
+    if (!is_in_record_) reject("record {} is not an object", number());
     if (cell.size() > kMaxCellBytes) reject("record {}: a value may have {} bytes", number(), kMaxCellBytes);
     checkpoint(100);
-    row_.cells.emplace_back(cell);
+    if (depth_ == 0) record_.row.cells.emplace_back(cell);
     return true;
   }
 
-  [[noreturn]] void refuse_nesting() const {
-    if (!is_in_record_) reject("record {} is not an object", number());
-    reject("record {}: '{}' must be a single value, as to_json(orient='records') writes it", number(),
-           printable(keys_.back()));
+  // A member that is a list or an object is passed over, since the model may not need it.
+  bool descend() {
+    constexpr int kMaxDepth = 64;  // The parser is recursive.
+    if (depth_ == 0) record_.nested.push_back(static_cast<int>(record_.row.cells.size()));
+    add("");
+    if (++depth_ > kMaxDepth) reject("record {}: a value may be nested {} deep", number(), kMaxDepth);
+    return true;
+  }
+
+  bool ascend() {
+    --depth_;
+    return true;
   }
 
   BlockStream& stream_;
-  const std::function<void(const Cells&, Row&)>& take_;
-  Cells keys_;
-  Row row_;
-  int64_t finished_ = 0;
+  const std::function<void(const Record&)>& take_;
+  Record record_{.row = {1}};
+  int depth_ = 0;  // This counts the lists and objects that are open inside the record.
   bool is_in_list_ = false;
   bool is_in_record_ = false;
 };
 
 }  // namespace
 
-void read_json_records(const NextBlock& next_block, const std::function<void(const Cells&, Row&)>& take) {
+void read_json_records(const NextBlock& next_block, const std::function<void(const Record&)>& take) {
   constexpr unsigned kFlags = rapidjson::kParseNanAndInfFlag | rapidjson::kParseNumbersAsStringsFlag |
                               rapidjson::kParseCommentsFlag | rapidjson::kParseTrailingCommasFlag |
                               rapidjson::kParseStopWhenDoneFlag;
@@ -128,7 +137,7 @@ void read_json_records(const NextBlock& next_block, const std::function<void(con
 }
 
 bool starts_with_records(std::string_view start) {
-  static const RE2 kStart(R"((?s)^(\xef\xbb\xbf)?(\s|//[^\n]*\n|/\*.*?\*/)*(\[\s*)?\{\s*["}])", RE2::Latin1);
+  static const RE2 kStart(R"((?s)^(\s|//[^\n]*\n|/\*.*?\*/)*(\[\s*)?\{\s*["}])", RE2::Latin1);
   return RE2::PartialMatch({start.data(), start.size()}, kStart);
 }
 

@@ -21,7 +21,7 @@ namespace {
 // A spreadsheet runs a cell that starts with one of four signs as a formula, and an apostrophe stops that. One that
 // expects another separator ignores the quotes around a cell, and so may also start a cell inside it.
 std::string defused(std::string_view text) {
-  if (text.find_first_of("=+-@") == std::string_view::npos || is_number(text)) return std::string(text);
+  if (text.find_first_of("=+-@") == std::string_view::npos || is_numeral(text)) return std::string(text);
   std::string safe;
   bool may_start_cell = true;
   for (const char c : text) {
@@ -67,8 +67,9 @@ class Field {
     if (!numbers_) return (is_json_ ? json_text : csv_text)(column_.values.values<std::string>()[index]);
     const long double number = (*numbers_)[index];
     if (std::isnan(number)) return is_json_ ? "null" : "";
-    // JSON has no word for infinity, and a spreadsheet would take "-inf" for a formula.
-    if (std::isinf(number)) return number > 0 ? "1e999" : "-1e999";
+    // pandas reads only "inf" and "-inf" from CSV. But a spreadsheet takes the second for a formula, and JSON has
+    // neither.
+    if (std::isinf(number)) return number < 0 ? "-1e999" : is_json_ ? "1e999" : "inf";
     return numbers_->text(index);
   }
 

@@ -27,9 +27,14 @@ using NextBlock = std::function<std::string_view()>;
 // which is how a table with one column spells a missing value.
 void read_csv_rows(const NextBlock& next_block, char separator, const std::function<bool(Row&)>& take);
 
-// Reads a list of flat objects, or one such object on each line, and calls `take` with the keys and the values of each.
-// A null becomes an empty cell.
-void read_json_records(const NextBlock& next_block, const std::function<void(const Cells& keys, Row&)>& take);
+struct Record {
+  Cells keys;
+  Row row;                  // A null is an empty cell, and so is a list or an object.
+  std::vector<int> nested;  // These are the columns of the lists and objects, in order.
+};
+
+// Reads a list of objects, or one object on each line, and calls `take` with each.
+void read_json_records(const NextBlock& next_block, const std::function<void(const Record&)>& take);
 
 // Returns whether a file that starts so holds JSON records.
 bool starts_with_records(std::string_view start);

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <functional>
-#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -16,11 +15,12 @@ namespace cameo::tables {
 
 // Holds what a user says about a table.
 struct TableOptions {
-  // Reads the parameters `columns`, `keep`, `decimal` and `header`.
+  // Reads the parameters `columns`, `keep`, `encoding`, `decimal` and `header`.
   explicit TableOptions(const Parameters& parameters);
 
   Cells columns;  // These name the model's columns, in the order of its inputs.
   Cells keep;
+  std::string encoding;
   char decimal_mark = 0;
   std::optional<bool> has_header;
 };
@@ -36,12 +36,16 @@ struct TableBatch {
   std::string_view noun;  // This is what the file's format calls a row.
 };
 
+// Describes an input that `width` columns fill.
+struct TableInput {
+  Port port;
+  int64_t width = 1;
+  std::shared_ptr<const TextReader> texts;  // This is null for an input of numbers.
+};
+
 // Turns the rows of a CSV file or of JSON records into batches for a model's inputs, in constant memory.
 class TableReader {
  public:
-  // A block this large has the header and enough rows to show the layout.
-  static constexpr size_t kBlockBytes = 1 << 20;
-
   // Returns why a table cannot fill these inputs, if it cannot.
   static std::optional<std::string> obstacle_in(const std::vector<Port>& inputs);
 
@@ -50,21 +54,12 @@ class TableReader {
 
   bool is_for_a_graph() const { return is_for_a_graph_; }
 
-  // The first block must have kBlockBytes, or the whole file. An error about a cell names its row and column.
+  // The blocks are those that a TableText takes. An error about a cell names its row and column.
   void read(const NextBlock& next_block, const TableOptions& options,
             const std::function<void(TableBatch&)>& take) const;
 
  private:
-  class Reading;
-
-  struct Input {
-    Port port;
-    int64_t width = 1;
-    std::shared_ptr<const TextReader> texts;
-  };
-
-  std::vector<Input> inputs_;
-  size_t rows_at_a_time_;
+  std::vector<TableInput> inputs_;
   bool is_for_a_graph_;
 };
 

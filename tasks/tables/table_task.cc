@@ -116,8 +116,12 @@ namespace cameo::tasks {
 
 TaskPtr recognise_table(const Candidate& model) {
   const auto is_column = [](const Port& output) { return !is_container(output.dtype) && output.name != tables::kKept; };
+  // The first takes tokens. A request for the second could not be told from one for the task.
+  const auto is_no_column = [](const Port& input) {
+    return input.name == "input_ids" || (input.name == kTable && input.dtype == DType::kString);
+  };
   const bool is_tabular = !tables::TableReader::obstacle_in(model.graph.inputs) &&
-                          std::ranges::count(model.graph.inputs, "input_ids", &Port::name) == 0 &&
+                          std::ranges::none_of(model.graph.inputs, is_no_column) &&
                           std::ranges::all_of(model.graph.outputs, is_column);
   return is_tabular ? std::make_unique<tables::TableTask>(model) : nullptr;
 }

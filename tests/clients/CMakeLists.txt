@@ -1,1 +1,1 @@
-cameo_test_suite(clients_tests cameo_clients cameo_clients_internals)
+cameo_test_suite(clients_tests cameo_clients cameo_clients_internals cameo_codecs)

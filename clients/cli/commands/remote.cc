@@ -1,8 +1,7 @@
 // This file has the subcommands that only call a server.
 
-#include <re2/re2.h>
-
 #include <algorithm>
+#include <map>
 
 #include "clients/cli/commands/commands.h"
 #include "clients/cli/commands/remote_model.h"
@@ -18,31 +17,25 @@
 #include "clients/cli/terminal/terminal.h"
 #include "clients/formats/bad_input.h"
 #include "tasks/file_input.h"
+#include "tasks/support/port.h"
 #include "tasks/tables/table_task.h"
 
 namespace cameo::cli {
 namespace {
 
-// The protocol has no list of labels, but its classification extension names the best classes. So this asks again, and
-// gives the port of each output that has labels those of its best classes.
-void ask_for_labels(const RemoteModel& model, const std::vector<NamedTensor>& inputs, const std::vector<Tensor>& values,
-                    int top, std::vector<Port>& ports) {
-  for (size_t i = 0; i < ports.size(); ++i) {
-    const Tensor& scores = values[i];
-    if (!is_float(scores.dtype()) || scores.rank() < 1 || scores.rank() > 2 || scores.size() == 0) continue;
-    const int64_t width = scores.shape().back();
-    // A server may rank all rows as one, and then only a list of everything is sure to hold each row's best.
-    Tensor classes;
-    attempt([&] { classes = model.classify(inputs, ports[i].name, scores.size() == width ? top : scores.size()); });
-    if (classes.dtype() != DType::kString) continue;
-    for (const std::string& entry : classes.values<std::string>()) {
-      uint32_t index = 0;
-      std::string label;
-      if (!RE2::FullMatch(entry, R"((?s)[^:]*:(\d+):(.*))", &index, &label)) continue;
-      ports[i].labels.resize(width);
-      ports[i].labels[index % width] = label;
-    }
-  }
+// Takes out of a reply the lists of labels that cameo's server adds when it is asked to, and returns them by output.
+std::map<std::string, std::vector<std::string>> take_labels(const ModelInfo& info, std::vector<NamedTensor>& reply) {
+  constexpr std::string_view kSuffix = ".labels";
+  const PortIndex declared(info.outputs);
+  std::map<std::string, std::vector<std::string>> labels;
+  std::erase_if(reply, [&](const NamedTensor& output) {
+    const auto& [name, tensor] = output;
+    if (!name.ends_with(kSuffix) || tensor.dtype() != DType::kString || declared.find(name)) return false;
+    const std::span<const std::string> texts = tensor.values<std::string>();
+    labels[name.substr(0, name.size() - kSuffix.size())].assign(texts.begin(), texts.end());
+    return true;
+  });
+  return labels;
 }
 
 void infer_table(const RemoteModel& model, const std::string& path, const InferOptions& options) {
@@ -105,19 +98,22 @@ void infer(const InferOptions& options) {
   const ModelInfo info = model.info();
   OutputOptions rest = with_sample_rate(options.outputs, {info, "", options.inputs.sample_rate});
   const std::vector<NamedTensor> inputs = gather_inputs(info, "", options.inputs);
+  InputOptions origin = options.inputs;
+  if (rest.top > 0 && rest.labels_file.empty()) origin.text.parameters["cameo_labels"] = true;
+  std::vector<NamedTensor> reply = model.run(inputs, origin);
+  auto labels = take_labels(info, reply);
   std::vector<Port> ports;
   std::vector<Tensor> values;
-  for (auto& [name, tensor] : model.run(inputs, options.inputs)) {
+  for (auto& [name, tensor] : reply) {
     ports.push_back({.name = name, .dtype = tensor.dtype()});
     values.push_back(std::move(tensor));
   }
-  if (rest.top > 0 && rest.labels_file.empty()) {
-    // The labels are incomplete, so they stay out of the saved file.
-    if (!rest.path.empty())
-      deliver_outputs({.outputs = ports}, values,
-                      {.path = std::exchange(rest.path, ""), .sample_rate = rest.sample_rate});
-    ask_for_labels(model, inputs, values, rest.top, ports);
+  // The labels stay out of the saved file, whose form must not depend on --top.
+  if (!labels.empty() && !rest.path.empty()) {
+    deliver_outputs({.outputs = ports}, values,
+                    {.path = std::exchange(rest.path, ""), .sample_rate = rest.sample_rate});
   }
+  for (Port& port : ports) port.labels = std::move(labels[port.name]);
   deliver_outputs({.outputs = ports}, values, rest);
 }
 

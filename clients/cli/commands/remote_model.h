@@ -21,12 +21,9 @@ class RemoteModel {
   }
 
   std::vector<NamedTensor> run(const std::vector<NamedTensor>& inputs, const InputOptions& origin) const {
-    return send({.inputs = inputs, .parameters = origin.text.parameters}, describe_run(options_.address, origin));
-  }
-
-  // Returns the best classes of one output, as SCORE:INDEX or SCORE:INDEX:LABEL.
-  Tensor classify(const std::vector<NamedTensor>& inputs, const std::string& output, int64_t classes) const {
-    return send({.inputs = inputs, .wanted = {output}, .classes = classes}, options_.address).at(0).tensor;
+    const RemoteRequest request{
+        .model = options_.model, .inputs = inputs, .version = options_.version, .parameters = origin.text.parameters};
+    return within(describe_run(options_.address, origin), [&] { return client_.infer(request); });
   }
 
  private:
@@ -36,12 +33,6 @@ class RemoteModel {
     };
     return {options.api_key, std::chrono::duration<double>(options.timeout_seconds), pem(options.authority_file),
             pem(options.certificate_file), pem(options.key_file)};
-  }
-
-  std::vector<NamedTensor> send(RemoteRequest request, const std::string& place) const {
-    request.model = options_.model;
-    request.version = options_.version;
-    return within(place, [&] { return client_.infer(request); });
   }
 
   const RemoteOptions options_;

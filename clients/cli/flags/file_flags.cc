@@ -37,6 +37,12 @@ void add_file_flags(CLI::App& command, InputOptions& inputs, OutputOptions& outp
   };
   add_names("keep", "Columns to copy into the result");
   add_names("columns", "The columns for the model, in its order; default: by its inputs' names, or all");
+  const auto set_encoding = [&parameters](const std::string& name) { parameters["encoding"] = name; };
+  command
+      .add_option_function<std::string>("--encoding", set_encoding,
+                                        "Such as windows-1252; default: as a byte-order mark says, or UTF-8")
+      ->option_text("NAME")
+      ->group("Tables");
   const auto set_mark = [&parameters](const std::string& mark) { parameters["decimal"] = mark; };
   command.add_option_function<std::string>("--decimal", set_mark, "The decimal mark, if the numbers do not show it")
       ->check(CLI::IsMember({"point", "comma"}))

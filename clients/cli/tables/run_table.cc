@@ -8,10 +8,12 @@
 
 #include "clients/cli/inputs/inputs.h"
 #include "clients/cli/outputs/row_output.h"
+#include "clients/cli/tasks/task_runs.h"
 #include "clients/cli/terminal/progress.h"
 #include "clients/formats/bad_input.h"
 #include "tasks/support/port.h"
 #include "tasks/support/rows.h"
+#include "tasks/tables/table_text.h"
 
 namespace cameo::cli {
 namespace {
@@ -38,19 +40,20 @@ class Blocks {
 
  private:
   std::ifstream file_;
-  std::string block_ = std::string(tables::TableReader::kBlockBytes, '\0');
+  std::string block_ = std::string(tables::TableText::kBlockBytes, '\0');
   size_t position_ = 0;
 };
 
 // One object in a .json file has a member for each input, so only a list is a table there.
-bool holds_records(const std::string& path) {
+bool holds_records(const std::string& path, const std::string& encoding) {
   const std::string extension = extension_of(path);
   std::error_code absent;
   if ((extension != ".json" && extension != ".jsonl" && extension != ".ndjson") || !fs::is_regular_file(path, absent))
     return false;
   return within(path, [&] {
     Blocks blocks(path);
-    const std::string_view start = blocks.next();
+    const tables::TableText text([&] { return blocks.next(); }, encoding);
+    const std::string_view start = text.start();
     return tables::starts_with_records(start) && (extension != ".json" || start.find('[') < start.find('{'));
   });
 }
@@ -80,11 +83,13 @@ Tensor repeated_for(std::span<const int64_t> rows, const Tensor& kept) {
 
 std::string find_table(const InputOptions& options, const OutputOptions& outputs,
                        const std::function<std::vector<Port>()>& inputs) {
+  const std::string encoding = parameters_of(options).text("encoding").value_or("");
   for (const std::string& argument : options.sources) {
     const auto [input, path] = parse_source(argument);
     const std::string extension = extension_of(path);
     const bool is_csv = extension == ".csv" || extension == ".tsv";
-    if (!is_csv && (!input.empty() || !holds_records(path) || tables::TableReader::obstacle_in(inputs()))) continue;
+    if (!is_csv && (!input.empty() || !holds_records(path, encoding) || tables::TableReader::obstacle_in(inputs())))
+      continue;
     if (options.sources.size() > 1 || !input.empty() || options.random || !options.dimensions.empty() ||
         !options.text.texts.empty() || !options.pictures.last_flag.empty() || outputs.top > 0 ||
         !outputs.drawings.empty()) {

@@ -37,9 +37,6 @@ struct RemoteRequest {
 
   // These are for the model's task, as {"truncate", true} is.
   std::map<std::string, std::variant<bool, int64_t, double, std::string>> parameters;
-
-  // If this is above 0, each wanted output comes back as this many strings SCORE:INDEX[:LABEL], for its best classes.
-  int64_t classes = 0;
 };
 
 // Calls any server that speaks the Open Inference Protocol over gRPC. Many threads may use one client at once. Failures

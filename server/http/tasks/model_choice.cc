@@ -1,6 +1,7 @@
 #include "server/http/tasks/model_choice.h"
 
 #include <fmt/format.h>
+#include <re2/re2.h>
 
 #include <algorithm>
 
@@ -28,6 +29,14 @@ class LazyBody {
 bool takes_files(const Servable& model) {
   const auto& task = model.spec().task_setup.task;
   return task && tasks::takes_files(task->info());
+}
+
+// Clients send files with any Content-Type, or with none. A .jsonl file starts like a call, but has a second object.
+bool is_a_file(std::string_view body) {
+  constexpr size_t kFirstLineBytes = 1 << 16;
+  static const RE2 kTwoObjects(R"(^\{.*\}[ \t\r]*\n\s*\{)", RE2::Latin1);
+  body = trimmed(body).substr(0, kFirstLineBytes);
+  return !body.starts_with('{') || RE2::PartialMatch({body.data(), body.size()}, kTwoObjects);
 }
 
 bool fits(const Servable& model, const Needs& needs) {
@@ -99,8 +108,7 @@ std::function<void(const Exchange&)> with_model(Needs needs, ServeModel serve) {
     std::string name = name_in_path(exchange);
     if (name.empty()) name = body->json(exchange)["model"].text("");
     with_model_named(exchange, name, needs, [&serve, body](const Exchange& same, const Servable& model) {
-      // Clients send files with any Content-Type, or with none.
-      const bool is_file = takes_files(model) && !trimmed(same.request->body.bytes()).starts_with('{');
+      const bool is_file = takes_files(model) && is_a_file(same.request->body.bytes());
       serve(same, model, is_file ? JsonView() : body->json(same));
     });
   };

@@ -1,6 +1,7 @@
 #include "server/http/tasks/task_call.h"
 
 #include <absl/strings/escaping.h>
+#include <re2/re2.h>
 
 #include <algorithm>
 #include <cmath>
@@ -34,6 +35,15 @@ void refuse_non_finite(const Inference& inference) {
   }
 }
 
+// Makes the whole body the task's file. If that is text, Content-Type may name its encoding.
+void send_body_as_file(const HttpRequest& request, const TaskInfo& task, TaskCall& call) {
+  call.inputs = {tasks::one_file(tasks::file_input_of(task), std::string(request.body.bytes()))};
+  static const RE2 kCharset(R"re((?i);\s*charset\s*=\s*"?([^\s";]+))re", RE2::Latin1);
+  if (std::string name; RE2::PartialMatch(std::string(request.header("Content-Type").value_or("")), kCharset, &name)) {
+    call.parameters.add("encoding", name);
+  }
+}
+
 void call_task(const Exchange& exchange, const Servable& model, JsonView body, const ReadCall& read) {
   const InferencePtr& inference = exchange.inference;
   inference->model = model.name();
@@ -44,7 +54,7 @@ void call_task(const Exchange& exchange, const Servable& model, JsonView body, c
   const auto decode = [&] {
     const TaskInfo& task = model.spec().task_setup.task->info();
     TaskCall call = read(body, task);
-    if (!body) call.inputs = {tasks::one_file(tasks::file_input_of(task), std::string(exchange.request->body.bytes()))};
+    if (!body) send_body_as_file(*exchange.request, task, call);
     inference->inputs = std::move(call.inputs);
     inference->parameters = std::make_shared<Parameters>(std::move(call.parameters));
     *write = std::move(call.write);

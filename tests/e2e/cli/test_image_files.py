@@ -77,6 +77,11 @@ FILES = {
     "lossy.webp": saved(noise(), "WEBP"),
     "lossy with alpha.webp": saved(noise("RGBA"), "WEBP"),
     "lossless with alpha.webp": saved(noise("RGBA"), "WEBP", lossless=True, exact=True),
+    "large lossy.webp": saved(noise("RGBA", (300, 200)), "WEBP"),
+    "large lossless.webp": saved(noise("RGB", (300, 200)), "WEBP", lossless=True),
+    "small first frame.webp": saved(
+        ImageOps.expand(noise().convert("RGBA"), 6), "WEBP", save_all=True, append_images=[noise(size=(47, 33))]
+    ),
     "animated.webp": saved(noise(), "WEBP", save_all=True, append_images=[noise(seed=1)]),
 }
 

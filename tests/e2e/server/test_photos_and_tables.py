@@ -122,11 +122,31 @@ def test_a_config_says_how_a_bare_model_takes_photos(serve, repository, folder):
 def test_a_table_is_posted_as_a_file_or_as_records(files_server):
     labels, probabilities = toy_tables.predictions(FRAME)
     records = json.loads(FRAME.to_json(orient="records"))
-    for body in [CLEAN.encode(), json.dumps(records), {"inputs": records, "parameters": {"keep": ["id"]}}]:
-        rows = files_server.call("POST", "/models/churn", body).json
+    for body, headers in [
+        (CLEAN.encode(), {}),
+        (CLEAN.encode("cp1252"), {"Content-Type": 'text/csv; Charset="windows-1252"'}),
+        (json.dumps(records), {}),
+        (FRAME.to_json(orient="records", lines=True), {}),
+        (json.dumps({"inputs": records, "parameters": {"keep": ["id"]}}, indent=0), {}),
+    ]:
+        rows = files_server.call("POST", "/models/churn", body, headers).json
         assert [row["output_label"] for row in rows] == labels
         assert [row["output_probability"]["leaves"] for row in rows] == pytest.approx(probabilities, abs=1e-6)
     assert [row["id"] for row in rows] == list("12345")
+
+
+def test_the_task_for_tables_is_in_no_tensor_clients_way(cameo, serve, repository, folder):
+    repository.add("numbers", "g (float[n] table) => (float[n] y) { y = Neg(table) }")
+    repository.add("texts", "g (string[n] table) => (string[n] y) { y = Identity(table) }")
+    server = serve(repository, "--model-control-mode=explicit", "--load-model=*")
+    assert server.infer("numbers", {"table": np.ones(1, np.float32)})["y"].tolist() == [-1]
+    assert server.infer("texts", {"table": np.array([b"a"], object)})["y"].tolist() == [b"a"]
+    assert {model["name"]: model.get("task") for model in server.offer["models"]} == {"numbers": "table", "texts": None}
+
+    repository.write("numbers/1/config.json", "{")
+    repository.add("numbers", "g (float[n] table) => (float[n] y) { y = Abs(table) }")
+    server.grpc.load_model("numbers")
+    assert server.infer("numbers", {"table": np.ones(1, np.float32)})["y"].tolist() == [1]
 
 
 def test_a_table_does_not_show_what_a_config_hides(serve, repository):

@@ -110,6 +110,7 @@ def test_infer_names_the_best_classes(cameo, server, serve, tmp_path):
     best = json.loads(cameo("infer", named.grpc_address, "named", *job, "-o", tmp_path / "y.json").stdout)["y"]
     assert [row[0]["label"] for row in best] == ["c: d", "a"]
     assert json.loads((tmp_path / "y.json").read_text()) == {"y": [[1, 2, 3], [0.5, 0.25, 0]]}
+    assert named.metric("nv_inference_request_success") == 1
 
 
 @pytest.mark.parametrize("values", ["[[1, 2, 3], [4, 5, 6]]", "[[[1], [2], [3]], [[4], [5], [6]]]"])
