@@ -38,7 +38,7 @@ TEST_PACKAGES := curl haproxy pocl-opencl-icd openssl prometheus
 LINT_PACKAGES := git clang-format-16 clang-tidy-22
 SANITIZER_PACKAGES := clang-22 libclang-rt-22-dev llvm-22
 ARM_LIBRARIES := libfmt-dev libtbb-dev libhwy-dev libprotobuf-dev libre2-dev libjpeg-dev libpng-dev libwebp-dev \
-  libgtest-dev
+  libboost1.81-dev libgtest-dev
 BENCH_PACKAGES := libgl1 libglib2.0-0 espeak-ng pocketsphinx-testdata
 
 CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/cameo
