@@ -29,7 +29,7 @@ REQUIRED_PACKAGES := g++ pkgconf \
   libfmt-dev libspdlog-dev libtbb-dev libhwy-dev libonnx-dev libprotobuf-dev protobuf-compiler \
   libgrpc++-dev protobuf-compiler-grpc libboost1.81-dev prometheus-cpp-dev libssl-dev zlib1g-dev \
   libre2-dev libjpeg-dev libpng-dev libwebp-dev libexif-dev libonig-dev libutf8proc-dev libcurl4-openssl-dev \
-  rapidjson-dev libcsv-dev libcli11-dev libzip-dev libsndfile1-dev libsoxr-dev libvorbis-dev
+  rapidjson-dev libcsv-dev libcli11-dev libzip-dev libsndfile1-dev libmpg123-dev libsoxr-dev libvorbis-dev
 BUILD_PACKAGES := $(REQUIRED_PACKAGES) cmake ninja-build ccache mold libgtest-dev libgmock-dev libbenchmark-dev \
   ocl-icd-opencl-dev
 PYTHON_PACKAGES := python3 python3-dev python3-venv ca-certificates

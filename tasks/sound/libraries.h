@@ -1,5 +1,8 @@
 #pragma once
 
+// Otherwise mpg123.h renames some of its functions, which are looked up here by name.
+#define MPG123_ENUM_API
+#include <mpg123.h>
 #include <sndfile.h>
 #include <soxr.h>
 #include <vorbis/codec.h>
@@ -27,9 +30,28 @@ inline const Libsndfile& libsndfile() {
   return functions;
 }
 
-// libsndfile links libogg and libvorbis, so their functions are found through it.
+// libsndfile links mpg123, libogg and libvorbis, so their functions are found through it.
+struct Libmpg123 {
+  const SharedLibrary& library = libsndfile().library;
+  CAMEO_FUNCTION(mpg123_, getformat);
+  CAMEO_FUNCTION(mpg123_, length);
+  CAMEO_FUNCTION(mpg123_, open_handle);
+  CAMEO_FUNCTION(mpg123_, param);
+  CAMEO_FUNCTION(mpg123_, read);
+  CAMEO_FUNCTION(mpg123_, replace_reader_handle);
+  decltype(&mpg123_new) const create = library.find<decltype(mpg123_new)>("mpg123_new");
+  decltype(&mpg123_delete) const destroy = library.find<decltype(mpg123_delete)>("mpg123_delete");
+};
+
+inline const Libmpg123& libmpg123() {
+  static const Libmpg123 functions;
+  return functions;
+}
+
 struct Libvorbis {
   const SharedLibrary& library = libsndfile().library;
+  CAMEO_FUNCTION(ogg_, page_bos);
+  CAMEO_FUNCTION(ogg_, page_eos);
   CAMEO_FUNCTION(ogg_, page_serialno);
   CAMEO_FUNCTION(ogg_, stream_clear);
   CAMEO_FUNCTION(ogg_, stream_init);
@@ -42,9 +64,11 @@ struct Libvorbis {
   CAMEO_FUNCTION(ogg_, sync_wrote);
   CAMEO_FUNCTION(vorbis_, comment_clear);
   CAMEO_FUNCTION(vorbis_, comment_init);
+  CAMEO_FUNCTION(vorbis_, dsp_clear);
   CAMEO_FUNCTION(vorbis_, info_clear);
   CAMEO_FUNCTION(vorbis_, info_init);
   CAMEO_FUNCTION(vorbis_, synthesis_headerin);
+  CAMEO_FUNCTION(vorbis_, synthesis_init);
 };
 
 inline const Libvorbis& libvorbis() {

@@ -7,7 +7,11 @@
 #include <string>
 #include <string_view>
 
+#include "cameo/memory.h"
+
 namespace cameo::tasks {
+
+class SoundDecoder;
 
 // Decodes a WAV, FLAC, MP3 or Ogg file that is in memory, at its own rate. A frame has one sample of each channel.
 class SoundFile {
@@ -30,8 +34,12 @@ class SoundFile {
   int64_t read(std::span<float> samples);
 
  private:
-  struct State;
-  std::unique_ptr<State> state_;
+  void check_length(int64_t frames) const;
+
+  MemoryReservation tables_;  // This is for what the file's headers make the decoder allocate.
+  std::unique_ptr<SoundDecoder> decoder_;
+  int64_t frames_read_ = 0;
+  bool has_ended_ = false;
 };
 
 // Returns a WAV file of 16-bit samples, made from whole frames. Samples beyond -1 and 1 are clipped.

@@ -1,5 +1,6 @@
 #include "tasks/sound/sound_reader.h"
 
+#include <cmath>
 #include <mutex>
 #include <numeric>
 
@@ -42,12 +43,27 @@ std::optional<int64_t> SoundReader::declared_frames() const {
   return frames ? std::optional(*frames * rate_ / file_.rate()) : std::nullopt;
 }
 
+// A miswired microphone records each channel as the negative of the other, and their average is silence.
+bool SoundReader::cancels_itself(std::span<const float> stereo) {
+  constexpr double kLeastRatio = 16;
+  const double fading = std::exp(-static_cast<double>(stereo.size()) / (2.0 * file_.rate()));
+  in_phase_ *= fading;
+  out_of_phase_ *= fading;
+  for (size_t i = 0; i < stereo.size(); i += 2) {
+    const double sum = stereo[i] + stereo[i + 1], difference = stereo[i] - stereo[i + 1];
+    in_phase_ += sum * sum;
+    out_of_phase_ += difference * difference;
+  }
+  return out_of_phase_ > kLeastRatio * in_phase_;
+}
+
 std::span<const float> SoundReader::decode() {
   const int64_t frames = file_.read(decoded_);
   const int width = file_.channels();
+  const bool takes_left = width == 2 && channels_ == 1 && cancels_itself(std::span(decoded_).first(2 * frames));
   for (int64_t i = 0; width != channels_ && i < frames; ++i) {
     const float* frame = &decoded_[i * width];
-    decoded_[i] = std::accumulate(frame, frame + width, 0.0F) / static_cast<float>(width);
+    decoded_[i] = takes_left ? frame[0] : std::accumulate(frame, frame + width, 0.0F) / static_cast<float>(width);
   }
   return std::span(decoded_).first(frames * channels_);
 }

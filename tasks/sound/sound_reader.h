@@ -28,6 +28,7 @@ class SoundReader {
 
  private:
   std::span<const float> decode();
+  bool cancels_itself(std::span<const float> stereo);
 
   SoundFile file_;
   const int rate_;
@@ -36,6 +37,10 @@ class SoundReader {
   std::vector<float> decoded_;
   std::vector<float> resampled_;
   std::shared_ptr<soxr> resampler_;  // This is null if the file has the right rate.
+
+  // These are the energies of the sum of two channels and of their difference, over about the last second.
+  double in_phase_ = 0;
+  double out_of_phase_ = 0;
 };
 
 }  // namespace cameo::tasks

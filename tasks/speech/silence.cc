@@ -8,8 +8,11 @@ namespace {
 // A vowel lasts at least this long. A click does not, nor the part of a frame that reaches over from the next window.
 constexpr int kVowelFrames = 5;
 
-// This is a sample of 10 in 32,768. Even the quietest recorded speech peaks far above it.
-constexpr float kInaudibleDecibels = -70;
+// This is less than the smallest step of 16 bits. whisper-tiny still makes out speech whose vowels reach only -80 dB.
+constexpr float kInaudibleDecibels = -95;
+
+// This is a sample of 10 in 32,768, which speech stays below only if it was recorded with far too little gain.
+constexpr float kFaintDecibels = -70;
 
 // Averaged over this many bands, white, pink and brown noise hold a rise of at most 3 dB for the length of a vowel.
 // Speech holds about 4 dB even when such noise is 10 dB louder than it.
@@ -25,6 +28,8 @@ bool holds_above(const std::vector<float>& decibels, float level) {
 bool is_silent(const Spectrogram& sound, int64_t first) {
   return !holds_above(sound.decibels(first), kInaudibleDecibels);
 }
+
+bool is_faint(const Spectrogram& sound, int64_t first) { return !holds_above(sound.decibels(first), kFaintDecibels); }
 
 bool is_steady(const Spectrogram& sound, int64_t first) {
   for (int64_t band = 0; band < sound.bands(); band += kBandsTogether) {

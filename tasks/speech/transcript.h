@@ -4,11 +4,17 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace cameo::tasks {
 
 inline constexpr std::string_view kSpeechRecognition = "automatic-speech-recognition";  // This is the task's name.
+
+// These settings would change a transcript, but cameo lacks them for speech. Each is harmless at the value here.
+inline constexpr std::pair<const char*, int> kSettingsThatSpeechLacks[] = {
+    {"best_of", 1},   {"condition_on_prev_tokens", 0}, {"no_repeat_ngram_size", 0},
+    {"num_beams", 1}, {"num_return_sequences", 1},     {"repetition_penalty", 1}};
 
 // A Segment is a phrase with its times in seconds. The members are those of OpenAI's verbose_json, and the last four
 // describe the whole window that the phrase came from.

@@ -18,6 +18,9 @@ constexpr double kLeastLogprob = -1;
 constexpr double kMostNoSpeech = 0.6;
 constexpr int kRetries = 5;  // Each is hotter than the one before, and the last has a temperature of 1.
 
+// The model often takes a window for empty if speech begins in its last moments. The next one hears them again.
+constexpr int64_t kOverlapFrames = 5 * Spectrogram::kFramesPerSecond;
+
 bool is_repetitive(const Draft& draft) { return draft.compression_ratio() > kMostCompression; }
 
 bool is_better(const Draft& a, const Draft& b) {
@@ -129,23 +132,47 @@ Completion Transcription::judge_draft() {
   const double temperature = draft_->temperature();
   if (!best_ || is_better(*draft_, *best_)) best_ = std::move(draft_);
   const bool is_unlikely = best_->mean_logprob() < kLeastLogprob;
-  if (no_speech_ > kMostNoSpeech && (is_unlikely || is_steady(spectrogram_, seek_))) {
-    start_window(seek_ + kWindowFrames);
+  if (no_speech_ > kMostNoSpeech && (is_unlikely || is_faint(spectrogram_, seek_) || is_steady(spectrogram_, seek_))) {
+    leave_wordless_window();
     return {};
   }
   if (settings_.temperature == 0 && temperature < 1 && (is_unlikely || is_repetitive(*best_))) {
     start_draft((std::round(temperature * kRetries) + 1) / kRetries);
     return {};
   }
+  // In some languages, a window's text takes more tokens than the decoder holds. Only times can say where to go on.
+  if (!has_times_ && !best_->has_ended() && !is_repetitive(*best_)) {
+    has_times_ = true;
+    best_.reset();
+    start_draft(settings_.temperature);
+    return {};
+  }
 
   const size_t earlier = segments_.size();
-  start_window(seek_ + keep_best());
+  const int64_t covered = keep_best();
+  segments_.size() == earlier&& covered == kWindowFrames ? leave_wordless_window() : start_window(seek_ + covered);
+  return part_from(earlier);
+}
+
+void Transcription::leave_wordless_window() {
+  const int64_t end = seek_ + kWindowFrames;
+  start_window(end < spectrogram_.frames() ? end - kOverlapFrames : end);
+}
+
+// The parts must add up to the whole text, which has no white space at either end.
+Completion Transcription::part_from(size_t first_segment) {
   Completion part{.index = index_};
-  for (const Segment& segment : std::span(segments_).subspan(earlier)) {
+  if (first_segment == segments_.size()) return part;
+  part.text = std::move(unsent_space_);
+  for (const Segment& segment : std::span(segments_).subspan(first_segment)) {
     part.text += segment.text;
     part.usage.completion_tokens += std::ssize(segment.tokens);
   }
-  if (earlier == 0) part.text.erase(0, part.text.find_first_not_of(' '));
+  const std::string_view words = trimmed(part.text);
+  const size_t start = words.data() - part.text.data(), end = start + words.size();
+  unsent_space_ = part.text.substr(end);
+  part.text.resize(end);
+  if (first_segment == 0) part.text.erase(0, start);
   return part;
 }
 

@@ -45,6 +45,8 @@ class Transcription : public Decoding {
   void start_draft(double temperature);
   void read_start(std::span<const float> logits);
   Completion judge_draft();
+  void leave_wordless_window();
+  Completion part_from(size_t first_segment);
   int64_t keep_best();
   void add_segment(std::span<const int32_t> tokens);
 
@@ -53,11 +55,12 @@ class Transcription : public Decoding {
   const SpeechSettings& settings_;
   const size_t index_;
   const Spectrogram spectrogram_;
-  const bool has_times_;
+  bool has_times_;
   const LanguageModel* model_ = nullptr;
 
   std::optional<int32_t> language_;
   std::vector<Segment> segments_;
+  std::string unsent_space_;  // This ends the text so far, and is streamed only if more words follow.
 
   // These are for the current window.
   int64_t seek_ = 0;

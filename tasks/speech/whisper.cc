@@ -57,15 +57,20 @@ Whisper::Encoder read_encoder(const Candidate& model) {
   return {path, *features, *states};
 }
 
-// A form gives every value as text.
+// A form gives every value as text. What is neither a number nor a flag counts as -1, which no setting allows.
+std::optional<double> number_in(const Parameters& parameters, std::string_view key) {
+  const Parameters::Value* const value = parameters.find(key);
+  if (const auto* flag = std::get_if<bool>(value)) return *flag;
+  const auto* text = std::get_if<std::string>(value);
+  if (!text) return parameters.number(key);
+  double number = -1;
+  const char* const end = text->data() + text->size();
+  if (std::from_chars(text->data(), end, number).ptr == end) return number;
+  return equal_without_case(*text, "false") ? 0 : -1;
+}
+
 double read_temperature(const Parameters& parameters) {
-  double temperature = -1;
-  if (const auto* text = std::get_if<std::string>(parameters.find("temperature"))) {
-    const char* const end = text->data() + text->size();
-    if (std::from_chars(text->data(), end, temperature).ptr != end) temperature = -1;
-  } else {
-    temperature = parameters.number("temperature").value_or(0);
-  }
+  const double temperature = number_in(parameters, "temperature").value_or(0);
   const bool is_in_range = temperature >= 0 && temperature <= 1;
   if (!is_in_range) reject("'temperature' must be a number from 0 to 1");
   return temperature;
@@ -90,7 +95,6 @@ Whisper::Whisper(const Candidate& model, JsonView settings, const GraphOutput& l
            .details = {{"languages", std::to_string(is_multilingual ? vocabulary.languages.size() : 1)}}};
   if (info_.max_tokens < kLeastLength) reject("'max_target_positions' must be at least {}", kLeastLength);
   read_defaults(settings);
-  if (settings["num_beams"].integer(1) > 1) model.setup.warnings.emplace_back("it decodes with one beam, not several");
 }
 
 // A model that was tuned for one language says so in either of two ways.
@@ -106,6 +110,10 @@ void Whisper::read_defaults(JsonView settings) {
   if (const JsonView task = settings["task"]) defaults_.task = task_named(task.text());
   if (!is_multilingual) defaults_.language = vocabulary.language_named("en");
   defaults_.wants_times = settings["return_timestamps"].flag(false);
+  for (const auto& [key, harmless] : kSettingsThatSpeechLacks) {
+    const JsonView value = settings[key];
+    if (value) lacked_settings_.add(key, value.is_flag() ? value.flag() : value.number());
+  }
 }
 
 int32_t Whisper::task_named(std::string_view name) const {
@@ -128,6 +136,11 @@ TokenIds Whisper::tokens_of_prompt(std::string_view text) const {
 }
 
 SpeechSettings Whisper::read_settings(const Parameters& parameters) const {
+  for (const auto& [key, harmless] : kSettingsThatSpeechLacks) {
+    if (number_in(parameters.find(key) ? parameters : lacked_settings_, key).value_or(harmless) == harmless) continue;
+    reject("cameo does not implement '{0}' for speech, which the request or the model's config sets; it must be {1}",
+           key, harmless);
+  }
   SpeechSettings settings = defaults_;
   if (const std::string language = parameters.text("language").value_or(""); !language.empty()) {
     settings.language = vocabulary.language_named(language);

@@ -47,6 +47,7 @@ class Whisper : public DecodingTask {
   TokenIds tokens_of_prompt(std::string_view text) const;
 
   SpeechSettings defaults_;
+  Parameters lacked_settings_;  // These are the config's values for kSettingsThatSpeechLacks.
 };
 
 }  // namespace cameo::tasks

@@ -33,11 +33,13 @@ def ids(*parts):
     return tokens
 
 
+PANGRAMS = " Jackdaws love my big sphinx of quartz, and the five boxing wizards jump quickly."
+
 # Each script has what the model makes of the start, how sure it is of each later token, and those tokens.
 SCRIPTS = {
     "hello": (ENGLISH, 30, ids(0.0, " Hello, café.", 1.0, 1.2, " <b> --> &\n\nBye.", 2.0)),
     "german": (GERMAN, 30, ids(0.5, " Guten Tag.", 1.5)),
-    "cut off": (ENGLISH, 30, ids(0.0, " First.", 20.0, 20.0, " Sec")),
+    "cut off": (ENGLISH, 30, ids(0.0, "\n First. ", 20.0, 20.0, " Sec")),
     "rule breaker": (
         ENGLISH,
         30,
@@ -46,6 +48,7 @@ SCRIPTS = {
     "loop": (ENGLISH, 6, ids(0.0, "a" * 2 * CONTEXT)),
     "doubt": ((NO_SPEECH, GERMAN), 30, ids(0.0, " you", 2.0)),
     "mumble": ((NO_SPEECH, GERMAN), 2, ids(0.0, " Thank you.", 2.0)),
+    "wordy": (ENGLISH, 30, ids(0.0, " The first phrase.", 2.0, 2.0, PANGRAMS, 4.0)),
     "echo": (GERMAN, 0, []),  # It spells the tokens that it was given.
 }
 ECHOES = {START: "S", ENGLISH: "e", GERMAN: "g", TRANSLATE: "T", TRANSCRIBE: "t", EARLIER: "P"}

@@ -52,9 +52,11 @@ class SpeechRequest {
   Parameters parameters() const {
     Parameters parameters;
     if (has_times()) parameters.add("return_timestamps", true);
-    for (const char* name : {"language", "prompt", "temperature"}) {
+    const auto pass_on = [&](const char* name) {
       if (!(*this)[name].empty()) parameters.add(name, std::string((*this)[name]));
-    }
+    };
+    for (const char* name : {"language", "prompt", "temperature"}) pass_on(name);
+    for (const auto& [name, harmless] : tasks::kSettingsThatSpeechLacks) pass_on(name);
     return parameters;
   }
 

@@ -2,6 +2,7 @@
 
 import json
 import resource
+import struct
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ import soundfile
 import soxr
 
 from toy_folders import write
+from toy_sounds import chunk, flac_with, ogg, vorbis, wav
 from toy_whisper import encoded
 
 NOISE = np.random.default_rng(0).uniform(-0.5, 0.5, (30000, 2)).astype(np.float32)
@@ -29,6 +31,7 @@ def run(cameo, save_model, tmp_path):
         write(tmp_path, "in.wav", file)
         arguments = ["-i", tmp_path / "in.wav", "-o", tmp_path / "out.npy", *flags]
         process = cameo("run", model, *arguments, status=status, preexec_fn=capped)
+        assert [line for line in process.stderr.splitlines() if "libmpg123" in line or line.startswith("Note:")] == []
         return process.stderr if status else np.load(tmp_path / "out.npy")
 
     return through
@@ -109,6 +112,58 @@ def test_an_mp3_is_read_whole_with_tags_or_with_no_count_of_its_frames_or_cut_sh
     assert run(uncounted[:-10], "--sample-rate", 44100).size >= samples.size - 1152
 
 
+def test_joined_or_scratched_mp3_files_are_read_whole_and_in_silence(run):
+    file, flags = encoded(LONG_NOISE, kind="MP3"), ["--sample-rate", 16000]
+    tag = b"ID3\4\0\0\0\1\0\0" + b"\xff" * (1 << 14)
+    assert run(file + tag + file, *flags).size >= 2 * len(LONG_NOISE)
+    assert run(file[:9000] + bytes(500) + file[9500:], *flags).size >= len(LONG_NOISE) - 3000
+    # An APE tag has a header and a footer, and here a picture between them.
+    header, footer = (struct.pack("<8s4I8x", b"APETAGEX", 2000, 20032, 1, bits << 29) for bits in [5, 4])
+    assert run(file + header + bytes(20000) + footer, *flags).size == len(LONG_NOISE)
+    in_wav = wav(chunk(b"fmt ", struct.pack("<HHIIHHH12x", 0x55, 2, 16000, 0, 1, 0, 12)), chunk(b"data", file))
+    np.testing.assert_array_equal(run(in_wav, *flags), run(file, *flags))
+
+
+@pytest.mark.parametrize("size", [0, 2048, 0xFFFFFFFF])
+def test_a_wav_whose_header_was_never_finished_is_read_whole(run, size):
+    file, flags = encoded(NOISE), ["--sample-rate", 16000]
+    unfinished = file[:4] + struct.pack("<I", min(size + 36, 0xFFFFFFFF)) + file[8:40] + struct.pack("<I", size)
+    np.testing.assert_array_equal(run(unfinished + file[44:], *flags), run(file, *flags))
+    wide = encoded(NOISE, kind="RF64")
+    assert run(wide[:28] + struct.pack("<Q", size) + wide[36:], *flags).size == len(NOISE)
+
+
+def test_what_follows_the_samples_of_a_wav_is_not_sound(run):
+    file = encoded(NOISE)
+    for rest in [chunk(b"iXML", bytes(9000)), b"ID3\4\0\0\0\1\0\0" + bytes(1 << 14), bytes(500)]:
+        assert run(file + rest, "--sample-rate", 16000).size == len(NOISE)
+
+
+def test_channels_in_opposite_phase_do_not_cancel(run):
+    left = NOISE[:, 0]
+    samples = run(encoded(np.stack([left, NOISE[:, 1] / 10 - left], 1), subtype="FLOAT"), "--sample-rate", 16000)
+    np.testing.assert_array_equal(samples[0], left)
+    # Each side of a call has a channel of its own.
+    call = np.concatenate([NOISE * [1, 0], NOISE * [0, 1]])
+    samples = run(encoded(call, subtype="FLOAT"), "--sample-rate", 16000)
+    np.testing.assert_array_equal(samples[0], call.mean(1))
+
+
+def test_a_flacs_metadata_is_left_unread(run):
+    picture_of_4_gib = struct.pack(">8I", *[0] * 7, 0xFFFFFFF0)
+    assert run(flac_with(FLAC, 6, picture_of_4_gib), "--sample-rate", 16000).size == len(NOISE)
+
+
+@pytest.mark.parametrize(("rate", "channels", "level"), [(8000, 1, 1), (44100, 2, 0), (44100, 2, 1), (48000, 6, 0.5)])
+def test_the_limits_of_vorbis_leave_room_for_what_its_encoder_writes(run, rate, channels, level):
+    file = encoded(np.resize(NOISE, (5000, channels)), rate, "OGG", compression_level=level)
+    assert run(file + b"TAG" + bytes(125), "--sample-rate", rate).size == 5000
+
+
+def test_the_largest_codebook_is_read(run):
+    assert run(vorbis(entries=1 << 16, dimensions=16), "--sample-rate", 16000).size == 128
+
+
 def with_length(flac, frames):
     """The count is the last 36 bits of the eight bytes from 18 on. 0 means that it is not known."""
     return flac[:18] + (int.from_bytes(flac[18:26]) >> 36 << 36 | frames).to_bytes(8) + flac[26:]
@@ -119,14 +174,20 @@ def test_a_flac_that_was_written_as_a_stream(run):
 
 
 FLAC, LONG_NOISE = encoded(NOISE, kind="FLAC"), np.tile(NOISE, (5, 1))
+OPUS, BRIEF_OPUS = (encoded(samples, kind="OGG", subtype="OPUS") for samples in [LONG_NOISE, NOISE[:800]])
 FAULTS = {
     "is AIFF; convert it with: ffmpeg": encoded(NOISE, kind="AIFF"),
     "is AAC": b"\xff\xf1\x50\x80",
     "is none of those": json.dumps({}).encode(),
-    "is damaged": b"RIFF\0\0\0\0WAVEfmt ",
     "breaks off after 0.": FLAC[: len(FLAC) // 2],
-    "joined to another": encoded(LONG_NOISE, kind="MP3") * 2,
-    "breaks off after 9.4 seconds": encoded(LONG_NOISE, kind="OGG") + encoded(LONG_NOISE[::-1], kind="OGG"),
+    "breaks off after 1.9 seconds": encoded(NOISE, kind="MP3") + bytes(9000) + encoded(NOISE, kind="MP3"),
+    "several streams": OPUS + BRIEF_OPUS,
+    "a codebook of over 65536 entries": vorbis(entries=1 << 21, dimensions=3),
+    "tables would take 1283 MiB": vorbis(entries=1 << 16, dimensions=16, books=255),
+    "MiB, but the limit is 16": vorbis(entries=1 << 16, dimensions=16, residues=64),
+    "a packet of over 8 MiB": vorbis(comments=1 << 21),
+    "more than 1024 chunks": wav(*[chunk(b"JUNK", b"")] * 2000),
+    "more than 1024 blocks": flac_with(FLAC, 1, b"", 2000),
     "NaN": encoded(NOISE * np.nan, subtype="FLOAT"),
     "a rate of 10 Hz": encoded(NOISE, 10),
     "limit of 24 hours": with_length(FLAC, 25 * 3600 * 16000),
@@ -137,6 +198,27 @@ FAULTS = {
 @pytest.mark.parametrize("message", FAULTS)
 def test_what_is_refused(run, message):
     assert message in run(FAULTS[message], "--sample-rate", 16000, status=1)
+
+
+DAMAGED = {
+    "a WAV with no format": b"RIFF\0\0\0\0WAVEfmt ",
+    "a page in the middle": OPUS[:20000] + b"scratch" + OPUS[20007:],
+    "the last page": OPUS[:-7] + b"scratch",
+    "another codec": ogg(b"Speex   "),
+    "vectors of no length": vorbis(dimensions=0),
+    "too few codes": vorbis(entries=4, code_length=3),
+}
+
+
+@pytest.mark.parametrize("name", DAMAGED)
+def test_a_damaged_file_is_refused(run, name):
+    assert "is damaged, or has a codec that cameo lacks" in run(DAMAGED[name], "--sample-rate", 16000, status=1)
+
+
+@pytest.mark.parametrize("kind", ["WAV", "FLAC", "MP3"])
+def test_joined_files_that_cannot_be_read_as_one_are_refused(run, kind):
+    file = encoded(NOISE, 16000, kind) + encoded(NOISE[:500], 44100, kind)
+    assert "joined to another" in run(file, "--sample-rate", 16000, status=1)
 
 
 def test_an_output_becomes_a_wav_file(cameo, save_model, tmp_path):

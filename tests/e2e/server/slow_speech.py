@@ -37,6 +37,13 @@ def test_the_text_and_the_times_are_those_of_transformers(hear):
             np.testing.assert_allclose([(each.start, each.end) for each in reply.segments], wanted, atol=0.011)
 
 
+def test_no_speech_is_dropped(hear):
+    speech, longer = load(SOUNDS / "reading1.wav"), load(SOUNDS / "reading0.wav")
+    for sound in [speech / 1000, np.stack([speech, -speech], 1), speech / 4 + 0.1, np.sign(speech) / 2]:
+        assert hear(encoded(sound, subtype="FLOAT")).text.startswith("He was not an")
+    assert "John Dashwood" in hear(encoded(np.concatenate([np.zeros(int(28.5 * RATE)), longer]))).text
+
+
 def test_no_text_is_invented(hear):
     hiss, speech = np.random.default_rng(0).normal(size=10 * RATE), load(SOUNDS / "reading1.wav")
     hum = np.sin(2 * np.pi * 50 * np.arange(hiss.size) / RATE) / 10

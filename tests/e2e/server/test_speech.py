@@ -16,6 +16,7 @@ from huggingface_hub import InferenceClient
 import toy_whisper as toys
 from serving import Server
 from toy_folders import write
+from toy_sounds import vorbis
 from toy_whisper import encoded, say, silence
 
 # The client marks its call for translations as deprecated.
@@ -30,7 +31,7 @@ VTT = (
 
 # The first window is cut off at 20 s, the third is silent, and the fourth starts at 80 s.
 LONG = np.concatenate([say("cut off", 20), say("german", 30), silence(30), say("german", 1.25)])
-LONG_TEXT = "First. Guten Tag. Guten Tag."
+LONG_TEXT = "First.  Guten Tag. Guten Tag."
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +40,8 @@ def folder(tmp_path_factory):
     for layout in ["merged", "pair", "uncached"]:
         toys.whisper(folder / layout, layout)
     toys.whisper(folder / "english", is_multilingual=False)
-    toys.whisper(folder / "tuned", language="english")
+    toys.whisper(folder / "tuned", language="english", repetition_penalty=1.0, condition_on_prev_tokens=False)
+    toys.whisper(folder / "beams", num_beams=5)
     return folder
 
 
@@ -85,7 +87,7 @@ def test_every_format_of_reply(hear):
 @pytest.mark.parametrize("model", ["merged", "pair", "uncached"])
 def test_a_long_sound_resumes_after_the_last_whole_phrase(hear, model):
     reply = hear(LONG, model, response_format="verbose_json")
-    assert phrases(reply) == [(0, 20, " First."), (20.5, 21.5, " Guten Tag."), (80.5, 81.25, " Guten Tag.")]
+    assert phrases(reply) == [(0, 20, "\n First. "), (20.5, 21.5, " Guten Tag."), (80.5, 81.25, " Guten Tag.")]
     assert (reply.language, [segment.seek for segment in reply.segments]) == ("english", [0, 2000, 8000])
     assert hear(LONG, model).text == LONG_TEXT
 
@@ -126,20 +128,43 @@ def test_a_loop_is_tried_again_hotter(hear):
 
 def test_no_text_is_invented(hear):
     hiss = np.random.default_rng(0).normal(size=40 * toys.RATE) / 10
-    quiet = [silence(0), silence(70), say("hello") / 5000 + 0.1, np.append(silence(3), 1)]
+    quiet = [silence(0), silence(70), say("hello") / 100000 + 0.1, say("doubt") / 5000, np.append(silence(3), 1)]
     for sound in [*quiet, hiss, say("hello", is_steady=True), say("doubt", 0.9, is_steady=True), say("mumble")]:
         reply = hear(encoded(sound, subtype="FLOAT"), response_format="verbose_json")
         assert (reply.text, reply.segments, reply.language) == ("", [], "")
     assert hear(say("doubt")).text == "you"
     assert hear(say("hello", 0.9, is_steady=True)).text == hear(say("hello") / 200).text == HELLO
-    reply = hear(np.concatenate([say("mumble", 30), say("hello")]), response_format="verbose_json")
-    assert (reply.text, reply.language, reply.segments[0].start) == (HELLO, "english", 30)
+
+
+def test_faint_speech_is_heard(hear):
+    assert hear(encoded(say("hello") / 5000, subtype="PCM_24")).text == HELLO
+
+
+def test_speech_that_begins_late_in_a_wordless_window_is_heard(hear):
+    reply = hear(np.concatenate([say("mumble", 25), say("hello", 6)]), response_format="verbose_json")
+    assert (reply.text, reply.language, reply.segments[0].start) == (HELLO, "english", 25)
+
+
+def test_a_short_sound_with_more_text_than_the_decoder_holds_is_heard_to_its_end(hear):
+    assert hear(np.concatenate([say("wordy", 2), say("german")])).text == "The first phrase. Guten Tag."
+
+
+def test_beams_are_refused_unless_the_request_does_without(hear, cameo, folder, tmp_path):
+    with pytest.raises(openai.BadRequestError, match="does not implement 'num_beams'"):
+        hear(say("hello"), "beams")
+    assert hear(say("hello"), "beams", extra_body={"num_beams": 1}).text == HELLO
+    write(tmp_path, "a.wav", encoded(say("hello")))
+    assert cameo("run", folder / "beams", "-i", tmp_path / "a.wav", "-p", "num_beams=1").stdout == HELLO + "\n"
 
 
 def test_a_stream(hear):
     *parts, last = hear(LONG, stream=True)
     assert "".join(part.delta for part in parts) == LONG_TEXT
     assert (last.type, last.text) == ("transcript.text.done", LONG_TEXT)
+    *parts, last = hear(say("cut off", 10), stream=True)
+    assert "".join(part.delta for part in parts) == last.text == "First.  Sec"
+    *parts, last = hear(np.append(say("cut off", 20), silence(15)), stream=True)
+    assert "".join(part.delta for part in parts) == last.text == "First."
     assert [event.text for event in hear(silence(1), stream=True)] == [""]
 
 
@@ -156,6 +181,8 @@ def test_clients_at_once_get_their_own_text(hear):
         ({"sound": b"\x1a\x45\xdf\xa3"}, "is WebM"),
         ({"sound": b""}, "empty"),
         ({"language": "Klingon"}, "no language 'Klingon'"),
+        ({"extra_body": {"num_beams": 5}}, "does not implement 'num_beams'"),
+        ({"extra_body": {"condition_on_prev_tokens": True}}, "does not implement 'condition_on_prev_tokens'"),
         ({"temperature": 2}, "'temperature' must be"),
         ({"prompt": "<|translate|>"}, "special token"),
         ({"response_format": "xml"}, "'response_format' must be"),
@@ -212,6 +239,8 @@ def test_a_sound_that_outgrows_the_memory_is_refused(serve, folder):
     audio = audio_of(serve(folder / "merged", "--memory-limit=100M")).transcriptions
     with pytest.raises(openai.RateLimitError):
         audio.create(model="whisper-1", file=encoded(np.zeros(3 * 3600 * 1000, np.int16), 1000, "FLAC"))
+    with pytest.raises(openai.RateLimitError):
+        audio.create(model="whisper-1", file=vorbis(comments=2_000_000))
     assert audio.create(model="whisper-1", file=encoded(say("hello"))).text == HELLO
 
 
