@@ -32,7 +32,7 @@ cameo_loads_later(libsoxr ${soxr_LINK_LIBRARIES} libsoxr.so.0)
 file(GLOB unhurried folders/*.cc hub/*.cc)
 set_source_files_properties(${unhurried} PROPERTIES COMPILE_OPTIONS -O1)
 # A template or a schema is read once for each request, which then runs for far longer.
-file(GLOB unhurried jinja/*.cc chat/*.cc grammar/json_schema.cc generation/generator.cc generation/settings.cc)
+file(GLOB unhurried jinja/*.cc chat/*.cc grammar/json_schema.cc generation/generator.cc decoding/settings.cc)
 set_source_files_properties(${unhurried} PROPERTIES COMPILE_OPTIONS -O1)
 # Pooling, Dense and the scaling of photos need the vectoriser, and the Fourier transform needs its loops unrolled.
 set_source_files_properties(embedding/modules.cc pictures/resample.cc speech/mel_filters.cc

@@ -2,8 +2,8 @@
 
 #include <deque>
 
+#include "tasks/decoding/batcher.h"
 #include "tasks/file_input.h"
-#include "tasks/generation/batcher.h"
 #include "tasks/support/errors.h"
 
 namespace cameo {

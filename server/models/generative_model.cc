@@ -2,7 +2,7 @@
 
 #include "server/memory/eviction.h"
 #include "server/memory/memory_wait.h"
-#include "tasks/generation/batcher.h"
+#include "tasks/decoding/batcher.h"
 #include "tasks/support/errors.h"
 
 namespace cameo::server {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "server/models/task_model.h"
-#include "tasks/generation/language_model.h"
+#include "tasks/decoding/language_model.h"
 
 namespace cameo::tasks {
 class Batcher;

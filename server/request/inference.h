@@ -14,7 +14,7 @@
 #include "cameo/model.h"
 #include "cameo/parameters.h"
 #include "server/options.h"
-#include "tasks/generation/completion.h"
+#include "tasks/decoding/completion.h"
 
 namespace cameo::server {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <list>
 
-#include "tasks/generation/completion.h"
+#include "tasks/decoding/completion.h"
 
 namespace cameo::server {
 

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "tasks/generation/completion.h"
+#include "tasks/decoding/completion.h"
 #include "tasks/grammar/grammar.h"
 #include "tasks/support/json_view.h"
 

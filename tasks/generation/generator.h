@@ -5,9 +5,9 @@
 #include <string>
 
 #include "tasks/chat/chat_template.h"
-#include "tasks/generation/decoder_graphs.h"
-#include "tasks/generation/decoding.h"
-#include "tasks/generation/settings.h"
+#include "tasks/decoding/decoder_graphs.h"
+#include "tasks/decoding/decoding.h"
+#include "tasks/decoding/settings.h"
 #include "tasks/generation/spellings.h"
 #include "tasks/text/text_model.h"
 

@@ -3,9 +3,9 @@
 #include <optional>
 #include <span>
 
+#include "tasks/decoding/sampler.h"
 #include "tasks/generation/reply_text.h"
 #include "tasks/generation/request.h"
-#include "tasks/generation/sampler.h"
 #include "tasks/grammar/constraint.h"
 
 namespace cameo::tasks {

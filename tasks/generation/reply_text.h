@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "tasks/chat/tools.h"
-#include "tasks/generation/completion.h"
+#include "tasks/decoding/completion.h"
 
 namespace cameo::tasks {
 

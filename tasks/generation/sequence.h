@@ -2,8 +2,8 @@
 
 #include <cstdint>
 
+#include "tasks/decoding/language_model.h"
 #include "tasks/generation/guesser.h"
-#include "tasks/generation/language_model.h"
 #include "tasks/generation/reply.h"
 
 namespace cameo::tasks {
@@ -11,9 +11,6 @@ namespace cameo::tasks {
 // Computes the logits that one reply needs. It chooses the tokens of each run, and holds the KV cache between runs.
 class Sequence : public Decoding {
  public:
-  // A long prompt goes in chunks of this many tokens, so that other replies get a step in between.
-  static constexpr int64_t kChunk = 128;
-
   Sequence(const Generator& generator, const GenerationRequest& request, size_t index, uint64_t seed,
            Automaton* automaton);
 

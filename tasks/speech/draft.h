@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <span>
 
-#include "tasks/generation/sampler.h"
+#include "tasks/decoding/sampler.h"
 #include "tasks/speech/vocabulary.h"
 
 namespace cameo::tasks {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "tasks/generation/language_model.h"
+#include "tasks/decoding/language_model.h"
 #include "tasks/speech/silence.h"
 #include "tasks/support/text.h"
 

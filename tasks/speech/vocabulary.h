@@ -8,7 +8,7 @@
 #include <string_view>
 
 #include "cameo/tokenizer.h"
-#include "tasks/generation/settings.h"
+#include "tasks/decoding/settings.h"
 
 namespace cameo::tasks {
 

@@ -3,8 +3,8 @@
 #include <optional>
 #include <string>
 
-#include "tasks/generation/decoder_graphs.h"
-#include "tasks/generation/decoding.h"
+#include "tasks/decoding/decoder_graphs.h"
+#include "tasks/decoding/decoding.h"
 #include "tasks/speech/mel_filters.h"
 #include "tasks/speech/vocabulary.h"
 

@@ -9,7 +9,7 @@
 #include "clients/cli/terminal/terminal.h"
 #include "clients/formats/bad_input.h"
 #include "clients/formats/json_builder.h"
-#include "tasks/generation/completion.h"
+#include "tasks/decoding/completion.h"
 #include "tasks/support/text.h"
 
 namespace cameo::cli {

@@ -1,4 +1,4 @@
-#include "tasks/generation/settings.h"
+#include "tasks/decoding/settings.h"
 
 #include <fmt/format.h>
 

@@ -6,7 +6,7 @@
 
 #include "cameo/model.h"
 #include "cameo/reclaim.h"
-#include "tasks/generation/settings.h"
+#include "tasks/decoding/settings.h"
 
 namespace cameo::tasks {
 

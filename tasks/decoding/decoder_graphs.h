@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "tasks/generation/graph_inputs.h"
+#include "tasks/decoding/graph_inputs.h"
 #include "tasks/text/text_model.h"
 
 namespace cameo::tasks {

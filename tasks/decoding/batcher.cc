@@ -1,16 +1,16 @@
-#include "tasks/generation/batcher.h"
+#include "tasks/decoding/batcher.h"
 
 #include <algorithm>
 #include <map>
 
 #include "ops/resources/headroom.h"
-#include "tasks/generation/sequence.h"
+#include "tasks/support/errors.h"
 
 namespace cameo::tasks {
 namespace {
 
 // A step takes this many tokens of prompts, which repay its pass over the weights many times.
-constexpr int64_t kPromptTokensPerStep = 2 * Sequence::kChunk;
+constexpr int64_t kPromptTokensPerStep = 2 * Decoding::kChunk;
 
 // Replies that can wait for each other leave this much memory free, so that the server can still take new requests.
 size_t headroom() { return std::min<size_t>(memory_limit() / 16, 64 << 20); }

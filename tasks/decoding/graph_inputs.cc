@@ -1,4 +1,4 @@
-#include "tasks/generation/graph_inputs.h"
+#include "tasks/decoding/graph_inputs.h"
 
 #include <algorithm>
 #include <map>

@@ -5,7 +5,7 @@
 
 #include "cameo/memory.h"
 #include "cameo/task.h"
-#include "tasks/generation/completion.h"
+#include "tasks/decoding/completion.h"
 
 // These classes are all that a Batcher, a Pipeline and the server know of a task that decodes a token at a time, such
 // as generation or transcription.
@@ -16,6 +16,9 @@ class LanguageModel;
 // A Decoding is the chain of runs that makes one reply. Each run depends on the one before.
 class Decoding {
  public:
+  // A long prompt goes in chunks of this many tokens, so that other replies get a step in between.
+  static constexpr int64_t kChunk = 128;
+
   virtual ~Decoding() = default;
 
   virtual bool is_finished() const = 0;

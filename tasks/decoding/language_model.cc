@@ -1,6 +1,6 @@
-#include "tasks/generation/language_model.h"
+#include "tasks/decoding/language_model.h"
 
-#include "tasks/generation/decoding.h"
+#include "tasks/decoding/decoding.h"
 
 namespace cameo::tasks {
 

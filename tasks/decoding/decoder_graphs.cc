@@ -1,10 +1,10 @@
-#include "tasks/generation/decoder_graphs.h"
+#include "tasks/decoding/decoder_graphs.h"
 
 #include <algorithm>
 #include <filesystem>
 
+#include "tasks/decoding/language_model.h"
 #include "tasks/folders/layout.h"
-#include "tasks/generation/language_model.h"
 #include "tasks/support/text.h"
 
 namespace cameo::tasks {

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "tasks/generation/settings.h"
+#include "tasks/decoding/settings.h"
 
 namespace cameo::tasks {
 

@@ -1,4 +1,4 @@
-#include "tasks/generation/completion.h"
+#include "tasks/decoding/completion.h"
 
 namespace cameo::tasks {
 

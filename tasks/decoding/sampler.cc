@@ -1,4 +1,4 @@
-#include "tasks/generation/sampler.h"
+#include "tasks/decoding/sampler.h"
 
 #include <absl/container/flat_hash_map.h>
 

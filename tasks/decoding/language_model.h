@@ -3,7 +3,7 @@
 #include <memory>
 #include <optional>
 
-#include "tasks/generation/prefix_cache.h"
+#include "tasks/decoding/prefix_cache.h"
 
 namespace cameo {
 class Task;

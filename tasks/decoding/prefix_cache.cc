@@ -1,4 +1,4 @@
-#include "tasks/generation/prefix_cache.h"
+#include "tasks/decoding/prefix_cache.h"
 
 #include <algorithm>
 

@@ -5,8 +5,8 @@
 #include <list>
 #include <optional>
 
-#include "tasks/generation/decoding.h"
-#include "tasks/generation/language_model.h"
+#include "tasks/decoding/decoding.h"
+#include "tasks/decoding/language_model.h"
 
 namespace cameo::tasks {
 
