@@ -173,8 +173,8 @@ void MemoryWatch::update() {
   auto [resident, counted] = sample();
   if (should_trim(resident.total - counted, counted, now)) {
     malloc_trim(0);
-    // Trimming holds malloc's locks, so it may take only a small share of the time, unless the limit is close.
-    next_trim_ = now + (Clock::now() - now) * (resident.total > limit_ - margin_ ? 2 : 20);
+    trimmed_at_ = now;
+    trim_took_ = Clock::now() - now;
     std::tie(resident, counted) = sample();
     untracked_at_trim_ = resident.total - counted;
   }
@@ -216,10 +216,13 @@ void MemoryWatch::update() {
 // Much of the untracked memory may be freed blocks that malloc has kept. A request that reuses them avoids page faults,
 // so they are given back to the system only when they add up to a lot, or when the room has run out.
 bool MemoryWatch::should_trim(int64_t untracked, int64_t counted, Clock::time_point now) const {
-  if (now < next_trim_) return false;
-  const int64_t much = untracked + counted > limit_ - margin_ ? kMiB : std::max(limit_ / 16, margin_);
+  // Trimming holds malloc's locks, so it may take only a small share of the time, unless the room has run out.
+  const bool is_full = untracked + counted > limit_ - margin_;
+  const Clock::time_point next_trim = trimmed_at_ + trim_took_ * (is_full ? 2 : 20);
+  if (now < next_trim) return false;
+  const int64_t much = is_full ? kMiB : std::max(limit_ / 16, margin_);
   // What was in use at the last trim may have been freed since, which no measurement shows.
-  const int64_t known_in_use = now - next_trim_ > 250ms ? at_start_.total : untracked_at_trim_;
+  const int64_t known_in_use = now - next_trim > 250ms ? at_start_.total : untracked_at_trim_;
   return untracked - known_in_use > much;
 }
 

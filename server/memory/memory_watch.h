@@ -85,7 +85,8 @@ class MemoryWatch {
   Clock::time_point shed_until_;
   int64_t resident_at_drop_ = 0;
 
-  Clock::time_point next_trim_;
+  Clock::time_point trimmed_at_;
+  Clock::duration trim_took_{};
   int64_t untracked_at_trim_ = 0;
 
   int64_t quota_ = 0;

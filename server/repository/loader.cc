@@ -1,5 +1,6 @@
 #include "server/repository/loader.h"
 
+#include <absl/cleanup/cleanup.h>
 #include <malloc.h>
 
 #include <algorithm>
@@ -62,6 +63,8 @@ ServablePtr Loader::load(const Config& config, int64_t version, const std::share
     return std::make_shared<Ensemble>(describe_ensemble(config, version), statistics, dispatch);
   }
   const Time start = Clock::now();
+  // A load that fails has often filled the heap, and requests would be refused until malloc gave that back.
+  const absl::Cleanup trim = [] { malloc_trim(0); };
   ModelOptions options = config.engine_options(defaults.engine);
   options.stop = stop;
   options.state = state_pairs(config);
@@ -87,7 +90,6 @@ ServablePtr Loader::load(const Config& config, int64_t version, const std::share
     for (uint32_t i = 0; i < sample.count; ++i)
       naming("warm-up", sample.name, [&] { servable->warm_up(sample.inputs, stop); });
   }
-  malloc_trim(0);
   statistics->record_load(Clock::now() - start);
   return servable;
 }

@@ -108,6 +108,7 @@ def test_functions_that_double_the_graph(limited, repository):
         source += f"{header} f{i} (x) => (y) {{ half = local.f{i - 1}(x)  y = local.f{i - 1}(half) }}"
     repository.write("m/1/model.onnx", onnx.parser.parse_model(source).SerializeToString())
     server = limited("--exit-on-error=false")
+    assert server.memory() < LIMIT / 2
     assert "memory limit" in server.index()["m", "1"]["reason"]
 
 
