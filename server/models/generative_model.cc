@@ -64,8 +64,11 @@ class GenerativeModel::OpenGeneration : public std::enable_shared_from_this<Open
     memory_wait_ = {};
   }
 
+  // The model's other replies do not count, because the batcher sets them aside before it lets this one fail.
+  uint64_t other_work() const { return model_.scheduler_.submitted_elsewhere(model_.steps_); }
+
   void end_or_wait(const std::optional<Error>& error) {
-    if (!error || error->code() != ErrorCode::kResourceExhausted || !memory_wait_.begin(Clock::now()))
+    if (!error || error->code() != ErrorCode::kResourceExhausted || !memory_wait_.begin(Clock::now(), other_work()))
       return end(error);
     // Requests that wait must not keep each other waiting, so one that has nothing to lose frees all that it holds.
     if (!has_sent_parts_) job_.reset();
@@ -78,7 +81,7 @@ class GenerativeModel::OpenGeneration : public std::enable_shared_from_this<Open
 
   void go_on_if_due() {
     if (const std::optional<Error> reason = reason_to_stop()) return end(reason);
-    if (!memory_wait_.is_over(Clock::now(), model_.scheduler_.is_idle())) return wait();
+    if (!memory_wait_.is_over(Clock::now(), model_.scheduler_.is_idle(), other_work())) return wait();
     job_ ? model_.arrive(shared_from_this()) : start();
   }
 
@@ -93,6 +96,7 @@ class GenerativeModel::OpenGeneration : public std::enable_shared_from_this<Open
         inference_->overhead = std::move(generation().memory);
     }
     job_.reset();
+    memory_wait_ = {};
     inference_->on_part = nullptr;
     model_.jobs_.remove();
     done_();

@@ -58,6 +58,7 @@ class ModelQueue {
 
   // This is the queue's time on the cores so far. The queue with the least goes next.
   Seconds used{0};
+  uint64_t submitted = 0;  // This counts the requests so far.
 
  private:
   Seconds hoped_cost(const QueuedRequest& request) const;

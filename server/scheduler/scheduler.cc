@@ -69,6 +69,8 @@ void Scheduler::submit(const std::shared_ptr<ModelQueue>& queue, QueuedRequest r
   Lock held(*this);
   Inference& inference = *request.inference;
   if (inference.queued == Time()) inference.queued = held.now;
+  ++submitted_;
+  ++queue->submitted;
   if (queue->is_idle()) queues_.push_back(queue);
   if (queue->size() == 0) queue->used = std::max(queue->used, least_used_);
   if (queue->lack_of_room(inference)) held.sweep(*queue);
@@ -88,6 +90,11 @@ void Scheduler::call_after(Seconds delay, Done action) {
 bool Scheduler::is_idle() {
   const std::lock_guard lock(mutex_);
   return queues_.empty();
+}
+
+uint64_t Scheduler::submitted_elsewhere(const ModelQueue& queue) {
+  const std::lock_guard lock(mutex_);
+  return submitted_ - queue.submitted;
 }
 
 Scheduler::Load Scheduler::load_of(ModelQueue& queue) {

@@ -40,6 +40,9 @@ class Scheduler {
   Load load_of(ModelQueue& queue);
   bool is_idle();
 
+  // Counts the requests that have so far been submitted to any queue but this one.
+  uint64_t submitted_elsewhere(const ModelQueue& queue);
+
  private:
   class Lock;
   struct Started;
@@ -62,6 +65,7 @@ class Scheduler {
   std::vector<std::shared_ptr<ModelQueue>> queues_;  // These are the queues that are not idle.
   std::atomic<bool> has_waiting_ = false;            // Running batches read this between steps, without the lock.
   Seconds least_used_{0};  // A queue that was idle has its `used` raised to this, so it saves up no credit.
+  uint64_t submitted_ = 0;
 
   int workers_ = 0;
   bool worker_is_waking_ = false;

@@ -9,7 +9,7 @@ Sequence::Sequence(const Generator& generator, const GenerationRequest& request,
 void Sequence::resume(LanguageModel& model, size_t tenant) {
   model_ = &model;
   tenant_ = tenant;
-  if (cached_ > 0 || !is_reusable() || avoids_prefixes_) return;
+  if (cached_ > 0 || !is_reusable() || is_frugal_) return;
   // The last token must run in any case, for its logits.
   cache_.state = model.prefixes.find(tenant, std::span(reply_.tokens()).first(pending() - 1));
   reused_ = cached_ = *cache_.state.length();
@@ -21,10 +21,11 @@ const Model& Sequence::next_graph() const {
 
 int64_t Sequence::next_run_size() const {
   if (needs_encoder()) return std::ssize(prompt());
-  if (is_reusable()) return std::min(pending(), kChunk);
+  const int64_t of_prompt = pending() - reply_.tokens_made();
+  if (is_reusable()) return std::clamp<int64_t>(is_frugal_ ? of_prompt : pending(), 1, kChunk);
   if (!generator_.decoder.has_cache()) return pending();
   // A reply that was set aside repeats the very runs that it had, so that it gets the same logits.
-  return cached_ == 0 ? pending() - reply_.tokens_made() : 1;
+  return cached_ == 0 ? of_prompt : 1;
 }
 
 void Sequence::prepare(Request& run, bool may_guess) {
@@ -34,7 +35,8 @@ void Sequence::prepare(Request& run, bool may_guess) {
     return;
   }
   // Only a state that can be truncated can take a wrong guess back.
-  may_guess = may_guess && is_reusable() && reply_.tokens_made() > 0 && pending() == 1 && cache_.state.length();
+  may_guess =
+      may_guess && !is_frugal_ && is_reusable() && reply_.tokens_made() > 0 && pending() == 1 && cache_.state.length();
   const std::span<const int32_t> guesses = guesser_.guess(
       reply_.tokens(), may_guess ? std::min(request_.settings.most_guessed, reply_.tokens_left() - 1) : 0);
   guesses_.assign(guesses.begin(), guesses.end());
@@ -90,7 +92,8 @@ void Sequence::set_aside() {
 bool Sequence::start_afresh() {
   set_aside();
   reused_ = 0;
-  return !std::exchange(avoids_prefixes_, true);
+  is_frugal_ = !is_frugal_;
+  return is_frugal_;
 }
 
 }  // namespace cameo::tasks

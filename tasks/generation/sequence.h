@@ -30,8 +30,8 @@ class Sequence : public Decoding {
   // Gives its KV cache to the prefix cache.
   void set_aside() override;
 
-  // Forgets its KV cache, and will take no prefix, whose memory may be far larger than it needs. Returns false if it
-  // has done so before.
+  // Forgets its KV cache and becomes frugal. If it was frugal already, this returns false, and a later try is again
+  // fast first.
   bool start_afresh() override;
 
  private:
@@ -53,8 +53,12 @@ class Sequence : public Decoding {
   DecoderCache cache_;
   int64_t cached_ = 0;  // The state holds this many tokens.
   int64_t reused_ = 0;  // This many of them came from the prefix cache.
-  bool avoids_prefixes_ = false;
-  TokenIds guesses_;  // These follow the known tokens in the current run.
+  TokenIds guesses_;    // These follow the known tokens in the current run.
+
+  // A frugal sequence needs no more memory than a new one would. It takes no prefix, whose memory may be far larger
+  // than it needs, and makes no guesses. It computes its own tokens again one at a time, since a chunk of them takes
+  // more.
+  bool is_frugal_ = false;
 };
 
 }  // namespace cameo::tasks

@@ -401,10 +401,17 @@ def test_replies_wait_for_memory_and_only_one_that_cannot_fit_fails(serve, tmp_p
     assert text_of(client, "a") == reply(encode("a"), 20)
 
 
+def test_a_reply_that_fits_alone_also_fits_when_it_is_computed_again(serve, tmp_path):
+    # The second reply is set aside when its cache has to grow. That takes 120 MiB, and 16 more in a chunk of 65 tokens.
+    client = client_for(serve(toys.decoder(tmp_path / "toy", values=65536), f"--memory-limit={184 << 20}"))
+    prompts = ["ab" * 5, "c" * 180]
+    assert [choice.text for choice in complete(client, prompts).choices] == [reply(encode(p), 20) for p in prompts]
+
+
 def test_a_reply_waits_for_the_memory_of_another_model(serve, tmp_path):
     # Each model's reply needs more than half of the memory, and has the other's to wait for.
     models = [toys.decoder(tmp_path / name, values=65536) for name in ["first", "second"]]
-    client, prompt = client_for(serve(*models, f"--memory-limit={soak_chats.LIMIT}")), "ab" * 5
+    client, prompt = client_for(serve(*models, f"--memory-limit={120 << 20}")), "ab" * 5
 
     def text(model):
         options = {"prompt": prompt, "max_tokens": 100, "stream": True, "extra_body": {"ignore_eos": True}}
