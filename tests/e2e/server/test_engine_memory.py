@@ -59,9 +59,10 @@ def test_long_strings_as_state(limited, repository):
         present = Concat<axis = 0>(past, x)  y = Shape(present) }"""
     repository.add("m", graph)
     server = limited()
-    with refused("RESOURCE_EXHAUSTED", "memory limit"):
+    # Over gRPC, the transport's own quota might refuse the last message before the state is counted.
+    with refused(429, "memory limit"):
         for sequence in range(1, 100):
-            server.infer("m", {"x": text(4 * MIB)}, sequence_id=sequence, sequence_start=True)
+            server.infer("m", {"x": text(4 * MIB)}, "http", sequence_id=sequence, sequence_start=True)
     assert server.metric("cameo_memory_in_use_bytes") > 4 * MIB * (sequence - 1) > LIMIT / 4
 
 
